@@ -1,0 +1,34 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+def _folder_from(variable):
+    if not os.environ.get(variable):
+        pytest.skip(f"{variable} is not set")
+    return Path(os.environ[variable]).resolve()
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    return _folder_from("WGDRO_DATA_DIR")
+
+
+@pytest.fixture(scope="session")
+def domainbed_dir():
+    return _folder_from("DOMAINBED_DIR")
+
+
+@pytest.fixture(scope="session")
+def wilds_dir():
+    return _folder_from("WILDS_DIR")
+
+
+@pytest.fixture(autouse=True)
+def private_feature_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("WGDRO_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "feature_cache"))

@@ -1,0 +1,44 @@
+"""Weighted Group DRO: group robustness from noisy or missing group labels.
+
+The names in ``__all__`` are the whole public API. They load on first use, because the start-up
+hook and the ``trees`` package import this module and must not pay for torch.
+"""
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "GroupEstimate": "wgdro_plugin.groups._estimate",
+    "SoftGroupDROLoss": "wgdro_plugin.objective",
+    "WeightedGroupDROClassifier": "wgdro_plugin.estimator",
+    "estimate_groups": "wgdro_plugin.estimator",
+    "worst_group_scorer": "wgdro_plugin.estimator",
+}
+__all__ = [
+    "GroupEstimate",
+    "SoftGroupDROLoss",
+    "WeightedGroupDROClassifier",
+    "estimate_groups",
+    "worst_group_scorer",
+]
+
+TYPE_CHECKING = False  # importing `typing` for this flag would slow every Python start
+if TYPE_CHECKING:
+    from wgdro_plugin.estimator import (
+        WeightedGroupDROClassifier,
+        estimate_groups,
+        worst_group_scorer,
+    )
+    from wgdro_plugin.groups._estimate import GroupEstimate
+    from wgdro_plugin.objective import SoftGroupDROLoss
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    import importlib
+
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

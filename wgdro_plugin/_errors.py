@@ -1,0 +1,38 @@
+"""Mistakes that a user can mend, and how a command reports them."""
+
+import difflib
+import os
+import sys
+from collections.abc import Callable, Iterable
+
+_MOST_CHOICES_SHOWN = 40
+
+
+class InputError(ValueError):
+    """Its message is one line that names the cause and the cure."""
+
+
+def unknown_name(kind: str, name: object, choices: Iterable[object]) -> InputError:
+    """The error for a name outside `choices`, with the nearest valid one."""
+    names = [str(choice) for choice in choices]
+    folded = {choice.casefold(): choice for choice in names}
+    nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
+    listed = ", ".join(names[:_MOST_CHOICES_SHOWN])
+    more = ", ..." if len(names) > _MOST_CHOICES_SHOWN else ""
+    return InputError(f"unknown {kind} {name!r}.{hint} Choose from: {listed}{more}")
+
+
+def run_command(program: str, command: Callable[[], int | None]) -> int:
+    """The exit status of `command`; what the user can mend is one line, not a traceback."""
+    try:
+        return command() or 0
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (InputError, OSError) as error:
+        print(f"{program}: error: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print(f"{program}: interrupted", file=sys.stderr)
+        return 130

@@ -1,0 +1,54 @@
+"""Atomic writes: a reader sees the old file or the whole new one."""
+
+import errno
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from wgdro_plugin._errors import InputError
+
+
+@contextmanager
+def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
+    """A binary file that replaces `path` only if the block ends without an error."""
+    path = Path(path)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        cure = "Free some space" if full else "Choose a place that you can write to"
+        raise InputError(
+            f"cannot write {path}: {error.strerror or error}. {cure} and run the command again; "
+            "earlier results are intact"
+        ) from error
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+def write_text(path: str | Path, text: str) -> None:
+    with atomic_write(path) as file:
+        file.write(text.encode())
+
+
+def write_json(path: str | Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+def check_format(path: str | Path, found: object, supported: int) -> None:
+    """Refuse a stored file whose format version this release cannot read."""
+    if not isinstance(found, int) or found < 1:
+        raise InputError(f"{path} has no format version, so wgdro did not write it. Check the path")
+    if found > supported:
+        raise InputError(
+            f"{path} has format {found}, and this release reads up to {supported}. Upgrade wgdro"
+        )

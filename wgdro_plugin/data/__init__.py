@@ -1,0 +1,1 @@
+"""Private: reading, splitting, embedding and corrupting data. Importing this loads no torch."""

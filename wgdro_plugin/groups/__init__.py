@@ -1,0 +1,1 @@
+"""Private: from observed group labels to memberships."""

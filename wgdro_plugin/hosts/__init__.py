@@ -1,0 +1,1 @@
+"""Private: the start-up hook, and the adapters for DomainBed and WILDS."""

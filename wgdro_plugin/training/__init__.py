@@ -1,0 +1,1 @@
+"""Private: the training loops, model selection, metrics and the run folder."""
