@@ -1,0 +1,220 @@
+"""Columns of a table as labels, and as a matrix of features."""
+
+import re
+import shlex
+import unicodedata
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from decimal import Decimal
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._files import check_format
+from wgdro_plugin.data._table_values import (
+    DATE,
+    GAPS,
+    GAPS_AMONG_NUMBERS,
+    PLAIN_NUMBER,
+    bad_cell,
+    parse_dates,
+    without_gaps,
+)
+from wgdro_plugin.data._tables import find_column
+
+MAX_CATEGORIES = 1_000  # in one column
+MAX_FEATURES = 20_000  # after one-hot encoding
+MAX_MATRIX_CELLS = 1_000_000_000  # 8 GB
+_FORMAT = 1
+_FEWEST_IDENTIFIERS = 20
+_BOOLEANS = {"false": 0.0, "no": 0.0, "0": 0.0, "true": 1.0, "yes": 1.0, "1": 1.0}
+
+
+def label_key(value: object) -> str:
+    """The same string for all spellings of a label."""
+    return re.sub(r"\s+", "", _spelling(value)).casefold()
+
+
+def as_labels(series: pd.Series) -> pd.Series:
+    """Strings with NaN gaps, each label in its commonest spelling."""
+    codes, values = pd.factorize(series)
+    counts = np.bincount(codes[codes >= 0], minlength=len(values))
+    spellings = [_spelling(value) for value in values]
+    totals = pd.Series(counts).groupby(spellings).sum().to_dict()
+    chosen: dict[str, Any] = dict.fromkeys(GAPS, np.nan)
+    for spelling in sorted(totals, key=lambda spelling: (-totals[spelling], spelling)):
+        chosen.setdefault(label_key(spelling), spelling)
+    labels = np.array([*(chosen[label_key(s)] for s in spellings), np.nan], dtype=object)
+    return pd.Series(labels[codes], index=series.index, name=series.name, dtype=object)
+
+
+def sorted_labels(series: pd.Series) -> list[str]:
+    """The distinct labels: numbers in numeric order, then text whatever its letter case."""
+
+    def rank(label: str) -> tuple[float, str]:
+        return float(label) if PLAIN_NUMBER.fullmatch(label) else np.inf, label_key(label)
+
+    return sorted(as_labels(series).dropna().unique(), key=rank)
+
+
+def _spelling(value: object) -> str:
+    text = " ".join(unicodedata.normalize("NFC", str(value)).split())
+    if not PLAIN_NUMBER.fullmatch(text):
+        return text
+    number = Decimal(text)
+    if abs(number.adjusted()) > 20:  # more likely a code, such as 12e345
+        return text
+    return str(int(number)) if number == int(number) else f"{number.normalize():f}"
+
+
+@dataclass(frozen=True)
+class _Column:
+    """How one input column becomes features."""
+
+    name: str
+    kind: Literal["number", "boolean", "date", "category"]
+    categories: tuple[str, ...] = ()
+    has_gap_column: bool = False
+
+    @property
+    def feature_names(self) -> list[str]:
+        if self.kind != "category":
+            return [self.name]
+        labels = [*self.categories, *["(missing)"] * self.has_gap_column]
+        return [f"{self.name}={label}" for label in labels]
+
+    def fill(self, out: np.ndarray, series: pd.Series) -> None:
+        """Write the features of `series` into `out`, which holds zeros."""
+        if self.kind != "category":
+            out[:, 0] = {"number": _numbers, "boolean": _booleans, "date": _days}[self.kind](series)
+            return
+        position = {label_key(label): i for i, label in enumerate(self.categories)}
+        gap = len(self.categories) if self.has_gap_column else -1
+        codes, labels = pd.factorize(as_labels(series))
+        hot = np.array([*(position.get(label_key(label), -1) for label in labels), gap])[codes]
+        out[hot >= 0, hot[hot >= 0]] = 1
+
+
+class TableEncoder:
+    """Turns the columns that it was fitted on into numbers, the same way for every later table."""
+
+    def __init__(self, columns: list[_Column]) -> None:
+        self._columns = columns
+        self.feature_names = [name for column in columns for name in column.feature_names]
+        sources = [column for column in columns for _ in range(len(column.feature_names))]
+        self.source_columns = [column.name for column in sources]
+        self.is_indicator = np.array([c.kind in ("category", "boolean") for c in sources], bool)
+        # For read_table's `verbatim`, so that a new file's categories are not taken for numbers.
+        self.category_columns = [column.name for column in columns if column.kind == "category"]
+
+    @classmethod
+    def fit(cls, frame: pd.DataFrame) -> Self:
+        if frame.shape[1] == 0:
+            raise InputError("the table has no column left to learn from. Add one, or drop fewer")
+        encoder = cls([_describe(str(name), series) for name, series in frame.items()])
+        encoder._check_size(len(frame))
+        return encoder
+
+    def transform(self, frame: pd.DataFrame) -> np.ndarray:
+        """A float64 matrix with one row for each of `frame` and NaN for numeric gaps."""
+        self._check_size(len(frame))
+        out = np.zeros((len(frame), len(self.feature_names)))
+        start = 0
+        for column in self._columns:
+            stop = start + len(column.feature_names)
+            column.fill(out[:, start:stop], frame[find_column(frame, column.name, "feature")])
+            start = stop
+        return out
+
+    def to_json(self) -> dict[str, Any]:
+        columns = [asdict(c) | {"categories": list(c.categories)} for c in self._columns]
+        return {"format": _FORMAT, "columns": columns}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        check_format("the stored table encoding", stored.get("format"), _FORMAT)
+        return cls(
+            [_Column(**c | {"categories": tuple(c["categories"])}) for c in stored["columns"]]
+        )
+
+    def _check_size(self, n_rows: int) -> None:
+        width = len(self.feature_names)
+        if width > MAX_FEATURES or n_rows * width > MAX_MATRIX_CELLS:
+            widest = max(self._columns, key=lambda column: len(column.feature_names))
+            raise InputError(
+                f"the table makes {n_rows:,} rows of {width:,} features, and the limits are "
+                f"{MAX_FEATURES:,} features and {MAX_MATRIX_CELLS:,} cells. Use fewer rows, or "
+                f"leave columns out with --drop; the widest is {widest.name!r}"
+            )
+
+
+def _describe(name: str, series: pd.Series) -> _Column:
+    if pd.api.types.is_bool_dtype(series):
+        return _Column(name, "boolean")
+    if pd.api.types.is_numeric_dtype(series):
+        return _Column(name, "number")
+    distinct = without_gaps(series.drop_duplicates())
+    if distinct.empty:
+        return _Column(name, "number")
+    if distinct.str.fullmatch(DATE).all():
+        return _Column(name, "date")
+    if distinct.str.lower().isin(["true", "false", "yes", "no"]).all():
+        return _Column(name, "boolean")
+    labels = as_labels(series)
+    _check_categories(name, labels.nunique(), labels.count())
+    return _Column(name, "category", tuple(sorted_labels(labels)), bool(labels.isna().any()))
+
+
+def _check_categories(name: str, n_categories: int, n_values: int) -> None:
+    if n_categories >= _FEWEST_IDENTIFIERS and n_categories > 0.9 * n_values:
+        problem = f"looks like an identifier: {n_categories:,} values in {n_values:,} rows"
+    elif n_categories > MAX_CATEGORIES:
+        problem = f"has {n_categories:,} categories, and the limit is {MAX_CATEGORIES:,}"
+    else:
+        return
+    raise InputError(f"column {name!r} {problem}. Leave it out with --drop {shlex.quote(name)}")
+
+
+def _converted(series: pd.Series, convert: Callable[[pd.Series], pd.Series]) -> np.ndarray:
+    """`convert` of the cells that hold a value, and NaN for the others."""
+    text = without_gaps(series.reset_index(drop=True), GAPS | GAPS_AMONG_NUMBERS)
+    out = np.full(len(series), np.nan)
+    if len(text):
+        out[text.index] = convert(text.set_axis(series.index[text.index]))
+    return out
+
+
+def _numbers(series: pd.Series) -> np.ndarray:
+    def convert(text: pd.Series) -> pd.Series:
+        numbers = pd.to_numeric(text, errors="coerce")
+        if numbers.isna().any():
+            raise bad_cell(
+                text[numbers.isna()],
+                "is text, but this column held numbers in training. Write a number or a blank",
+            )
+        return numbers
+
+    numeric = pd.api.types.is_numeric_dtype(series)
+    values = series.to_numpy(float, na_value=np.nan) if numeric else _converted(series, convert)
+    if np.isinf(values).any():
+        raise bad_cell(series[np.isinf(values)], "is infinite. Write a finite number or a blank")
+    return values
+
+
+def _booleans(series: pd.Series) -> np.ndarray:
+    def convert(text: pd.Series) -> pd.Series:
+        truth = text.map({value: _BOOLEANS.get(label_key(value)) for value in text.unique()})
+        if truth.isna().any():
+            raise bad_cell(text[truth.isna()], "is not a truth value. Write true, false or a blank")
+        return truth
+
+    return _converted(series, convert)
+
+
+def _days(series: pd.Series) -> np.ndarray:
+    """Days since 1970."""
+    return _converted(
+        series, lambda text: (parse_dates(text) - pd.Timestamp("1970")) / pd.Timedelta(days=1)
+    )
