@@ -1,0 +1,99 @@
+"""Named settings, each stated once with its default, its valid values and where it applies."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+from wgdro_plugin._errors import InputError, unknown_name
+
+Config = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Condition:
+    """When a setting has an effect. `words` completes "applies only ..."."""
+
+    words: str
+    holds: Callable[[Config], object]
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    kind: type  # bool, int, float, str, or list (of str)
+    default: Any  # a value, or a function of the settings before this one
+    help: str
+    choices: tuple[str, ...] = ()
+    within: str = ""  # an interval such as "[0, 1)"
+    only: Condition | None = None
+    normalize: Callable[[Any], Any] | None = None
+    search: Callable[[Any], Any] | None = None  # draws a value from a numpy RandomState
+
+    def default_in(self, config: Config) -> Any:
+        return self.default(config) if callable(self.default) else self.default
+
+    def applies_in(self, config: Config) -> bool:
+        return self.only is None or bool(self.only.holds(config))
+
+    def parse(self, value: Any) -> Any:
+        """`value`, which may be text from a command line, as a checked plain JSON value."""
+        if self.kind in (int, float):
+            value = self._number(value)
+        elif self.kind is list:
+            value = [value] if isinstance(value, str) else value
+            if not isinstance(value, list | tuple) or not all(isinstance(v, str) for v in value):
+                raise InputError(f"{self.name} must be a name or a list of names, not {value!r}")
+            value = list(value)
+        elif not isinstance(value, self.kind):
+            wanted = "true or false" if self.kind is bool else "text"
+            raise InputError(f"{self.name} must be {wanted}, not {value!r}")
+        if self.choices:
+            if value.casefold() not in self.choices:
+                raise unknown_name(self.name, value, self.choices)
+            value = value.casefold()
+        return self.normalize(value) if self.normalize else value
+
+    def _number(self, value: Any) -> float:
+        accepted = (str, Integral) if self.kind is int else (str, Real)
+        try:
+            usable = isinstance(value, accepted) and not isinstance(value, bool)
+            number = self.kind(value) if usable else math.nan
+        except ValueError:
+            number = math.nan
+        if not _is_within(number, self.within or "(-inf, inf)"):
+            wanted = "a whole number" if self.kind is int else "a number"
+            where = f" in {self.within}" if self.within else ""
+            raise InputError(f"{self.name} must be {wanted}{where}, not {value!r}")
+        return number
+
+
+def _is_within(number: float, interval: str) -> bool:
+    low, high = (float(end) for end in interval[1:-1].split(","))
+    above = number >= low if interval[0] == "[" else number > low
+    below = number <= high if interval[-1] == "]" else number < high
+    return above and below
+
+
+def resolve(
+    settings: Iterable[Setting],
+    given: Mapping[str, Any],
+    context: Mapping[str, Any] | None = None,
+    *,
+    drop_unused: bool = False,
+) -> Config:
+    """`context` plus every setting that applies, checked, with defaults for those not given.
+
+    A given setting that would have no effect is refused, unless `drop_unused`.
+    """
+    config = dict(context or {})
+    for setting in settings:
+        value = given.get(setting.name)
+        if setting.applies_in(config):
+            config[setting.name] = (
+                setting.default_in(config) if value is None else setting.parse(value)
+            )
+        elif value is not None and setting.only and not drop_unused:
+            raise InputError(f"{setting.name} applies only {setting.only.words}. Leave it out")
+    return config

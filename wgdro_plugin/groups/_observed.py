@@ -1,0 +1,107 @@
+"""Group labels as a user sees them: perhaps wrong, perhaps missing."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wgdro_plugin import _limits
+
+MISSING = -1
+
+
+@dataclass(frozen=True)
+class GroupSpace:
+    """Groups are (class, attribute) pairs, numbered class × attribute values + attribute.
+
+    Without `by_class` a group is an attribute value alone: a domain.
+    """
+
+    n_classes: int
+    n_attributes: int
+    by_class: bool = True
+
+    def __post_init__(self) -> None:
+        merge = "Merge rare values, or group by fewer columns"
+        _limits.check_limit("classes", self.n_classes, _limits.MAX_CLASSES, "Merge rare classes")
+        _limits.check_limit(
+            "attribute values", self.n_attributes, _limits.MAX_ATTRIBUTE_VALUES, merge
+        )
+        _limits.check_limit("groups", self.n_groups, _limits.MAX_GROUPS, merge)
+
+    @property
+    def n_groups(self) -> int:
+        return self.n_attributes * (self.n_classes if self.by_class else 1)
+
+    def group_of(self, y: np.ndarray, attribute: np.ndarray) -> np.ndarray:
+        offset = y * self.n_attributes if self.by_class else 0
+        return np.where(attribute == MISSING, MISSING, offset + attribute)
+
+    def spread(self, y: np.ndarray, belief: np.ndarray) -> np.ndarray:
+        """Memberships (n, groups) from a belief about the attribute (n, attribute values)."""
+        if not self.by_class:
+            return belief
+        memberships = np.zeros((len(y), self.n_classes, self.n_attributes))
+        memberships[np.arange(len(y)), y] = belief
+        return memberships.reshape(len(y), self.n_groups)
+
+    def names(self, classes: list[str], attributes: list[str]) -> list[str]:
+        if not self.by_class:
+            return list(attributes)
+        return [f"{label} / {value}" for label in classes for value in attributes]
+
+
+@dataclass(frozen=True)
+class Observed:
+    """The labels of one split. This is all that training and selection may know of its groups."""
+
+    y: np.ndarray
+    group: np.ndarray  # MISSING where unlabelled; under noise it may contradict the class
+    space: GroupSpace
+
+    def __post_init__(self) -> None:
+        _limits.check_limit(
+            "memberships (rows × groups)",
+            len(self.y) * self.space.n_groups,
+            _limits.MAX_MEMBERSHIP_CELLS,
+            "Use fewer rows or fewer groups",
+        )
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: np.ndarray) -> "Observed":
+        return replace(self, y=self.y[rows], group=self.group[rows])
+
+    @property
+    def labeled(self) -> np.ndarray:
+        return self.group != MISSING
+
+    @property
+    def contradicted(self) -> np.ndarray:
+        """Rows whose observed group belongs to another class, and so is surely wrong."""
+        if not self.space.by_class:
+            return np.zeros(len(self), bool)
+        return self.labeled & (self.group // self.space.n_attributes != self.y)
+
+    @property
+    def attribute(self) -> np.ndarray:
+        """The observed attribute; MISSING also where the group contradicts the class."""
+        usable = self.labeled & ~self.contradicted
+        return np.where(usable, self.group % self.space.n_attributes, MISSING)
+
+    def one_hot(self) -> np.ndarray:
+        return one_hot(self.group, self.space.n_groups)
+
+
+def one_hot(labels: np.ndarray, n_values: int) -> np.ndarray:
+    """A MISSING label gives a row of zeros."""
+    return (labels[:, None] == np.arange(n_values)).astype(np.float64)
+
+
+def symmetric_transition(n_values: int, rate: float) -> np.ndarray:
+    """P(observed | true) when a share `rate` of the labels moves evenly to the other values."""
+    if n_values == 1:
+        return np.ones((1, 1))
+    transition = np.full((n_values, n_values), rate / (n_values - 1))
+    np.fill_diagonal(transition, 1 - rate)
+    return transition

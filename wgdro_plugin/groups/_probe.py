@@ -1,0 +1,63 @@
+"""Stage one of the two-stage EM: attribute scores that cannot memorise a row's own label."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wgdro_plugin.groups._observed import MISSING, one_hot
+
+N_FOLDS = 5
+RIDGE_STRENGTHS = (1e1, 1e2, 1e3, 3e3, 1e4, 3e4, 1e5)
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Ridge regression of the one-hot attribute on the components, at one strength."""
+
+    weights: np.ndarray  # (k, values): the mean of the folds
+    offset: np.ndarray  # (values,)
+    out_of_fold: np.ndarray  # (labelled rows, values), centred, with unit variance overall
+
+    def scores(self, z: np.ndarray) -> np.ndarray:
+        """For rows that no fold has seen."""
+        return z @ self.weights + self.offset
+
+
+def fit_probes(z: np.ndarray, attribute: np.ndarray, n_values: int, seed: int) -> list[Probe]:
+    """One probe per ridge strength, fitted on the rows whose attribute is not MISSING."""
+    labeled = attribute != MISSING
+    z, attribute = z[labeled].astype(np.float64), attribute[labeled]
+    targets = one_hot(attribute, n_values)
+    fold = _stratified_folds(attribute, seed)
+    gram, moment = z.T @ z, z.T @ targets
+    z_sum, target_sum = z.sum(0), targets.sum(0)
+    weights = np.zeros((len(RIDGE_STRENGTHS), z.shape[1], n_values))
+    scores = np.zeros((len(RIDGE_STRENGTHS), len(z), n_values))
+    n_folds = fold.max() + 1
+    for held_out in fold == np.arange(n_folds)[:, None]:
+        z_out, targets_out = z[held_out], targets[held_out]
+        n_in = len(z) - len(z_out)
+        z_mean = (z_sum - z_out.sum(0)) / n_in
+        target_mean = (target_sum - targets_out.sum(0)) / n_in
+        variances, axes = np.linalg.eigh(gram - z_out.T @ z_out - n_in * np.outer(z_mean, z_mean))
+        projected = axes.T @ (moment - z_out.T @ targets_out - n_in * np.outer(z_mean, target_mean))
+        for i, strength in enumerate(RIDGE_STRENGTHS):
+            fold_weights = axes @ (projected / (variances + strength)[:, None])
+            # No intercept: a fold's mean label would reveal, in reverse, the labels it left out.
+            scores[i, held_out] = (z_out - z_sum / len(z)) @ fold_weights
+            weights[i] += fold_weights / n_folds
+    return [_standardised(w, s, z_sum / len(z)) for w, s in zip(weights, scores, strict=True)]
+
+
+def _stratified_folds(attribute: np.ndarray, seed: int) -> np.ndarray:
+    shuffled = np.random.default_rng(seed).permutation(len(attribute))
+    order = shuffled[np.argsort(attribute[shuffled], kind="stable")]
+    fold = np.empty(len(attribute), int)
+    fold[order] = np.arange(len(attribute)) % N_FOLDS
+    return fold
+
+
+def _standardised(weights: np.ndarray, scores: np.ndarray, z_mean: np.ndarray) -> Probe:
+    centre = scores.mean(0)
+    scale = (scores - centre).std() or 1.0
+    return Probe(weights / scale, -(z_mean @ weights + centre) / scale, (scores - centre) / scale)
