@@ -14,15 +14,17 @@ import pandas as pd
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import check_format
 from wgdro_plugin.data._table_values import (
+    ALL_GAPS,
     DATE,
+    DOUBTFUL_GAPS,
     GAPS,
-    GAPS_AMONG_NUMBERS,
     PLAIN_NUMBER,
     bad_cell,
     parse_dates,
+    warn_once,
     without_gaps,
 )
-from wgdro_plugin.data._tables import find_column
+from wgdro_plugin.data._tables import FORMULA_START, find_column, name_key
 
 MAX_CATEGORIES = 1_000  # in one column
 MAX_FEATURES = 20_000  # after one-hot encoding
@@ -43,11 +45,25 @@ def as_labels(series: pd.Series) -> pd.Series:
     counts = np.bincount(codes[codes >= 0], minlength=len(values))
     spellings = [_spelling(value) for value in values]
     totals = pd.Series(counts).groupby(spellings).sum().to_dict()
-    chosen: dict[str, Any] = dict.fromkeys(GAPS, np.nan)
+    chosen: dict[str, str] = {}
     for spelling in sorted(totals, key=lambda spelling: (-totals[spelling], spelling)):
-        chosen.setdefault(label_key(spelling), spelling)
-    labels = np.array([*(chosen[label_key(s)] for s in spellings), np.nan], dtype=object)
+        key = label_key(spelling)
+        if key not in GAPS and chosen.setdefault(key, spelling) != spelling:
+            warn_once(f"column {series.name!r}: {spelling!r} is read as {chosen[key]!r}")
+    _settle_doubtful_gaps(chosen, series.name)
+    labels = np.array([*(chosen.get(label_key(s), np.nan) for s in spellings), np.nan], object)
     return pd.Series(labels[codes], index=series.index, name=series.name, dtype=object)
+
+
+def _settle_doubtful_gaps(labels: dict[str, str], column: object) -> None:
+    """Among numbers, remove 'none' and its like from `labels`; among words, they are labels."""
+    others = labels.keys() - DOUBTFUL_GAPS
+    among_numbers = len(others) > 1 and all(map(PLAIN_NUMBER.fullmatch, others))
+    for key in sorted(DOUBTFUL_GAPS & labels.keys()):
+        if among_numbers:
+            del labels[key]
+        else:
+            warn_once(f"column {column!r}: {labels[key]!r} is a category. Blank it if it is a gap")
 
 
 def sorted_labels(series: pd.Series) -> list[str]:
@@ -61,6 +77,8 @@ def sorted_labels(series: pd.Series) -> list[str]:
 
 def _spelling(value: object) -> str:
     text = " ".join(unicodedata.normalize("NFC", str(value)).split())
+    if re.match(f"'{FORMULA_START}", text):
+        text = text[1:].lstrip()  # write_csv put the apostrophe there
     if not PLAIN_NUMBER.fullmatch(text):
         return text
     number = Decimal(text)
@@ -90,10 +108,15 @@ class _Column:
         if self.kind != "category":
             out[:, 0] = {"number": _numbers, "boolean": _booleans, "date": _days}[self.kind](series)
             return
-        position = {label_key(label): i for i, label in enumerate(self.categories)}
         gap = len(self.categories) if self.has_gap_column else -1
-        codes, labels = pd.factorize(as_labels(series))
-        hot = np.array([*(position.get(label_key(label), -1) for label in labels), gap])[codes]
+        position = dict.fromkeys(ALL_GAPS, gap)
+        position |= {label_key(label): i for i, label in enumerate(self.categories)}
+        codes, labels = pd.factorize(series)
+        keys = [label_key(label) for label in labels]
+        if unseen := [i for i, key in enumerate(keys) if key not in position]:
+            problem = "was not seen in training, so it counts as none of the categories"
+            warn_once(str(bad_cell(series[codes == unseen[0]], problem)))
+        hot = np.array([*(position.get(key, -1) for key in keys), gap])[codes]
         out[hot >= 0, hot[hot >= 0]] = 1
 
 
@@ -122,9 +145,14 @@ class TableEncoder:
         self._check_size(len(frame))
         out = np.zeros((len(frame), len(self.feature_names)))
         start = 0
+        spellings: dict[str, list[str]] = {}  # spares find_column a search of every name
+        for name in frame.columns:
+            spellings.setdefault(name_key(name), []).append(name)
         for column in self._columns:
+            found = spellings.get(name_key(column.name), [])
+            name = found[0] if len(found) == 1 else find_column(frame, column.name, "feature")
             stop = start + len(column.feature_names)
-            column.fill(out[:, start:stop], frame[find_column(frame, column.name, "feature")])
+            column.fill(out[:, start:stop], frame[name])
             start = stop
         return out
 
@@ -151,6 +179,7 @@ class TableEncoder:
 
 
 def _describe(name: str, series: pd.Series) -> _Column:
+    series = series.infer_objects()
     if pd.api.types.is_bool_dtype(series):
         return _Column(name, "boolean")
     if pd.api.types.is_numeric_dtype(series):
@@ -179,7 +208,7 @@ def _check_categories(name: str, n_categories: int, n_values: int) -> None:
 
 def _converted(series: pd.Series, convert: Callable[[pd.Series], pd.Series]) -> np.ndarray:
     """`convert` of the cells that hold a value, and NaN for the others."""
-    text = without_gaps(series.reset_index(drop=True), GAPS | GAPS_AMONG_NUMBERS)
+    text = without_gaps(series.reset_index(drop=True), ALL_GAPS)
     out = np.full(len(series), np.nan)
     if len(text):
         out[text.index] = convert(text.set_axis(series.index[text.index]))

@@ -3,34 +3,42 @@
 import logging
 import re
 from collections.abc import Collection
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from wgdro_plugin._errors import InputError
 
-TEXT = "string[pyarrow]"
+TEXT = pd.StringDtype("pyarrow")
 GAPS = frozenset(
-    {"", "?", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "(null)", "<na>", "\\n"}
+    {"", "?", "na", "n/a", "n.a.", "nan", "-nan", "null", "(null)", "<na>", "\\n"}
     | {"#n/a", "#na", "#nv", "#null!", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
 )
 # These can be real categories, so they are gaps only among numbers and dates.
-GAPS_AMONG_NUMBERS = frozenset({"none", "nil", "missing", "-", "--", "–", "—", "."})
-PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
+DOUBTFUL_GAPS = frozenset({"none", "nil", "missing", "nat", "-", "--", "–", "—", "."})
+ALL_GAPS = GAPS | DOUBTFUL_GAPS
+_COMMONEST_GAPS = pa.array(["", "?", "NA", "N/A", "NaN", "nan", "NULL", "null"], pa.large_string())
 _FEW_VALUES = 20
 
-
-def _number(point: str, thousands: str) -> str:
-    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{thousands} '’\xa0\u202f]\d\d\d)+".replace(r"\u202f", "\u202f")
-    digits = rf"(?:{whole})(?:[{point}]\d*)?|[{point}]\d+"
-    return rf"[-+−]?(?:(?:{digits})(?:[eE][-+]?\d+)?|(?i:inf|infinity))"
-
-
-_NUMBER = {".": _number(".", ","), ",": _number(",", ".")}
+PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
+_SPACERS = " '’\xa0\u202f"
+_NUMBER = {
+    mark: rf"(?:[-+−]?(?:(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity)"
+    rf"|[1-9]\d?\d?(?:[{thousands}{_SPACERS}]\d\d\d)+(?:[{mark}]\d*)?))"
+    for mark, thousands in [(".", ","), (",", ".")]
+}
 ANY_NUMBER = f"(?:{_NUMBER['.']}|{_NUMBER[',']})"
-_UNIT = r"\s*[%$€£¥°]\w?|\s+[A-Za-zµ/²³]{1,8}|[kmc]?[gm]|m?[ls]|lbs?"
-_WITH_UNIT = rf"(?:[-+]?[$€£¥]\s*{ANY_NUMBER}|{ANY_NUMBER}(?:{_UNIT}))"
+_PROVES_NO_MARK = r"^(?:[^.]*|[-+]?[1-9]\d?\d?\.\d\d\d)$"
+_UNIT = r"\s*[%$€£¥°]\w?|\s+[A-Za-zµ/²³]{1,8}|[kmc]?[gm]|m?[ls]|lbs?|-"
+_NEARLY_NUMBER = (
+    rf"(?:(?:[-+]?[$€£¥]\s*)?{ANY_NUMBER}(?:{_UNIT})?|\([$€£¥]?{ANY_NUMBER}\)"
+    r"|\d\d?(?:,\d\d)+,\d\d\d(?:\.\d+)?)"
+)
+_OPEN_RANGE = r"(?:[<>≤≥]=? ?\d+|\d+\+)"
+_CODE = r"[A-Z][A-Z./-]*\d.*"
 
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\.?"
 _YEAR = r"(?:\d{4}|\d\d)"
@@ -39,21 +47,33 @@ _DAY = (
     rf"|\d\d\.\d\d\.\d\d|\d\d?[- ]{_MONTH}[- ,]+{_YEAR}|{_MONTH} \d\d?,? \d{{4}}"
 )
 _TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?(?i:am|pm))?(?: ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?))?"
-DATE = rf"(?:({_DAY})(?:(?:T|,? +)({_TIME}))?)"
+DATE = rf"(?:(?:{_DAY})(?:(?:T|,? +){_TIME})?)"
 _DAY_FORMATS = (
     *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d"),
     *("%d %b %Y", "%d %b %y", "%b %d %Y"),
 )
 
-_log = logging.getLogger(__name__)
+
+@lru_cache
+def warn_once(message: str) -> None:
+    logging.getLogger(__name__).warning(message)
 
 
 def bad_cell(cells: pd.Series, problem: str) -> InputError:
     """The error about the first of `cells`, with its column and line."""
     value = str(cells.iloc[0])
     shown = value if len(value) <= 60 else value[:60] + "..."
-    where = f"{cells.index.name if cells.index.name == 'line' else 'row'} {cells.index[0]}"
+    where = f"{'line' if cells.index.name == 'line' else 'row'} {cells.index[0]}"
     return InputError(f"column {cells.name!r}, {where}: {shown!r} {problem}")
+
+
+def as_text(column: pa.ChunkedArray) -> pd.arrays.ArrowStringArray:
+    return TEXT.__from_arrow__(column)
+
+
+def as_strings(text: pd.Series) -> pd.Series:
+    """`text` in pandas' default type for strings."""
+    return pa.array(text).to_pandas().set_axis(text.index)
 
 
 def without_gaps(cells: pd.Series, gaps: Collection[str] = GAPS) -> pd.Series:
@@ -62,44 +82,82 @@ def without_gaps(cells: pd.Series, gaps: Collection[str] = GAPS) -> pd.Series:
     return text[~text.str.lower().isin(gaps)]
 
 
-def as_strings(text: pd.Series, index: pd.Index) -> pd.Series:
-    """`text` in pandas' default type for strings, with NaN in the other rows of `index`."""
-    return pa.array(text.dropna()).to_pandas().set_axis(text.dropna().index).reindex(index)
+def read_values(
+    columns: dict[str, pd.Series], decimal: str | None, default: str | None
+) -> dict[str, pd.Series]:
+    """Columns of stripped cells as numbers or as strings, with dates in ISO 8601.
 
-
-def read_values(cells: pd.DataFrame, decimal: str | None, default: str | None) -> dict:
-    """Each column as numbers or as strings, with dates in ISO 8601.
-
-    1.234 and 1,234 follow `decimal`, else the file's other numbers, else (1.234 only) `default`.
+    1.234 and 1,234 follow `decimal`, else the file's other numbers and its `default` mark.
     """
-    values, numeric = {}, {}
-    for name, column in cells.items():
-        text = without_gaps(column, GAPS | GAPS_AMONG_NUMBERS)
-        if len(text) and _all_numbers(text):
-            numeric[name] = text
+    values, marks, undecided = {}, {}, {}
+    for name, column in columns.items():
+        if plain := _plain_numbers(column, decimal):
+            values[name], marks[name] = plain
+            continue
+        cells = _Distinct(column)
+        text = without_gaps(cells.text, ALL_GAPS)
+        if len(text) and text.str.fullmatch(ANY_NUMBER).all():
+            undecided[name] = cells, text
+            marks[name] = _possible_marks(text, cells.counts, decimal)
         else:
-            values[name] = _strings(column, text)
-    marks = {name: _possible_marks(text, decimal) for name, text in numeric.items()}
+            values[name] = cells.spread(_strings(cells, text))
     proven = {mark for mark in marks.values() if len(mark) == 1}
-    for name, text in numeric.items():
+    for name, (cells, text) in undecided.items():
         mark = marks[name] if len(marks[name]) < 2 else _settle(text, proven, default)
-        values[name] = _numbers(text, mark).reindex(cells.index)
+        values[name] = cells.spread(_numbers(text, mark))
     return values
 
 
-def _all_numbers(text: pd.Series) -> bool:
-    return all(part.str.fullmatch(ANY_NUMBER).all() for part in (text.iloc[:1], text))
+class _Distinct:
+    """A column's distinct cells, each under the line where it first stands."""
+
+    def __init__(self, column: pd.Series) -> None:
+        self._codes, cells = pd.factorize(column.array, use_na_sentinel=False)
+        self._lines = column.index
+        first = np.searchsorted(np.maximum.accumulate(self._codes), np.arange(len(cells)))
+        self.text = pd.Series(cells, self._lines[first], name=column.name)
+        self.counts = pd.Series(np.bincount(self._codes), self.text.index)
+
+    def spread(self, values: pd.Series) -> pd.Series:
+        """The whole column, from the values of the distinct cells that are not gaps."""
+        return values.reindex(self.text.index).take(self._codes).set_axis(self._lines)
 
 
-def _possible_marks(text: pd.Series, decimal: str | None) -> str:
+def _plain_numbers(column: pd.Series, decimal: str | None) -> tuple[pd.Series, str] | None:
+    """A short cut for the usual column: numbers that leave no doubt, and their decimal mark."""
+    text = pa.array(column.array)
+    if (gaps := pc.is_in(text, _COMMONEST_GAPS)).to_numpy(zero_copy_only=False).any():
+        text = pc.if_else(gaps, None, text)
+    head = text.drop_null()[:50]
+    sample = "".join(head.to_pylist())
+    mark = decimal or ("," if "," in sample else ".")
+    if not sample or re.search(rf"[^-+\deE{mark}]", sample):
+        return None
+    if mark == ",":
+        if pc.any(pc.match_substring(text, ".")).as_py():
+            return None
+        head, text = (pc.replace_substring(part, ",", ".") for part in (head, text))
+    try:
+        numbers = np.array(text.cast(pa.float64()))
+        if mark not in sample and pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))).as_py():
+            return pd.Series(np.array(text.cast(pa.int64())), column.index), ""
+    except pa.ArrowInvalid:
+        return None
+    doubts = (pc.match_substring_regex(part, _PROVES_NO_MARK) for part in (head, text))
+    if not decimal and all(pc.all(doubt).as_py() for doubt in doubts):
+        return None
+    return pd.Series(numbers, column.index), mark
+
+
+def _possible_marks(text: pd.Series, counts: pd.Series, decimal: str | None) -> str:
     """The decimal marks under which every cell is a number; none if no cell holds a mark."""
     marked = text[text.str.contains("[.,]")]
     if marked.empty:
         return ""
-    fits = {mark: marked.str.fullmatch(f"(?:{_NUMBER[mark]})") for mark in decimal or ".,"}
+    fits = {mark: marked.str.fullmatch(_NUMBER[mark]) for mark in decimal or ".,"}
     if possible := "".join(mark for mark, fit in fits.items() if fit.all()):
         return possible
-    likeliest = max(fits, key=lambda mark: fits[mark].sum())
+    likeliest = max(fits, key=lambda mark: counts[marked.index[fits[mark]]].sum())
     source = "--decimal" if decimal else "the rest of the column"
     raise bad_cell(
         marked[~fits[likeliest]],
@@ -108,10 +166,11 @@ def _possible_marks(text: pd.Series, decimal: str | None) -> str:
 
 
 def _settle(text: pd.Series, proven: set[str], default: str | None) -> str:
+    has_comma = text.str.contains(",").any()
+    if default and not has_comma:
+        proven = proven | {default}
     if len(proven) == 1:
         return next(iter(proven))
-    if default and not text.str.contains(",").any():
-        return default
     raise bad_cell(
         text[text.str.contains("[.,]")],
         "can be a decimal or thousands. Name the decimal mark: --decimal . or --decimal ,",
@@ -119,52 +178,49 @@ def _settle(text: pd.Series, proven: set[str], default: str | None) -> str:
 
 
 def _numbers(text: pd.Series, mark: str) -> pd.Series:
-    if mark == "," or text.str.contains(r"[^-\d.eE]").any():
-        text = text.str.replace("−", "-").str.replace(rf"[^-\da-zA-Z{mark}]", "", regex=True)
-        text = text.str.replace(",", ".")
-    whole = not mark and text.str.fullmatch(r"-?\d{1,18}").all()
-    numbers = pa.array(text).cast(pa.int64() if whole else pa.float64())
+    text = text.str.replace("−", "-").str.replace(rf"[^-\da-zA-Z{mark}]", "", regex=True)
+    whole = text.str.fullmatch(r"-?\d{1,18}").all()
+    numbers = pa.array(text.str.replace(",", ".")).cast(pa.int64() if whole else pa.float64())
     return pd.Series(np.array(numbers), index=text.index)
 
 
-def _strings(column: pd.Series, text: pd.Series) -> pd.Series:
-    """A column that is not all numbers; `text` is its cells without any kind of gap."""
-    distinct = text.drop_duplicates()
+def _strings(cells: _Distinct, text: pd.Series) -> pd.Series:
+    """The values of a column that is not all numbers; `text` lacks every kind of gap."""
+    counts = cells.counts[text.index]
 
-    def matching(pattern: str) -> pd.Series:
-        found = distinct[distinct.str.fullmatch(pattern)]
-        return text.isin(found) if len(found) else pd.Series(False, index=text.index)
+    def mostly(pattern: str) -> bool:
+        found = text.str.fullmatch(pattern).to_numpy(dtype=bool)
+        of_many = len(text) > _FEW_VALUES and found.mean() > 0.5
+        return of_many or 2 * counts[found].sum() > counts.sum()
 
-    if 2 * matching(DATE).sum() > len(text):
-        return as_strings(_iso(parse_dates(text)), column.index)
-    if 2 * matching(f"(?:{ANY_NUMBER}|{_WITH_UNIT})").sum() > len(text):
-        _refuse_stray_text(text[~matching(ANY_NUMBER)], len(text), len(distinct))
-    kept = without_gaps(column)
-    if kept.empty:
-        return pd.Series(np.nan, index=column.index)
-    _report_doubtful_gaps(column, kept, distinct)
-    return as_strings(kept, column.index)
+    if text.str.contains(r"\d").any():
+        if mostly(DATE):
+            return as_strings(parse_dates(text).astype(str).astype(TEXT))
+        if mostly(_NEARLY_NUMBER):
+            _check_text_among_numbers(text, counts)
+    codes = cells.text[cells.text.isin(["NA", "Na"])]
+    if len(codes) and len(text) and text.str.fullmatch("[A-Z][A-Za-z]?").all():
+        warn_once(str(bad_cell(codes, "is read as a gap. Spell it out if it is a code")))
+    kept = without_gaps(cells.text)
+    return as_strings(kept) if len(kept) else pd.Series(dtype=float)
 
 
-def _refuse_stray_text(strays: pd.Series, n_cells: int, n_distinct: int) -> None:
-    """Text among numbers is a mistake, unless the column is categories such as 1, 2, 3+."""
-    few_values = n_distinct <= min(_FEW_VALUES, n_cells / 2)
-    if not (few_values and len(strays) >= max(2, n_cells / 20)):
+def _check_text_among_numbers(text: pd.Series, counts: pd.Series) -> None:
+    """Text among numbers is a mistake, except in categories (1, 2, 3+) and codes (250, V57)."""
+    strays = text[~text.str.fullmatch(ANY_NUMBER)]
+    if strays.str.fullmatch(_OPEN_RANGE).all() and len(text) <= _FEW_VALUES:
+        return
+    few_values = len(text) <= min(_FEW_VALUES, counts.sum() / 2)
+    common = counts[strays.index].sum() >= max(2, counts.sum() / 20)
+    if not ((few_values and common) or strays.str.fullmatch(_CODE).sum() >= 5):
         raise bad_cell(
             strays,
-            "is not a plain number, in a column of numbers. Write the number alone, without "
-            "a unit, or leave the cell blank",
+            "is not a plain number, in a column of numbers. Write the number alone, without a "
+            "unit, or leave the cell blank, or leave the column out with --drop",
         )
-
-
-def _report_doubtful_gaps(column: pd.Series, kept: pd.Series, distinct: pd.Series) -> None:
-    doubtful = kept[~kept.index.isin(without_gaps(kept, GAPS_AMONG_NUMBERS).index)]
-    if len(doubtful) and len(distinct):
-        _log.warning(bad_cell(doubtful, "is read as a category. Blank it if it means a gap"))
-    if len(distinct) > 1 and distinct.str.fullmatch("[A-Z][A-Z]").all():
-        codes = column[column.str.strip().isin(["NA"])]
-        if len(codes):
-            _log.warning(bad_cell(codes, "is read as a gap. Spell it out if it is a code"))
+    if len(strays) < len(text):
+        problem = "makes this column of numbers one of categories. Blank it if it means a gap"
+        warn_once(str(bad_cell(strays, problem)))
 
 
 def parse_dates(text: pd.Series) -> pd.Series:
@@ -173,15 +229,16 @@ def parse_dates(text: pd.Series) -> pd.Series:
     is_date = distinct.str.fullmatch(DATE)
     if not is_date.all():
         raise bad_cell(distinct[~is_date], "is not a date. Write YYYY-MM-DD or leave it blank")
-    tail = rf"(?:T|,? +)({_TIME})$"
-    days = _parse_days(distinct.str.replace(tail, "", regex=True))
-    clock = distinct.str.replace(rf"^(?:{_DAY})(?:T|,? +|$)", "", regex=True)
-    stamps = (days.dt.strftime("%Y-%m-%d").astype(TEXT) + " " + clock).str.strip()
+    stamps = distinct
+    if not distinct.str.match(r"\d{4}-\d\d-\d\d").all():
+        days = _parse_days(distinct.str.replace(rf"(?:T|,? +){_TIME}$", "", regex=True))
+        clock = distinct.str.replace(rf"^(?:{_DAY})(?:T|,? +|$)", "", regex=True)
+        stamps = (days.astype(str).astype(TEXT) + " " + clock).str.strip()
     times = pd.to_datetime(stamps, format="ISO8601", errors="coerce", utc=True)
     if times.isna().any():  # AM and PM, which only the slow parser knows
         times = pd.to_datetime(stamps, format="mixed", errors="coerce", utc=True)
     if times.isna().any():
-        raise bad_cell(distinct[times.isna()], "has no valid time of day. Write it as HH:MM:SS")
+        raise bad_cell(distinct[times.isna()], "is no real day or time. Write YYYY-MM-DD HH:MM:SS")
     positions = pd.Index(distinct).get_indexer(text)
     return times.dt.tz_localize(None).iloc[positions].set_axis(text.index)
 
@@ -203,10 +260,9 @@ def _parse_days(text: pd.Series) -> pd.Series:
         if other.notna().all() and (other != best).any():
             raise bad_cell(
                 distinct[other != best],
-                "can be read with the day or the month first. Write the dates as YYYY-MM-DD",
+                "has no clear order of day, month and year. Write the dates as YYYY-MM-DD",
             )
+    if not fields.str.contains(r"\d{4}").any():
+        problem = f"is read as {best.iloc[0]:%Y-%m-%d}. Write four digits for years before 1969"
+        warn_once(str(bad_cell(distinct, problem)))
     return best.iloc[pd.Index(distinct).get_indexer(text)].set_axis(text.index)
-
-
-def _iso(times: pd.Series) -> pd.Series:
-    return times.astype(str).astype(TEXT)

@@ -1,31 +1,37 @@
 """The one reader and writer of tables. docs/tables.md states the rules."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
+from numbers import Number
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from wgdro_plugin._errors import InputError, unknown_name
 from wgdro_plugin._files import atomic_write
 from wgdro_plugin.data._table_layout import read_cells
 from wgdro_plugin.data._table_values import (
+    ALL_GAPS,
     ANY_NUMBER,
     PLAIN_NUMBER,
     TEXT,
     as_strings,
+    as_text,
     bad_cell,
     read_values,
-    without_gaps,
+    warn_once,
 )
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
 _ARCHIVES = (".gz", ".zip", ".bz2", ".xz", ".zst")
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean)\W*", re.IGNORECASE)
-_FORMULA = re.compile(r"\s*[-=+@]|[\t\n]")
+_ROW_LABELS = re.compile(r"(Unnamed: 0(\.\d+)*)?")  # how pandas and R head their row labels
+FORMULA_START = r"\s*[-=+@＝＋－＠]"
 
 
 def read_table(
@@ -43,14 +49,15 @@ def read_table(
     path = Path(path)
     if decimal not in (None, ".", ","):
         raise unknown_name("--decimal", decimal, ["'.'", "','"])
-    as_typed = {_name_key(name) for name in verbatim}
+    as_typed = {name_key(name) for name in verbatim}
     try:
         _check_file(path)
         if path.suffix.lower() in (".parquet", ".pq"):
-            return _interpret(_parquet_cells(path, encoding), as_typed, decimal, ".")
+            return _interpret(_parquet_cells(path, encoding, as_typed), as_typed, decimal, ".")
         cells, separator = _text_cells(path, encoding)
         _check_header_is_no_data(cells)
-        cells = _without_row_numbers(cells)
+        _check_header_stands_once(cells)
+        cells = _without_nameless_columns(cells, path)
         _check_last_row(cells)
         return _interpret(cells, as_typed, decimal, None if separator == ";" else ".")
     except InputError as error:
@@ -61,7 +68,12 @@ def find_column(table: pd.DataFrame, name: str, role: str) -> str:
     """The column called `name`, whatever its letter case, spaces and underscores."""
     if name in table.columns:
         return name
-    found = [column for column in table.columns if _name_key(column) == _name_key(name)]
+    found = [column for column in table.columns if name_key(column) == name_key(name)]
+    if not found and table.shape[1] == 1 and name in re.split(r"[^\w-]+", str(table.columns[0])):
+        raise InputError(
+            f"there is no {role} column {name!r}, since the table has the single column "
+            f"{table.columns[0]!r}. Separate its cells with commas, semicolons or tabs"
+        )
     if not found:
         raise unknown_name(f"{role} column", name, table.columns)
     if len(found) > 1:
@@ -71,22 +83,25 @@ def find_column(table: pd.DataFrame, name: str, role: str) -> str:
 
 def write_csv(frame: pd.DataFrame, path: str | Path) -> None:
     """Write `frame` without its index; an apostrophe keeps text from acting as a formula."""
-    safe = frame.apply(
-        lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(_defused)
-    )
+    safe = frame.rename(columns=_defused)
+    for position, (_, column) in enumerate(frame.items()):
+        if column.dtype.kind not in "biufM":
+            safe.isetitem(position, np.array([_defused(cell) for cell in column], dtype=object))
     with atomic_write(path) as file:
-        safe.rename(columns=_defused).to_csv(file, index=False, lineterminator="\n")
+        safe.to_csv(file, index=False, lineterminator="\n")
 
 
 def _defused(value: object) -> object:
-    if not isinstance(value, str):
+    if isinstance(value, Number) or pd.isna(value) is True:
         return value
-    text = re.sub("\r\n?", "\n", value)  # a bare CR is not quoted, so it would start a row
-    return f"'{text}" if _FORMULA.match(text) and not PLAIN_NUMBER.fullmatch(text) else text
+    text = re.sub("\r\n?", "\n", str(value))  # a bare CR is not quoted, so it would start a row
+    acts = re.match(rf"{FORMULA_START}|[\t\n]", text) and not PLAIN_NUMBER.fullmatch(text)
+    return f"'{text}" if acts else text
 
 
-def _name_key(name: object) -> str:
-    return re.sub(r"[\s_]+", "", str(name)).casefold()
+def name_key(name: object) -> str:
+    """The same string for all spellings of a column's name."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFC", str(name))).casefold()
 
 
 def _check_file(path: Path) -> None:
@@ -119,7 +134,7 @@ def _text_cells(path: Path, encoding: str) -> tuple[pd.DataFrame, str]:
         ) from error
 
 
-def _parquet_cells(path: Path, encoding: str) -> pd.DataFrame:
+def _parquet_cells(path: Path, encoding: str, as_typed: set[str]) -> pd.DataFrame:
     """Numeric columns as they are, and the others as text."""
     if encoding != "utf-8":
         raise InputError("--encoding has no effect on a Parquet file. Leave it out")
@@ -127,89 +142,114 @@ def _parquet_cells(path: Path, encoding: str) -> pd.DataFrame:
         table = pq.ParquetFile(path).read()
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"it is not a whole Parquet file ({error}). Export it again") from error
+    if table.num_rows == 0:
+        raise InputError("it has no rows. Give a table with at least one row")
     stored = [
         (name.strip(), column)
         for name, column in zip(table.column_names, table.columns, strict=True)
         if not name.startswith("__index_level_")
     ]
-    cells = pd.DataFrame({i: _parquet_column(*pair) for i, pair in enumerate(stored)})
+    cells = pd.DataFrame({i: _parquet_column(*pair, as_typed) for i, pair in enumerate(stored)})
     cells.index = pd.RangeIndex(1, len(cells) + 1, name="row")
     return cells.set_axis([name for name, _ in stored], axis=1)
 
 
-def _parquet_column(name: str, column: pa.ChunkedArray) -> pd.Series:
+def _parquet_column(name: str, column: pa.ChunkedArray, as_typed: set[str]) -> pd.Series:
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return column.to_pandas()
     try:
-        return column.cast(pa.large_string()).to_pandas().astype(TEXT)
+        text = column.cast(pa.large_string())
     except pa.ArrowException as error:
+        if name_key(name) in as_typed:
+            return pd.Series(np.full(len(column), np.nan))
         raise InputError(
             f"column {name!r} holds {column.type}, not numbers or text. "
-            "Give each value a column of its own, or remove the column"
+            "Give each value a column of its own, or leave the column out with --drop"
         ) from error
+    return pd.Series(as_text(pc.utf8_trim_whitespace(text).fill_null("")))
+
+
+def _is_number(cell: str) -> bool:
+    return bool(re.fullmatch(ANY_NUMBER, cell))
 
 
 def _check_header_is_no_data(cells: pd.DataFrame) -> None:
-    names = pd.Series(cells.columns, dtype=TEXT)
-    top = np.char.strip(cells.head(50).to_numpy(dtype=str))
-    recurs = top == names.to_numpy(dtype=str)
-    numeric = names.str.fullmatch(ANY_NUMBER).to_numpy(dtype=bool)
-    below = pd.Series(top[:1].ravel(), dtype=TEXT).str.fullmatch(ANY_NUMBER).to_numpy(dtype=bool)
-    steps = np.diff(pd.to_numeric(names[numeric], errors="coerce").to_numpy(float, na_value=np.nan))
-    counted = len(steps) > 0 and (steps > 0).all() and names[numeric].str.isdigit().all()
-    like_numbers = below.any() and 2 * numeric[below].sum() > below.sum() and not counted
-    repeated = cells.iloc[:, 0].str.strip().isin(names[:1]).to_numpy()
-    for line, row in cells[repeated].head(50).iterrows():
-        if len(names) > 1 and row.str.strip().tolist() == names.tolist() and not like_numbers:
-            raise InputError(
-                f"line {line} repeats the header. Delete it, or add a header if there is none"
-            )
-    if like_numbers or 2 * recurs.any(axis=0).sum() > max(len(names), 2):
+    """Numbers can be names if they rise, as wavelengths do, or are whole above fractions."""
+    pairs = [pair for pair in zip(cells.columns, cells.iloc[0], strict=True) if _is_number(pair[1])]
+    names = [name for name, _ in pairs if name.lower() not in ALL_GAPS]
+    if not names or not all(map(_is_number, names)):
+        return
+    steps = np.diff(pd.to_numeric([name.replace(",", ".") for name in names], errors="coerce"))
+    whole = "".join(names).isdigit()
+    rising = (steps > 0).all() and (whole or len(names) > 2)
+    if not (rising or (whole and not "".join(cell for _, cell in pairs).isdigit())):
         raise InputError(
-            f"the first row ({', '.join(names[:4])}) looks like data, not a header. "
+            f"the first row ({', '.join(cells.columns[:4])}) looks like data, not a header. "
             "Add a row of column names above it"
         )
 
 
-def _without_row_numbers(cells: pd.DataFrame) -> pd.DataFrame:
-    """Drop nameless columns that are empty, or the index that pandas and R write first."""
-    keep = cells.columns != ""
-    for position in np.flatnonzero(~keep):
-        text = without_gaps(cells.iloc[:, position])
-        if len(text) and not (position == 0 and text.str.isdigit().all() and text.is_unique):
-            raise bad_cell(text.rename(int(position) + 1), "has no column name. Add one")
-    return cells.loc[:, keep]
+def _check_header_stands_once(cells: pd.DataFrame) -> None:
+    """Files that were joined end to end repeat it."""
+    names = cells.columns.tolist()
+    if len(names) == 1 or all(map(_is_number, names)):
+        return
+    repeats = np.ones(len(cells), dtype=bool)
+    for position in range(len(names) - 1, -1, -1):
+        column = cells.iloc[:, position].str.lstrip("\ufeff")
+        repeats &= (column == names[position]).to_numpy(dtype=bool)
+        if not repeats.any():
+            return
+    raise InputError(
+        f"line {cells.index[repeats][0]} repeats the header. Delete it, or add a header if there "
+        "is none"
+    )
+
+
+def _without_nameless_columns(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """They must be empty, or the row labels that pandas and R write first."""
+    nameless = np.array([bool(_ROW_LABELS.fullmatch(name)) for name in cells.columns])
+    for position in np.flatnonzero(nameless):
+        column = cells.iloc[:, position].rename(int(position) + 1)
+        text = column[column != ""]
+        if len(text) and not nameless[:position].all():
+            raise bad_cell(text, "has no column name. Add one")
+        if not (text.str.isdigit().all() and text.is_unique):
+            problem = "is skipped as a row label, like the rest. Name the column to use it"
+            warn_once(f"{path}: {bad_cell(text, problem)}")
+    return cells.loc[:, ~nameless] if nameless.any() else cells
 
 
 def _check_last_row(cells: pd.DataFrame) -> None:
     """Refuse a row of totals or a note under the table, which would pass for an example."""
     if len(cells) < 3 or cells.shape[1] < 2:
         return
-    last = without_gaps(cells.iloc[-1].reset_index(drop=True))
-    words = last[~last.str.fullmatch(ANY_NUMBER)]
-    if len(words) != 1:
+    last = {i: cell for i, cell in enumerate(cells.iloc[-1]) if cell.lower() not in ALL_GAPS}
+    words = [i for i, cell in last.items() if not _is_number(cell)]
+    if len(words) != 1 or words[0] != min(last):
         return
-    column = cells.iloc[:, words.index[0]]
-    is_note = len(last) == 1 and words.index[0] == 0 and cells.shape[1] > 2
-    if (is_note or _TOTAL.fullmatch(words.iloc[0])) and (column == column.iloc[-1]).sum() == 1:
+    column = cells.iloc[:, words[0]]
+    word, above = column.iloc[-1], column.iloc[:-1]
+    is_total = _TOTAL.fullmatch(word) and not (above == word).any()
+    after_empty_line = cells.index[-1] - cells.index[-2] > 1 and (np.diff(above.index) == 1).all()
+    is_note = (
+        list(last) == [0]
+        and " " in word
+        and (after_empty_line or not above.str.contains(" ").any())
+    )
+    if is_total or is_note:
         raise bad_cell(column.tail(1), "starts a row of totals or a note. Delete that line")
 
 
 def _interpret(
     cells: pd.DataFrame, as_typed: set[str], decimal: str | None, default_decimal: str | None
 ) -> pd.DataFrame:
-    if cells.empty:
-        raise InputError("it has no rows under its header. Give a table with at least one row")
     if cells.columns.has_duplicates:
         twice = cells.columns[cells.columns.duplicated()][0]
         raise InputError(f"two columns are named {twice!r}. Rename or remove one")
     columns = dict(cells.items())
-    text = [name for name, column in columns.items() if column.dtype == TEXT]
-    columns |= read_values(
-        cells[[name for name in text if _name_key(name) not in as_typed]], decimal, default_decimal
-    )
-    for name in text:
-        if _name_key(name) in as_typed:
-            stripped = cells[name].dropna().str.strip()
-            columns[name] = as_strings(stripped[stripped != ""], cells.index)
-    return pd.DataFrame(columns, index=cells.index)
+    text = {name: column for name, column in columns.items() if column.dtype == TEXT}
+    for name in [name for name in text if name_key(name) in as_typed]:
+        column = text.pop(name)
+        columns[name] = as_strings(column[column != ""]).reindex(cells.index)
+    return pd.DataFrame(columns | read_values(text, decimal, default_decimal), index=cells.index)
