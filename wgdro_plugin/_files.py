@@ -35,6 +35,12 @@ def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
+def remove_partial_files(folder: Path) -> None:
+    """Clear what killed writers left. Call it only while holding the folder's lock."""
+    for partial in folder.glob(".*.partial"):
+        partial.unlink(missing_ok=True)
+
+
 def write_text(path: str | Path, text: str) -> None:
     with atomic_write(path) as file:
         file.write(text.encode())

@@ -94,6 +94,6 @@ def resolve(
             config[setting.name] = (
                 setting.default_in(config) if value is None else setting.parse(value)
             )
-        elif value is not None and setting.only and not drop_unused:
+        elif value is not None and value is not False and setting.only and not drop_unused:
             raise InputError(f"{setting.name} applies only {setting.only.words}. Leave it out")
     return config

@@ -5,12 +5,13 @@ P(a | x, y) = softmax(τ·s(x) + b_y) and P(observed | a) = T, fitted by maximum
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from wgdro_plugin.groups._observed import MISSING, symmetric_transition
+from wgdro_plugin.data._observed import MISSING, symmetric_transition
 
 _SHARPNESS_PENALTY = 0.02
 _BIAS_PENALTY = 0.05
@@ -81,7 +82,9 @@ class Likelihood:
         best = np.concatenate([[model.sharpness], *model.bias, *np.log(model.transition)])
         return self._interval_end(best, -1), self._interval_end(best, +1)
 
-    def loss(self, vector: np.ndarray, pull: tuple[float, float] = (0, 0)) -> tuple[float, np.ndarray]:
+    def loss(
+        self, vector: np.ndarray, pull: tuple[float, float] = (0, 0)
+    ) -> tuple[float, np.ndarray]:
         """The loss and its gradient. `pull` = (rate, stiffness) adds a spring on the noise rate."""
         model = self.unpack(vector)
         prior = self._prior(model)
@@ -158,7 +161,7 @@ class Likelihood:
         while step < 2:
             target = float(np.clip(centre + direction * step, 0, 1))
             pull = (target, 40 / step**2)
-            vector, _ = self._minimize(lambda v, pull=pull: self.loss(v, pull), vector)
+            vector, _ = self._minimize(partial(self.loss, pull=pull), vector)
             next_rate = self.rate(self.unpack(vector))
             next_root = np.sqrt(max(2 * (self.loss(vector)[0] - best_loss), 0))
             if next_root >= np.sqrt(_CHI2_95):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wgdro_plugin.groups._observed import MISSING, one_hot
+from wgdro_plugin.data._observed import MISSING, one_hot
 
 N_FOLDS = 5
 RIDGE_STRENGTHS = (1e1, 1e2, 1e3, 3e3, 1e4, 3e4, 1e5)

@@ -36,6 +36,10 @@ class GroupSpace:
         offset = y * self.n_attributes if self.by_class else 0
         return np.where(attribute == MISSING, MISSING, offset + attribute)
 
+    def groups_with(self, values: np.ndarray) -> np.ndarray:
+        """The groups of these sorted attribute values, in order."""
+        return (np.arange(0, self.n_groups, self.n_attributes)[:, None] + values).ravel()
+
     def spread(self, y: np.ndarray, belief: np.ndarray) -> np.ndarray:
         """Memberships (n, groups) from a belief about the attribute (n, attribute values)."""
         if not self.by_class:
@@ -65,6 +69,10 @@ class Observed:
             _limits.MAX_MEMBERSHIP_CELLS,
             "Use fewer rows or fewer groups",
         )
+
+    @classmethod
+    def of(cls, y: np.ndarray, attribute: np.ndarray, space: GroupSpace) -> "Observed":
+        return cls(y, space.group_of(y, attribute), space)
 
     def __len__(self) -> int:
         return len(self.y)

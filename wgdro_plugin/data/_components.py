@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-N_COMPONENTS = 256
+_USUAL_COMPONENTS = 256
+_WIDEST_KEPT_WHOLE = 512
 _MOST_ROWS_FITTED = 20_000  # more rows hardly move the leading components
 _ROWS_PER_BLOCK = 8192
 
@@ -16,8 +17,10 @@ class Components:
     basis: np.ndarray  # (d, k), scaled so that the components' mean variance is 1
 
     @classmethod
-    def fit(cls, x: np.ndarray) -> "Components":
+    def fit(cls, x: np.ndarray, n_components: int | None = None) -> "Components":
         """Columns are standardised first, so their units do not matter."""
+        if n_components is None:
+            n_components = x.shape[1] if x.shape[1] <= _WIDEST_KEPT_WHOLE else _USUAL_COMPONENTS
         mean = x.mean(0, dtype=np.float64)
         blocks = _blocks(x)
         spread = np.sqrt(sum(((block - mean) ** 2).sum(0) for block in blocks) / len(x))
@@ -27,13 +30,13 @@ class Components:
         sample = np.concatenate(
             [((x[part] - mean) * inverse_spread).astype(np.float32) for part in _blocks(rows)]
         )
-        if min(sample.shape) > 2 * N_COMPONENTS:
+        if min(sample.shape) > 2 * n_components:
             _, singular, directions = randomized_svd(
-                sample, N_COMPONENTS, n_oversamples=32, n_iter=2, random_state=0
+                sample, n_components, n_oversamples=32, n_iter=2, random_state=0
             )
         else:
             _, singular, directions = np.linalg.svd(sample, full_matrices=False)
-        kept = int(np.clip(np.count_nonzero(singular > 1e-4 * singular[0]), 1, N_COMPONENTS))
+        kept = int(np.clip(np.count_nonzero(singular > 1e-4 * singular[0]), 1, n_components))
         scale = np.sqrt(np.mean(singular[:kept] ** 2) / len(sample)) or 1.0
         return cls(mean, directions[:kept].T * inverse_spread[:, None] / scale)
 

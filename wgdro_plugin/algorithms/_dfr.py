@@ -1,0 +1,61 @@
+"""Deep feature reweighting (Kirichenko et al. 2023). It fits on validation data."""
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._settings import Config, Setting
+from wgdro_plugin.algorithms._base import LastLayer
+from wgdro_plugin.algorithms._erm import ERM
+from wgdro_plugin.data._observed import MISSING
+
+_INVERSE_PENALTIES = (1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
+
+
+class DFR(ERM):
+    """Averages L1-penalised last layers, each fitted on a group-balanced validation subset."""
+
+    settings = (Setting("dfr_subsets", int, 10, "last layers averaged", within="[1, inf)"),)
+    fits_on_validation = True
+
+    @classmethod
+    def refit(
+        cls, features: np.ndarray, y: np.ndarray, group: np.ndarray, n_classes: int, config: Config
+    ) -> LastLayer:
+        rng = np.random.default_rng(config["seed"])
+        groups = [np.flatnonzero(group == g) for g in np.unique(group[group != MISSING])]
+        groups = [rng.permutation(rows) for rows in groups if len(rows) > 1]
+        if len(groups) < 2:
+            raise InputError("DFR needs two labelled validation groups of two rows. Label more")
+        scaler = StandardScaler().fit(features.astype(np.float64))
+        x = scaler.transform(features.astype(np.float64))
+
+        def fit(groups: list[np.ndarray], inverse_penalty: float) -> np.ndarray:
+            size = min(map(len, groups))
+            subset = np.concatenate([rng.choice(rows, size, replace=False) for rows in groups])
+            return _one_against_rest(x[subset], y[subset], n_classes, inverse_penalty)
+
+        def held_back_score(inverse_penalty: float) -> float:
+            layer = fit([rows[::2] for rows in groups], inverse_penalty)
+            correct = (x @ layer[:, :-1].T + layer[:, -1]).argmax(1) == y
+            return float(min(correct[rows[1::2]].mean() for rows in groups))
+
+        score, best = max((held_back_score(c), c) for c in _INVERSE_PENALTIES)
+        layer = np.mean([fit(groups, best) for _ in range(config["dfr_subsets"])], axis=0)
+        weight = layer[:, :-1] / scaler.scale_
+        return LastLayer(weight, layer[:, -1] - weight @ scaler.mean_, score, {"dfr_c": best})
+
+
+def _one_against_rest(x: np.ndarray, y: np.ndarray, n_classes: int, c: float) -> np.ndarray:
+    """(classes, features + 1): the weights, then the bias."""
+    layer = np.zeros((n_classes, x.shape[1] + 1))
+    for label in range(n_classes):
+        is_label = y == label
+        if is_label.all() or not is_label.any():
+            layer[label, -1] = 10 if is_label.any() else -10
+        elif n_classes > 2 or label == 1:
+            model = LogisticRegression(C=c, l1_ratio=1, solver="liblinear", random_state=0)
+            model.fit(x, is_label)
+            layer[label] = [*model.coef_[0], model.intercept_[0]]
+    return layer

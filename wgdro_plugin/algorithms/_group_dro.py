@@ -1,0 +1,28 @@
+"""Group DRO (Sagawa et al. 2020), which takes the observed groups as true."""
+
+from typing import ClassVar
+
+from torch import Tensor
+
+from wgdro_plugin._settings import Config, Setting
+from wgdro_plugin.algorithms._base import Algorithm, Batch, Task
+from wgdro_plugin.groups._options import DRO_SETTINGS
+from wgdro_plugin.objective import SoftGroupDROLoss
+
+
+class GroupDRO(Algorithm):
+    settings: ClassVar[tuple[Setting, ...]] = DRO_SETTINGS
+    stackable = True
+
+    def __init__(self, config: Config, task: Task) -> None:
+        super().__init__(config, task)
+        self.objective = SoftGroupDROLoss(
+            task.n_groups, config.get("step_size", 0.0), hard_max=config["hard_max"]
+        )._stacked(task.stack)
+
+    @classmethod
+    def estimator(cls, config: Config) -> str:
+        return "given"
+
+    def loss(self, batch: Batch) -> Tensor:
+        return self.objective(batch.losses, batch.memberships)

@@ -1,0 +1,35 @@
+"""Private: the `wgdro` command. Each subcommand is a module with `main(arguments)`."""
+
+import importlib
+import sys
+
+from wgdro_plugin import __version__
+from wgdro_plugin._errors import run_command, unknown_name
+
+_COMMANDS = {
+    "demo": "see noise hurt Group DRO and WGDRO_EM win it back, offline, within a minute",
+    "train": "train one model",
+    "audit": "estimate the noise in group labels and rank the likely mistakes",
+    "embed": "turn images or text into a features file",
+    "predict": "apply a trained run to new data",
+    "leaderboard": "gather runs into a WILDS submission and score it",
+    "doctor": "check the installation and the hosts",
+}
+
+
+def main(arguments: list[str] | None = None) -> int:
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    return run_command("wgdro", lambda: _dispatch(command, rest))
+
+
+def _dispatch(command: str, arguments: list[str]) -> int | None:
+    if command in ("-h", "--help"):
+        listed = "".join(f"  {name:<13}{words}\n" for name, words in _COMMANDS.items())
+        print(f"usage: wgdro COMMAND [flags]\n\n{listed}\n`wgdro COMMAND --help` lists its flags.")
+        return 0
+    if command == "--version":
+        print(f"wgdro {__version__}")
+        return 0
+    if command not in _COMMANDS:
+        raise unknown_name("command", command, _COMMANDS)
+    return importlib.import_module(f"{__name__}._{command}").main(arguments)

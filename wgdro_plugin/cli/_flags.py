@@ -1,0 +1,41 @@
+"""Settings as command-line flags."""
+
+import argparse
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+from wgdro_plugin._errors import InputError, unknown_name
+from wgdro_plugin._settings import Setting
+
+
+class Parser(argparse.ArgumentParser):
+    """Its errors are one line, and it takes no abbreviations, which a new flag could break."""
+
+    def __init__(self, command: str, description: str | None, **options: Any) -> None:
+        super().__init__(f"wgdro {command}", description=description, allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`")
+
+    def add_settings(self, settings: Iterable[Setting], title: str | None = None) -> None:
+        section = self.add_argument_group(title) if title else self
+        for setting in settings:
+            words = setting.help
+            if setting.kind is not bool and isinstance(setting.default, str | int | float):
+                words += f" (default: {setting.default})"
+            options: dict[str, Any] = {"metavar": "|".join(setting.choices) or None}
+            if setting.kind is bool:
+                options = {"action": "store_true"}
+            elif setting.kind is list:
+                options = {"action": "extend", "nargs": "+", "metavar": "NAME"}
+            section.add_argument(
+                f"--{setting.name}", default=None, help=words.replace("%", "%%"), **options
+            )
+
+    def given(self, arguments: list[str]) -> dict[str, Any]:
+        """The flags that have a value, by name."""
+        found, unknown = self.parse_known_args(arguments)
+        if unknown:
+            flags = [f"--{name}" for name in vars(found)]
+            raise unknown_name("flag", unknown[0].partition("=")[0], flags)
+        return {name: value for name, value in vars(found).items() if value is not None}

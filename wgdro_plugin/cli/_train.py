@@ -1,0 +1,72 @@
+"""Train one model. The same command again resumes it."""
+
+from typing import Any
+
+from wgdro_plugin._settings import Setting
+from wgdro_plugin.cli._flags import Parser
+from wgdro_plugin.data._options import DATA_SETTINGS
+from wgdro_plugin.groups import _options
+from wgdro_plugin.training import _config
+
+_SHARED = (
+    *_options.DRO_SETTINGS,
+    _options.estimator_setting("em_published", "few_label"),
+    *_options.ESTIMATOR_SETTINGS,
+    _options.SMOOTHING,
+)
+_EPILOG = "ARL, LfF, W2D, JTT and DFR have flags of their own: add --algorithm NAME to --help."
+
+
+def main(arguments: list[str]) -> None:
+    asks_plain_help = {"-h", "--help"}.issuperset(arguments) and arguments
+    given = _parser(with_baselines=not asks_plain_help).given(arguments)
+    output_dir = given.pop("output_dir")
+    config = _config.resolve_config(given)
+
+    from wgdro_plugin._runtime import SHOW_PROGRESS
+    from wgdro_plugin.training._run import train_run
+    from wgdro_plugin.training._summary import group_table
+
+    SHOW_PROGRESS.set(True)
+    summary, was_complete = train_run(config, output_dir)
+    if was_complete:
+        print(f"The run in {output_dir} is already complete.")
+    print(group_table(summary), *_remarks(summary), f"Results are in {output_dir}", sep="\n")
+
+
+def _parser(with_baselines: bool) -> Parser:
+    parser = Parser("train", __doc__, usage="wgdro train --data FILE [flags]", epilog=_EPILOG)
+    parser.add_argument("--output_dir", default="out", help="the run's folder (default: out)")
+    sections: dict[str, tuple[Setting, ...]] = {
+        "data": DATA_SETTINGS,
+        "run": _config.RUN_SETTINGS[len(DATA_SETTINGS) :],
+        "groups": _SHARED,
+        "training": _config.TRAINING_SETTINGS,
+    }
+    if with_baselines:  # this imports torch, which plain --help must not wait for
+        listed = {setting.name for settings in sections.values() for setting in settings}
+        sections["baselines"] = tuple(
+            setting for name, setting in _config.all_settings().items() if name not in listed
+        )
+    for title, settings in sections.items():
+        parser.add_settings(settings, title)
+    return parser
+
+
+def _remarks(summary: dict[str, Any]) -> list[str]:
+    remarks = ["", f"Selected by {summary['selection']['description']}."]
+    if summary["fits_on_validation"]:
+        remarks.append("This algorithm fits on the validation rows, so their figures flatter it.")
+    if summary["estimated_noise_rate"] is not None and not summary["config"].get("noise_rate"):
+        interval = summary["estimated_noise_rate_interval"]
+        spread = " (95% interval {:.1%} to {:.1%})".format(*interval) if interval else ""
+        remarks.append(f"Estimated noise rate: {summary['estimated_noise_rate']:.1%}{spread}.")
+    if note := summary["note"] or summary["test"].get("note"):
+        remarks.append(note)
+    if summary["group_estimation"] and "hard_assignments" in summary["config"]:
+        remarks.append(
+            "Smallest group, {name}: precision {precision:.1%}, recall {recall:.1%}.".format(
+                **summary["group_estimation"]["smallest_group"]
+            )
+        )
+    return remarks

@@ -1,0 +1,97 @@
+"""Data as it is stored, with the labels as given. Only scoring may read a benchmark's labels."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._settings import Config
+from wgdro_plugin.data._noise import observe
+from wgdro_plugin.data._observed import GroupSpace, Observed
+from wgdro_plugin.data._raw import Inputs
+from wgdro_plugin.data._split import Split
+
+SPLITS = ("train", "val", "test")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    name: str
+    inputs: Inputs
+    y: np.ndarray  # positions in `classes`
+    attribute: np.ndarray  # positions in `attribute_values`, or MISSING
+    split: np.ndarray  # names; a benchmark may have more than SPLITS
+    classes: list[str]
+    attribute_values: list[str]
+    by_class: bool = True  # else a group is a domain
+    labels_are_true: bool = True  # as in a benchmark; a user's own labels may be noisy
+    lines: np.ndarray | None = None  # where each row is in its table
+    preprocessing: dict[str, Any] = field(default_factory=dict)  # what `predict` must repeat
+    official_metrics: Callable[[np.ndarray, np.ndarray], dict[str, float]] | None = None
+    """A benchmark's own scores, from row numbers and the predictions for them."""
+
+    @property
+    def space(self) -> GroupSpace:
+        return GroupSpace(len(self.classes), len(self.attribute_values), self.by_class)
+
+    @property
+    def group_names(self) -> list[str]:
+        return self.space.names(self.classes, self.attribute_values)
+
+    def rows(self, split: str) -> np.ndarray:
+        rows = np.flatnonzero(self.split == split)
+        if not len(rows):
+            found = ", ".join(np.unique(self.split))
+            raise InputError(
+                f"{self.name} has no {split} rows. Its splits are {found}; it needs "
+                "train, val and test"
+            )
+        return rows
+
+    def given(self, rows: np.ndarray) -> Observed:
+        return Observed.of(self.y[rows], self.attribute[rows], self.space)
+
+    def observed(self, split: str, config: Config) -> Observed:
+        """The labels of "train" or "val", after the simulated noise and hiding."""
+        return observe(self.given(self.rows(split)), split, config)
+
+    def training_splits(self, config: Config) -> tuple[Split, Split]:
+        """All that training and selection may see."""
+        from wgdro_plugin.data._backbones import backbone_for
+
+        train = Split(
+            self.inputs[self.rows("train")],
+            self.observed("train", config),
+            backbone_for(self.inputs, config),
+            n_components=config.get("n_components"),
+        )
+        return train, train.held_out(self.inputs[self.rows("val")], self.observed("val", config))
+
+    def fingerprint(self) -> str:
+        """Changes whenever a run's result could."""
+        digest = hashlib.sha256(repr([self.classes, self.attribute_values]).encode())
+        inputs = self.inputs
+        content = inputs if isinstance(inputs, np.ndarray) else np.array(inputs.digests())
+        for array in (content, self.y, self.attribute, self.split.astype(str)):
+            digest.update(np.ascontiguousarray(array).view(np.uint8).data)
+        return digest.hexdigest()[:32]
+
+
+def load_dataset(config: Config) -> Dataset:
+    """The data that DATA_SETTINGS and a seed describe."""
+    if config.get("dataset"):
+        from wgdro_plugin.data._wilds import load_wilds
+
+        return load_wilds(config)
+    if not config["data"]:
+        raise InputError("name the data: --data FILE, or --dataset NAME with --root_dir FOLDER")
+    if "target" in config:
+        from wgdro_plugin.data._table_dataset import load_table
+
+        return load_table(config)
+    from wgdro_plugin.data._features_file import load_features_file
+
+    return load_features_file(config["data"])

@@ -1,0 +1,120 @@
+"""The features file: arrays x, y, attribute and split, and what `embed` adds to them."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._files import check_format
+from wgdro_plugin.data import _labels
+from wgdro_plugin.data._arrays import read_arrays, write_arrays
+from wgdro_plugin.data._dataset import Dataset
+from wgdro_plugin.data._raw import Inputs
+
+_FORMAT = 1
+
+
+def load_features_file(path: str) -> Dataset:
+    arrays = read_arrays(path, "x", "y", "attribute", "split", optional=["about"])
+    about = _about(path, arrays.pop("about", None))
+    x = checked_features(path, arrays.pop("x"))
+    if any(array.shape[:1] != (len(x),) or array.size != len(x) for array in arrays.values()):
+        shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
+        raise InputError(
+            f"the arrays of {path} differ in length: x {x.shape}, {shapes}. "
+            "Give y, attribute and split one entry per row of x"
+        )
+    columns = {name: _column(name, array) for name, array in arrays.items()}
+    y, classes = _labels.class_codes(columns["y"])
+    attribute, values = _labels.attribute_codes([_without_minus_one(columns["attribute"])])
+    extra_splits = columns["split"].isin(about.get("extra_splits", []))
+    split = _labels.split_names(columns["split"].mask(extra_splits, "test"))
+    return Dataset(
+        name=Path(path).stem,
+        inputs=x,
+        y=y,
+        attribute=attribute,
+        split=np.where(extra_splits, arrays["split"].astype(str).ravel(), split),
+        classes=classes,
+        attribute_values=values,
+        by_class=about.get("by_class", True),
+        labels_are_true=about.get("labels_are_true", True),
+        preprocessing=about.get("preprocessing", {}),
+    )
+
+
+def save_features_file(
+    path: str,
+    x: np.ndarray,
+    inputs: Inputs,
+    preprocessing: dict[str, Any],
+    dataset: Dataset | None = None,
+) -> None:
+    """Without a `dataset` the file has no labels, and serves only for prediction."""
+    about: dict[str, Any] = {"format": _FORMAT, "preprocessing": preprocessing}
+    arrays = {"x": x}
+    if "image_column" in preprocessing and not isinstance(inputs, np.ndarray):
+        arrays["path"] = inputs.items.astype(str)
+    if dataset is not None:
+        about |= {
+            "by_class": dataset.by_class,
+            "labels_are_true": dataset.labels_are_true,
+            "extra_splits": sorted(set(dataset.split.tolist()) - {"train", "val", "test"}),
+        }
+        arrays["y"] = np.array(dataset.classes)[dataset.y]
+        arrays["attribute"] = np.array([*dataset.attribute_values, ""])[dataset.attribute]
+        arrays["split"] = dataset.split.astype(str)
+    write_arrays(path, **arrays, about=json.dumps(about))
+
+
+def load_features(path: str) -> tuple[np.ndarray, dict[str, Any]]:
+    """The array x alone, and how it was made, where the file says."""
+    arrays = read_arrays(path, "x", optional=["about"])
+    about = _about(path, arrays.get("about"))
+    return checked_features(path, arrays["x"]), about.get("preprocessing", {})
+
+
+def checked_features(path: str, x: np.ndarray) -> np.ndarray:
+    if x.ndim != 2 or not x.size or x.dtype.kind not in "biuf":
+        raise InputError(
+            f"x in {path} has shape {x.shape} and type {x.dtype}. Give numbers, (rows, features)"
+        )
+    x = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
+    if not np.isfinite(x).all():
+        row, column = np.argwhere(~np.isfinite(x))[0]
+        raise InputError(
+            f"x[{row}, {column}] in {path} is {x[row, column]}. Features must be finite: "
+            "fill it in or remove the row"
+        )
+    return x
+
+
+def _about(path: str, text: np.ndarray | None) -> dict[str, Any]:
+    if text is None:
+        return {}
+    try:
+        about = dict(json.loads(text.item()))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the array 'about' in {path} is not ours. Rename it") from error
+    check_format(path, about.get("format"), _FORMAT)
+    return about
+
+
+def _column(name: str, array: np.ndarray) -> pd.Series:
+    array = array.astype(str) if array.dtype.kind == "S" else array
+    return pd.Series(
+        array.ravel().astype(np.float64 if array.dtype.kind == "f" else object), name=name
+    )
+
+
+def _without_minus_one(attribute: pd.Series) -> pd.Series:
+    """Beside codes that start at 0, −1 marks a missing label; in ±1 it is a value."""
+    marked = attribute == -1
+    if marked.any() and (attribute == 0).any():
+        print(f"The {marked.sum():,} attributes of -1 are read as unlabelled.", file=sys.stderr)
+        return attribute.mask(marked)
+    return attribute

@@ -1,0 +1,110 @@
+"""Columns of classes, attributes and split names, as numbers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wgdro_plugin import _limits
+from wgdro_plugin._errors import InputError
+from wgdro_plugin.data._columns import as_labels, label_key, sorted_labels
+from wgdro_plugin.data._observed import MISSING
+
+_FEWEST_IDENTIFIERS = 20
+_SPLIT_NAMES = {
+    "train": ("train", "training"),
+    "val": ("val", "valid", "validation", "dev"),
+    "test": ("test", "testing"),
+}
+
+
+def label_codes(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Each cell's position among the column's sorted labels, or MISSING; and those labels."""
+    names = sorted_labels(column)
+    return pd.Index(names, dtype=object).get_indexer(as_labels(column)).astype(np.int64), names
+
+
+def class_codes(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    codes, names = label_codes(column)
+    if (codes == MISSING).any():
+        raise InputError(
+            f"the target {column.name!r} is blank at {place(column, codes == MISSING)}. "
+            "Fill it in, or remove such rows"
+        )
+    if len(names) < 2:
+        raise InputError(
+            f"the target {column.name!r} has a single class, {names[0]!r}. Choose another column"
+        )
+    if _is_identifier(len(names), len(codes)) or len(names) > _limits.MAX_CLASSES:
+        raise InputError(
+            f"the target {column.name!r} has {len(names):,} values in {len(codes):,} rows, so it "
+            f"holds no classes (the limit is {_limits.MAX_CLASSES:,}). Bin it, or choose another"
+        )
+    return codes, names
+
+
+def combined_codes(
+    columns: Sequence[tuple[np.ndarray, Sequence[Any]]], names: Sequence[object]
+) -> tuple[np.ndarray, list[tuple[Any, ...]]]:
+    """Codes for the combinations that occur. A row with any gap is MISSING."""
+    for (codes, values), name in zip(columns, names, strict=True):
+        _check_attribute(repr(name), len(values), int((codes != MISSING).sum()))
+    stacked = np.stack([codes for codes, _ in columns], axis=1)
+    complete = (stacked != MISSING).all(1)
+    found, positions = np.unique(stacked[complete], axis=0, return_inverse=True)
+    _check_attribute(" with ".join(map(repr, names)), len(found), int(complete.sum()))
+    combined = np.full(len(stacked), MISSING)
+    combined[complete] = positions.ravel()
+    return combined, [tuple(columns[i][1][code] for i, code in enumerate(row)) for row in found]
+
+
+def attribute_codes(columns: Sequence[pd.Series]) -> tuple[np.ndarray, list[str]]:
+    codes, values = combined_codes([label_codes(c) for c in columns], [c.name for c in columns])
+    return codes, [", ".join(combination) for combination in values]
+
+
+def split_names(column: pd.Series) -> np.ndarray:
+    """Each row's "train", "val" or "test". Also read: 0, 1 and 2, where all three occur."""
+    codes, labels = label_codes(column)
+    meanings = {word: name for name, words in _SPLIT_NAMES.items() for word in words}
+    if labels == ["0", "1", "2"]:
+        meanings = dict(zip(labels, _SPLIT_NAMES, strict=True))
+    names = np.array([*(meanings.get(label_key(label), "") for label in labels), ""])[codes]
+    if (names == "").any():
+        raise InputError(
+            f"the split {column.name!r} holds {[*labels, ''][codes[names == ''][0]]!r} at "
+            f"{place(column, names == '')}. Write train, val or test"
+        )
+    return names.astype("U5")
+
+
+def held_out_rows(strata: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """A mask of about `share` of each stratum's rows, which never takes its last one."""
+    shuffled = rng.permutation(len(strata))
+    order = shuffled[np.argsort(strata[shuffled], kind="stable")]
+    _, starts, sizes = np.unique(strata[order], return_index=True, return_counts=True)
+    taken = np.minimum(np.maximum(np.round(share * sizes), 1), sizes - 1)
+    held_out = np.zeros(len(strata), bool)
+    held_out[order] = np.arange(len(strata)) < np.repeat(starts + taken, sizes)
+    return held_out
+
+
+def place(column: pd.Series, rows: np.ndarray) -> str:
+    """Where the first of `rows` is, such as "line 7"."""
+    return f"{column.index.name or 'row'} {column.index[np.argmax(rows)]}"
+
+
+def _is_identifier(n_values: int, n_rows: int) -> bool:
+    return n_values >= _FEWEST_IDENTIFIERS and n_values > n_rows / 2
+
+
+def _check_attribute(name: str, n_values: int, n_labeled: int) -> None:
+    if not n_labeled:
+        raise InputError(f"the attribute {name} has no label at all. Label some rows")
+    if _is_identifier(n_values, n_labeled) or n_values > _limits.MAX_ATTRIBUTE_VALUES:
+        raise InputError(
+            f"the attribute {name} looks like an identifier: {n_values:,} values in "
+            f"{n_labeled:,} rows (the limit is {_limits.MAX_ATTRIBUTE_VALUES}). Choose a column "
+            "of a few categories, or bin this one"
+        )

@@ -1,0 +1,97 @@
+"""The settings that say where data comes from. `--help` reads them: import nothing heavy."""
+
+import os
+from pathlib import Path
+
+from wgdro_plugin._settings import Condition, Config, Setting
+
+
+def absolute_path(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def is_table(config: Config) -> bool:
+    return bool(config.get("data")) and Path(config["data"]).suffix.lower() != ".npz"
+
+
+def has_images(config: Config) -> bool:
+    """A WILDS dataset may turn out to hold text; its loader refuses image settings then."""
+    return bool(config.get("dataset") or config.get("image_column"))
+
+
+def _dataset_name(name: str) -> str:
+    return "celebA" if name.casefold() == "celeba" else name.casefold()
+
+
+_TABLE = Condition("to a table given as data", is_table)
+_WILDS = Condition("with dataset", lambda config: config.get("dataset"))
+TABLE_FORMAT_SETTINGS = (
+    Setting("encoding", str, "utf-8", "of a CSV file", only=_TABLE),
+    Setting("decimal", str, None, "a CSV file's decimal mark, if it is ambiguous", only=_TABLE),
+)
+DATA_SETTINGS = (
+    Setting(
+        "data",
+        str,
+        None,
+        "a features file (.npz), or a CSV or Parquet table",
+        normalize=absolute_path,
+    ),
+    Setting(
+        "dataset",
+        str,
+        None,
+        "a WILDS dataset, such as waterbirds or celebA",
+        only=Condition("without data", lambda config: not config["data"]),
+        normalize=_dataset_name,
+    ),
+    Setting(
+        "root_dir", str, None, "the folder that holds it", only=_WILDS, normalize=absolute_path
+    ),
+    Setting("groupby_fields", list, None, "its metadata fields that form groups", only=_WILDS),
+    Setting("target", str, None, "the table's column of classes", only=_TABLE),
+    Setting("attribute", list, None, "the columns that the model must not lean on", only=_TABLE),
+    Setting(
+        "split_column",
+        str,
+        None,
+        "the column of train, val and test (default: one named split, else split by seed)",
+        only=_TABLE,
+    ),
+    Setting("image_column", str, None, "learn from this column of image paths", only=_TABLE),
+    Setting(
+        "text_column",
+        str,
+        None,
+        "learn from this column of text",
+        only=Condition(
+            "to a table without image_column", lambda c: is_table(c) and not c["image_column"]
+        ),
+    ),
+    Setting(
+        "drop",
+        list,
+        None,
+        "columns not to learn from",
+        only=Condition(
+            "to a table without image_column or text_column",
+            lambda c: is_table(c) and not c["image_column"] and not c["text_column"],
+        ),
+    ),
+    *TABLE_FORMAT_SETTINGS,
+    Setting(
+        "backbone",
+        str,
+        None,
+        "a timm model for images, such as resnet50.a1_in1k, or a Hugging Face encoder for text",
+        only=Condition("to images or text", lambda c: has_images(c) or c.get("text_column")),
+    ),
+    Setting(
+        "image_size",
+        int,
+        None,
+        "side in pixels (default: the backbone's own)",
+        within="[16, 2048]",
+        only=Condition("to images", has_images),
+    ),
+)

@@ -1,0 +1,33 @@
+"""The result of every way to get memberships."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GroupEstimate:
+    """What the labels and features say about each row's true group.
+
+    Attributes
+    ----------
+    memberships : (rows, groups); the belief about each row's true group.
+    groups : the (class, attribute value) of each column of `memberships`.
+    attribute_values : the order of the rows and columns of `transition`.
+    noise_rate : the share of the given labels that is wrong; 0.0 where it cannot be identified,
+        and None for methods that do not estimate it.
+    noise_rate_interval : its 95% interval, where there is one.
+    transition : (values, values); P(observed attribute | true attribute), rows being true values.
+    identifiable : whether the data can tell noise from hard examples.
+    note : what a user should know about this estimate, or "".
+    """
+
+    memberships: np.ndarray
+    groups: tuple[tuple[Any, Any], ...] = ()
+    attribute_values: tuple[Any, ...] = ()
+    noise_rate: float | None = None
+    noise_rate_interval: tuple[float, float] | None = None
+    transition: np.ndarray | None = None
+    identifiable: bool | None = None
+    note: str = ""

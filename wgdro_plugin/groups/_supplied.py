@@ -1,0 +1,32 @@
+"""Memberships that the user supplies."""
+
+from pathlib import Path
+
+import numpy as np
+
+from wgdro_plugin._errors import InputError
+
+
+def read_memberships(path: str, train_rows: np.ndarray, n_rows: int) -> np.ndarray:
+    """The training rows' memberships, from a file that has those rows or all `n_rows`."""
+    if not Path(path).is_file():
+        raise InputError(f"there is no memberships file {path}. Check the path")
+    try:
+        with open(path, "rb") as file:
+            memberships = np.lib.format.read_array(file, allow_pickle=False).astype(np.float64)
+    except (ValueError, EOFError) as error:
+        raise InputError(f"{path} is no array of numbers. Write it with numpy.save") from error
+    if memberships.ndim != 2 or len(memberships) not in (len(train_rows), n_rows):
+        raise InputError(
+            f"the memberships in {path} have shape {memberships.shape}. Give (rows, groups), for "
+            f"the {len(train_rows):,} training rows or for all {n_rows:,}"
+        )
+    if len(memberships) == n_rows:
+        memberships = memberships[train_rows]
+    valid = (memberships >= 0).all(1) & (np.abs(memberships.sum(1) - 1) < 1e-2)
+    if not valid.all():
+        raise InputError(
+            f"training row {np.argmin(valid)} of the memberships in {path} is no distribution. "
+            "Make each row non-negative, with sum 1"
+        )
+    return memberships

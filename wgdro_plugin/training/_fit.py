@@ -1,0 +1,61 @@
+"""From memberships to a chosen model. Neither true groups nor test rows come in here."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from wgdro_plugin._runtime import seeded
+from wgdro_plugin._settings import Config
+from wgdro_plugin.algorithms import algorithm_class
+from wgdro_plugin.data._split import Split
+from wgdro_plugin.training._finetune import FineTuner
+from wgdro_plugin.training._linear_head import LinearHead
+from wgdro_plugin.training._loop import Progress, run_rounds
+from wgdro_plugin.training._network import last_features
+from wgdro_plugin.training._selection import Validation
+
+
+def fit_model(
+    train: Split,
+    memberships: np.ndarray,
+    val: Split,
+    validation: Validation,
+    config: Config,
+    progress: Progress | None = None,
+    save: Callable[[Progress], None] | None = None,
+) -> Progress:
+    """Train from `progress`, or from the start, to the end."""
+    algorithm, progress = algorithm_class(config["algorithm"]), progress or Progress()
+    finetune = config.get("finetune", False)
+    if finetune or not algorithm.fits_on_validation:
+        with seeded(config["seed"]), torch.enable_grad():
+            learner = (FineTuner if finetune else LinearHead)(
+                algorithm, train, without_empty_groups(memberships), val, config
+            )
+            run_rounds(learner, validation, progress, save)
+    if algorithm.fits_on_validation:
+        _refit(val, config, progress)
+    return progress
+
+
+def without_empty_groups(memberships: np.ndarray) -> np.ndarray:
+    """A group with less mass than half an example would only draw weight to a few stray rows."""
+    return memberships[:, memberships.sum(0) >= 0.5]
+
+
+def _refit(val: Split, config: Config, progress: Progress) -> None:
+    observed = val.observed
+    layer = algorithm_class(config["algorithm"]).refit(
+        last_features(progress.model, val),
+        observed.y,
+        observed.group,
+        observed.space.n_classes,
+        config,
+    )
+    progress.model["classifier.weight"] = torch.tensor(layer.weight)
+    progress.model["classifier.bias"] = torch.tensor(layer.bias)
+    progress.best_score = (layer.score, layer.score)
+    progress.best_position = progress.best_position | layer.chosen
+    if not progress.records:
+        progress.records.append({**layer.chosen, "val_selection_score": layer.score})

@@ -1,0 +1,118 @@
+"""A run's folder. docs/formats.md describes its files."""
+
+import io
+import json
+import pickle
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+
+from wgdro_plugin import _files
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._settings import Config
+from wgdro_plugin.data._arrays import read_arrays, write_arrays
+from wgdro_plugin.groups._estimate import GroupEstimate
+from wgdro_plugin.training._loop import Progress
+from wgdro_plugin.training._selection import Validation
+from wgdro_plugin.training._summary import FORMAT, estimate_figures, read_json
+
+_MAY_MOVE = ("data", "root_dir", "memberships")  # their content is in the fingerprint
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.config_file = self.path / "config.json"
+        self.memberships_file = self.path / "memberships.npz"
+        self.checkpoint_file = self.path / "checkpoint.pt"
+        self.summary_file = self.path / "summary.json"
+
+    def check(self, config: Config, fingerprint: str) -> None:
+        """Refuse a folder that belongs to another run."""
+        cure = "Choose another output_dir"
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file. {cure}")
+        if not self.config_file.exists():
+            for name in ("summary.json", "results.jsonl", "checkpoint.pt", "memberships.npz"):
+                if (self.path / name).exists():
+                    raise InputError(f"{self.path} holds a {name} from something else. {cure}")
+            return
+        stored = read_json(self.config_file)
+        before = stored["config"]
+        changed = [k for k in before if k not in _MAY_MOVE and before[k] != config.get(k)]
+        if changed:
+            name = changed[0]
+            raise InputError(
+                f"{self.path} holds a run with another configuration: {name} is "
+                f"{before[name]!r} there and {config.get(name)!r} here. {cure}"
+            )
+        if stored["fingerprint"] != fingerprint:
+            raise InputError(f"{self.path} holds a run on other data, or the data changed. {cure}")
+
+    @contextmanager
+    def claimed(self, config: Config, fingerprint: str) -> Iterator[None]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock", timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"another process is training in {self.path}. Wait for it") from None
+        try:
+            self.check(config, fingerprint)
+            _files.remove_partial_files(self.path)
+            if not self.config_file.exists():
+                content = {"format": FORMAT, "config": config, "fingerprint": fingerprint}
+                _files.write_json(self.config_file, content)
+            yield
+        finally:
+            lock.release()
+
+    def save_groups(self, estimate: GroupEstimate, validation: Validation) -> None:
+        write_arrays(
+            self.memberships_file,
+            format=FORMAT,
+            train=estimate.memberships,
+            val=validation.memberships,
+            train_counts=validation.train_counts,
+            figures=json.dumps(estimate_figures(estimate)),
+        )
+
+    def load_groups(self) -> dict[str, Any]:
+        """The arrays train, val and train_counts, and the estimate's entries in a summary."""
+        arrays = read_arrays(
+            self.memberships_file, "format", "train", "val", "train_counts", "figures"
+        )
+        _files.check_format(self.memberships_file, arrays.pop("format").item(), FORMAT)
+        return arrays | {"figures": json.loads(arrays["figures"].item())}
+
+    def save_checkpoint(self, progress: Progress, about: dict[str, Any]) -> None:
+        content = {field.name: getattr(progress, field.name) for field in fields(progress)}
+        buffer = io.BytesIO()  # torch.save would turn a full disk into an obscure error
+        torch.save({"format": FORMAT, "about": about, **content}, buffer)
+        with _files.atomic_write(self.checkpoint_file) as file:
+            file.write(buffer.getbuffer())
+        lines = "".join(json.dumps(record) + "\n" for record in progress.records)
+        _files.write_text(self.path / "results.jsonl", lines)
+
+    def load_checkpoint(self) -> tuple[Progress, dict[str, Any]]:
+        """The progress, and what prediction needs besides the weights."""
+        path = self.checkpoint_file
+        try:
+            with zipfile.ZipFile(path) as archive:  # torch.load does not verify checksums
+                if archive.testzip():
+                    raise zipfile.BadZipFile
+            content = torch.load(path, map_location="cpu", weights_only=True)
+            _files.check_format(path, content.pop("format", None), FORMAT)
+            about = content.pop("about")
+            return replace(Progress(), **content), about
+        except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, AttributeError) as error:
+            raise InputError(
+                f"{path} is damaged, or holds more than tensors and plain values. Restore it, or "
+                "delete it and any summary.json beside it, and train again"
+            ) from error

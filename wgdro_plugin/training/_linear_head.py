@@ -1,0 +1,138 @@
+"""A linear head on frozen features: full-batch momentum descent, at several weight decays."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from wgdro_plugin._runtime import default_device
+from wgdro_plugin._settings import Config
+from wgdro_plugin.algorithms._base import Algorithm, Batch, Task
+from wgdro_plugin.data._split import Split
+from wgdro_plugin.training._loop import Candidate, Weights
+
+WEIGHT_DECAYS = (0.003, 0.03, 0.1, 0.3, 1.0, 3.0)
+_STEPS_PER_ROUND = 10
+
+
+class _Linear(nn.Module):
+    def __init__(self, n_features: int, n_classes: int, stack: tuple[int, ...] = ()) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(*stack, n_classes, n_features))
+        self.bias = nn.Parameter(torch.zeros(*stack, n_classes))
+
+    def forward(self, z: Tensor) -> Tensor:
+        # Rows go last in memory: a softmax over few classes is several times faster that way.
+        products = (self.weight.flatten(0, -2) @ z.T).unflatten(0, self.bias.shape)
+        return (products + self.bias[..., None]).transpose(-1, -2)
+
+
+class _Heads(nn.Module):
+    """One algorithm and its heads, one for each of `decays`."""
+
+    def __init__(
+        self, algorithm: type[Algorithm], config: Config, decays: list[float], sizes: list[int]
+    ) -> None:
+        super().__init__()
+        n_classes, n_groups, n_features = sizes
+        stack = (len(decays),) if algorithm.stackable else ()
+        self.decays = decays
+        self.register_buffer("decay", torch.tensor(decays).reshape(*stack, 1, 1))
+        self.classifier = _Linear(n_features, n_classes, stack)
+        new_network = partial(_Linear, n_features, n_classes)
+        self.algorithm = algorithm(
+            config, Task(n_classes, n_groups, n_features, new_network, stack)
+        )
+
+    def loss(self, z: Tensor, y: Tensor, memberships: Tensor, progress: float) -> Tensor:
+        logits = self.classifier(z)
+        by_class = logits.transpose(-1, -2).reshape(-1, logits.shape[-1], len(y))
+        losses = nn.functional.cross_entropy(
+            by_class, y.expand(len(by_class), -1), reduction="none"
+        ).reshape(logits.shape[:-1])
+        batch = Batch(z, y, z, logits, losses, memberships, self.classifier, progress)
+        return self.algorithm.loss(batch)
+
+    def precondition(self, variances: Tensor) -> None:
+        """Add the decay, and scale each component's gradient so that one step size suits all."""
+        for weight in self.parameters():
+            if weight.grad is not None and weight.dim() == self.decay.dim():
+                weight.grad.addcmul_(self.decay, weight.detach()).div_(variances + self.decay)
+
+
+class LinearHead:
+    saves_every_round = False
+
+    def __init__(
+        self,
+        algorithm: type[Algorithm],
+        train: Split,
+        memberships: np.ndarray,
+        val: Split,
+        config: Config,
+    ) -> None:
+        device = default_device()
+        self.steps, self.components = config["steps"], train.components
+        self.n_rounds = math.ceil(self.steps / _STEPS_PER_ROUND)
+        self.z, self.val_z, self.memberships = (
+            torch.as_tensor(array, dtype=torch.float32, device=device)
+            for array in (train.z, val.z, memberships)
+        )
+        self.y = torch.tensor(train.observed.y, device=device)
+        self.variances = self.z.square().mean(0) + 1e-6
+        decays = WEIGHT_DECAYS if config["weight_decay"] is None else [config["weight_decay"]]
+        blocks = [list(decays)] if algorithm.stackable else [[decay] for decay in decays]
+        sizes = [train.observed.space.n_classes, memberships.shape[1], self.z.shape[1]]
+        self.blocks = [_Heads(algorithm, config, block, sizes).to(device) for block in blocks]
+        self.modules = nn.ModuleList(self.blocks)
+        self.optimizer = torch.optim.SGD(self.modules.parameters(), config["lr"], momentum=0.9)
+
+    def train_round(self, index: int) -> list[Candidate]:
+        stop = min((index + 1) * _STEPS_PER_ROUND, self.steps)
+        for step in range(index * _STEPS_PER_ROUND, stop):
+            self.optimizer.zero_grad()
+            losses = [self._backward(heads, step / self.steps) for heads in self.blocks]
+            self.optimizer.step()
+        return [
+            candidate
+            for heads, loss in zip(self.blocks, losses, strict=True)
+            for candidate in self._candidates(heads, loss, stop)
+        ]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"modules": self.modules.state_dict(), "optimizer": self.optimizer.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.modules.load_state_dict(state["modules"])
+        self.optimizer.load_state_dict(state["optimizer"])
+
+    def _backward(self, heads: _Heads, progress: float) -> Tensor:
+        loss = heads.loss(self.z, self.y, self.memberships, progress)
+        loss.sum().backward()
+        heads.precondition(self.variances)
+        return loss.detach().reshape(-1)
+
+    @torch.no_grad()
+    def _candidates(self, heads: _Heads, loss: Tensor, step: int) -> list[Candidate]:
+        linear, n_heads = heads.classifier, len(heads.decays)
+        predictions = linear(self.val_z).max(-1).indices.reshape(n_heads, -1).cpu().numpy()
+        weight = linear.weight.reshape(n_heads, -1, self.z.shape[1]).double().cpu()
+        bias = linear.bias.reshape(n_heads, -1).double().cpu()
+        return [
+            Candidate(
+                {"step": step, "weight_decay": decay},
+                float(loss[i]),
+                predictions[i],
+                partial(self._on_features, weight[i], bias[i]),
+            )
+            for i, decay in enumerate(heads.decays)
+        ]
+
+    def _on_features(self, weight: Tensor, bias: Tensor) -> Weights:
+        """The same head with the principal components folded in."""
+        weight = weight @ torch.tensor(self.components.basis, dtype=torch.float64).T
+        bias = bias - weight @ torch.tensor(self.components.mean)
+        return {"classifier.weight": weight, "classifier.bias": bias}

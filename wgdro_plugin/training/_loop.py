@@ -1,0 +1,91 @@
+"""The loop of every model that we train: a round, an evaluation, perhaps a checkpoint."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+from torch import Tensor
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._runtime import progress_bar
+from wgdro_plugin.training._selection import Validation
+
+Weights = dict[str, Tensor]
+_SECONDS_BETWEEN_CHECKPOINTS = 5.0
+
+
+@dataclass(frozen=True)
+class Candidate:
+    position: dict[str, Any]  # such as its step and weight decay
+    train_loss: float
+    predictions: np.ndarray  # for the validation rows
+    weights: Callable[[], Weights]
+
+
+class Learner(Protocol):
+    n_rounds: int
+    saves_every_round: bool
+
+    def train_round(self, index: int) -> list[Candidate]: ...
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+
+@dataclass
+class Progress:
+    """What a checkpoint holds."""
+
+    rounds_done: int = 0
+    records: list[dict[str, Any]] = field(default_factory=list)
+    best_score: tuple[float, float] = (-math.inf, -math.inf)
+    best_position: dict[str, Any] = field(default_factory=dict)
+    model: Weights = field(default_factory=dict)  # of the best candidate
+    learner: dict[str, Any] | None = None  # None before the first round and after the last
+
+
+def run_rounds(
+    learner: Learner,
+    validation: Validation,
+    progress: Progress,
+    save: Callable[[Progress], None] | None = None,
+) -> None:
+    """Advance `progress` to the end of training."""
+    if progress.learner is not None:
+        learner.load_state_dict(progress.learner)
+    saved_at = time.monotonic()
+    for index in progress_bar(range(progress.rounds_done, learner.n_rounds), "training"):
+        for candidate in learner.train_round(index):
+            _consider(candidate, validation, progress)
+        progress.rounds_done = index + 1
+        overdue = time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS
+        if save and (learner.saves_every_round or overdue):
+            progress.learner = learner.state_dict()
+            save(progress)
+            saved_at = time.monotonic()
+    progress.learner = None
+
+
+def _consider(candidate: Candidate, validation: Validation, progress: Progress) -> None:
+    if not math.isfinite(candidate.train_loss):
+        where = ", ".join(f"{name} {value}" for name, value in candidate.position.items())
+        raise InputError(
+            f"the training loss became {candidate.train_loss} at {where}. Train again, in a new "
+            "folder, with a lower lr; the last checkpoint is intact"
+        )
+    score = validation.score(candidate.predictions)
+    progress.records.append(
+        {
+            **candidate.position,
+            "train_loss": candidate.train_loss,
+            "val_selection_score": score[0],
+            "val_average_accuracy": float((candidate.predictions == validation.y).mean()),
+        }
+    )
+    if score > progress.best_score:
+        progress.best_score, progress.best_position = score, candidate.position
+        progress.model = candidate.weights()

@@ -1,0 +1,69 @@
+"""The one definition of each metric."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+TRUE_GROUPS = "true"
+OBSERVED_GROUPS = "observed"
+DENOISED_GROUPS = "denoised estimate"
+_LEAST_COUNT = 0.5  # a group with less mass is likelier absent than present
+
+
+def group_accuracies(correct: np.ndarray, memberships: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's membership-weighted accuracy (0 without mass), and its mass."""
+    counts = memberships.sum(0)
+    return np.minimum(correct @ memberships / np.where(counts > 0, counts, 1), 1), counts
+
+
+def split_figures(
+    correct: np.ndarray,
+    memberships: np.ndarray,
+    train_counts: np.ndarray,
+    names: Sequence[str],
+    groups_are: str,
+) -> dict[str, Any]:
+    """A split's entry in a summary. Group figures are None where no row has a group."""
+    accuracies, counts = group_accuracies(correct, memberships)
+    present = np.flatnonzero(counts >= _LEAST_COUNT)
+    weights = train_counts[present]
+    return {
+        "groups_are": groups_are,
+        "worst_group_accuracy": float(accuracies[present].min()) if len(present) else None,
+        "average_accuracy": float(correct.mean()),
+        "train_weighted_accuracy": (
+            float(np.average(accuracies[present], weights=weights)) if weights.any() else None
+        ),
+        "count": len(correct),
+        "groups": [
+            {"name": names[g], "count": _plain(counts[g]), "accuracy": float(accuracies[g])}
+            for g in present
+        ],
+    }
+
+
+def estimation_figures(
+    memberships: np.ndarray, true_group: np.ndarray, names: Sequence[str]
+) -> dict[str, Any]:
+    """Precision and recall of each row's likeliest group, over rows whose true group is known."""
+    known = true_group >= 0
+    truth = true_group[known]
+    likeliest = np.where(memberships.any(1), memberships.argmax(1), -1)[known]
+    groups = []
+    for g, count in zip(*np.unique(truth, return_counts=True), strict=True):
+        named = truth[likeliest == g]
+        hits = int((named == g).sum())
+        groups.append(
+            {
+                "name": names[g],
+                "count": int(count),
+                "precision": hits / max(len(named), 1),
+                "recall": hits / int(count),
+            }
+        )
+    return {"smallest_group": min(groups, key=lambda group: group["count"]), "groups": groups}
+
+
+def _plain(count: float) -> float:
+    return int(count) if count == int(count) else float(count)

@@ -1,0 +1,154 @@
+"""One run, from a configuration to a finished folder."""
+
+import hashlib
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wgdro_plugin._files import write_json, write_text
+from wgdro_plugin._runtime import one_thread
+from wgdro_plugin._settings import Config
+from wgdro_plugin.algorithms import algorithm_class
+from wgdro_plugin.data._dataset import SPLITS, Dataset, load_dataset
+from wgdro_plugin.groups._estimate import GroupEstimate
+from wgdro_plugin.groups._estimators import estimate_memberships, hardened
+from wgdro_plugin.groups._supplied import read_memberships
+from wgdro_plugin.training._fit import fit_model
+from wgdro_plugin.training._folder import RunFolder
+from wgdro_plugin.training._loop import Progress
+from wgdro_plugin.training._network import class_logits
+from wgdro_plugin.training._scoring import Scorer, scores_on_given_groups
+from wgdro_plugin.training._selection import Validation
+from wgdro_plugin.training._summary import read_json, summary_header
+
+
+def train_run(config: Config, output_dir: str | Path) -> tuple[dict[str, Any], bool]:
+    """Start or resume the run of a resolved `config`.
+
+    Returns its summary, and whether it was complete already.
+    """
+    run = _Run(config, load_dataset(config), RunFolder(output_dir))
+    folder = run.folder
+    folder.check(config, run.fingerprint)
+    if folder.summary_file.exists():
+        return read_json(folder.summary_file), True
+    run.read_inputs()
+    with nullcontext() if config.get("finetune") else one_thread():
+        # Whatever can refuse the input comes before the folder is tied to this configuration.
+        groups = None if folder.memberships_file.exists() else run.estimate_groups()
+        with folder.claimed(config, run.fingerprint):
+            if groups is not None:
+                folder.save_groups(*groups)
+            summary = run.train_and_score()
+            write_json(folder.summary_file, summary)
+    return summary, False
+
+
+class _Run:
+    def __init__(self, config: Config, dataset: Dataset, folder: RunFolder) -> None:
+        self.config, self.dataset, self.folder = config, dataset, folder
+        self.algorithm = algorithm_class(config["algorithm"])
+        self.estimator = self.algorithm.estimator(config)
+        self.fingerprint, self.supplied = dataset.fingerprint(), None
+        if config.get("memberships"):
+            rows = dataset.rows("train")
+            self.supplied = read_memberships(config["memberships"], rows, len(dataset.y))
+            self.fingerprint += hashlib.sha256(self.supplied.tobytes()).hexdigest()[:16]
+        self.train, self.val = dataset.training_splits(config)
+        self.splits = {"train": self.train, "val": self.val}
+        for name in sorted({"test", *np.unique(dataset.split).tolist()} - {"train", "val"}):
+            rows = dataset.rows(name)
+            self.splits[name] = self.train.held_out(dataset.inputs[rows], dataset.given(rows))
+
+    def read_inputs(self) -> None:
+        """Embed or decode everything now, on all cores, so a bad file stops the run early."""
+        finetune = self.config.get("finetune")
+        denoised = not scores_on_given_groups(self.dataset, self.config)
+        for split in self.splits.values():
+            if finetune:
+                split.pixels(np.arange(1))
+            if denoised or not finetune:
+                len(split.features)
+
+    def estimate_groups(self) -> tuple[GroupEstimate, Validation]:
+        if self.supplied is None:
+            fitted = estimate_memberships(self.estimator, self.train, self.config)
+        else:
+            hard = self.config["hard_assignments"]
+            memberships = hardened(self.supplied) if hard else self.supplied
+            fitted = GroupEstimate(memberships=memberships), None
+        config = {"selection": "observed"} | self.config
+        return fitted[0], Validation.of(self.train, self.val, config, fitted)
+
+    def train_and_score(self) -> dict[str, Any]:
+        config, folder = self.config, self.folder
+        groups = folder.load_groups()
+        rule = config.get("selection", "observed")
+        validation = Validation(rule, self.val.observed.y, groups["val"], groups["train_counts"])
+        resumed = folder.load_checkpoint()[0] if folder.checkpoint_file.exists() else None
+        save = partial(folder.save_checkpoint, about=self._about())
+        progress = fit_model(
+            self.train, groups["train"], self.val, validation, config, resumed, save
+        )
+        save(progress)
+        predictions = {
+            name: class_logits(progress.model, split).argmax(1)
+            for name, split in self.splits.items()
+        }
+        self._write_predictions(predictions)
+        return {
+            **summary_header(config),
+            "dataset": self.dataset.name,
+            "classes": self.dataset.classes,
+            "attribute_values": self.dataset.attribute_values,
+            "selection": self._selection(validation, progress),
+            "fits_on_validation": self.algorithm.fits_on_validation,
+            **groups["figures"],
+            **self._scores(predictions, validation, groups["train"]),
+        }
+
+    def _about(self) -> dict[str, Any]:
+        preprocessing, backbone = dict(self.dataset.preprocessing), self.train.backbone
+        if backbone is not None:
+            preprocessing |= {"backbone": backbone.name, "image_size": backbone.image_size}
+        return {"classes": self.dataset.classes, "preprocessing": preprocessing}
+
+    def _selection(self, validation: Validation, progress: Progress) -> dict[str, Any]:
+        rule = validation.describe()
+        if self.algorithm.fits_on_validation:
+            rule["description"] += ", on the half of the rows held back while tuning"
+        return {**rule, "score": progress.best_score[0], **progress.best_position}
+
+    def _scores(
+        self, predictions: dict[str, np.ndarray], validation: Validation, memberships: np.ndarray
+    ) -> dict[str, Any]:
+        dataset = self.dataset
+        scorer = Scorer.of(dataset, self.train, self.config)
+        estimates_groups = self.supplied is None and self.estimator not in ("none", "classes")
+        scores = scorer.label_figures(self.train, memberships if estimates_groups else None)
+        for name in SPLITS:
+            scores[name] = (
+                validation.figures(predictions[name], dataset.group_names)
+                if name == "val"
+                else scorer.figures(name, predictions[name], self.splits[name])
+            )
+        if dataset.official_metrics is not None:
+            scores["official"] = {
+                name: dataset.official_metrics(dataset.rows(name), predicted)
+                for name, predicted in predictions.items()
+                if name != "train"
+            }
+        return scores
+
+    def _write_predictions(self, predictions: dict[str, np.ndarray]) -> None:
+        """In the form of a WILDS submission."""
+        if not self.config.get("dataset"):
+            return
+        for name, predicted in predictions.items():
+            if name != "train":
+                stem = f"{self.dataset.name}_split:{name}_seed:{self.config['seed']}_epoch:best"
+                lines = "".join(f"{label}\n" for label in predicted)
+                write_text(self.folder.path / f"{stem}_pred.csv", lines)

@@ -1,0 +1,78 @@
+"""Scores of a finished model. Only here are a benchmark's true groups read."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from wgdro_plugin._settings import Config
+from wgdro_plugin.data._dataset import Dataset
+from wgdro_plugin.data._noise import is_simulated
+from wgdro_plugin.data._split import Split
+from wgdro_plugin.groups._estimate import GroupEstimate
+from wgdro_plugin.groups._estimators import estimate_memberships
+from wgdro_plugin.groups._two_stage import Denoiser
+from wgdro_plugin.training import _metrics
+
+
+def scores_on_given_groups(dataset: Dataset, config: Config) -> bool:
+    """Simulating noise takes the given labels for the truth."""
+    choice = config.get("test_groups", "auto")
+    return choice == "given" or (
+        choice == "auto" and (dataset.labels_are_true or is_simulated(config))
+    )
+
+
+@dataclass(frozen=True)
+class Scorer:
+    dataset: Dataset
+    denoised: tuple[GroupEstimate, Denoiser] | None = None  # where there are no true groups
+
+    @classmethod
+    def of(cls, dataset: Dataset, train: Split, config: Config) -> "Scorer":
+        if scores_on_given_groups(dataset, config):
+            return cls(dataset)
+        stated = {
+            key: config[key] for key in ("seed", "noise_model", "noise_rate") if key in config
+        }
+        if config.get("group_estimator") != "em":
+            stated.pop("noise_rate", None)
+        estimate, denoiser = estimate_memberships("em", train, stated)
+        assert denoiser is not None
+        return cls(dataset, (estimate, denoiser))
+
+    def figures(
+        self, name: str, predictions: np.ndarray, split: Split | None = None
+    ) -> dict[str, Any]:
+        """The entry of split `name`. `split` is needed only for a denoised estimate."""
+        dataset, names = self.dataset, self.dataset.group_names
+        given = dataset.given(dataset.rows(name))
+        correct = predictions == given.y
+        counts = dataset.given(dataset.rows("train")).one_hot().sum(0)
+        plain = _metrics.split_figures(
+            correct, given.one_hot(), counts, names, _metrics.TRUE_GROUPS
+        )
+        if self.denoised is None:
+            return plain
+        estimate, denoiser = self.denoised
+        assert split is not None
+        memberships = estimate.memberships if name == "train" else denoiser.held_out(split)
+        return _metrics.split_figures(
+            correct, memberships, estimate.memberships.sum(0), names, _metrics.DENOISED_GROUPS
+        ) | {
+            "worst_group_accuracy_as_labeled": plain["worst_group_accuracy"],
+            "note": estimate.note,
+        }
+
+    def label_figures(self, train: Split, memberships: np.ndarray | None) -> dict[str, Any]:
+        """How wrong the training labels were, and how well `memberships` recover the truth."""
+        if self.denoised is not None:
+            return {"actual_noise_rate": None, "group_estimation": None}
+        truth, seen = self.dataset.given(self.dataset.rows("train")), train.observed
+        wrong = (seen.group != truth.group)[seen.labeled]
+        estimation = None
+        if memberships is not None and truth.labeled.any():
+            names = self.dataset.group_names
+            estimation = _metrics.estimation_figures(memberships, truth.group, names)
+        rate = float(wrong.mean()) if len(wrong) else None
+        return {"actual_noise_rate": rate, "group_estimation": estimation}

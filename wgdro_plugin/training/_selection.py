@@ -1,0 +1,78 @@
+"""Choosing a model by what a user could observe of the validation rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from wgdro_plugin._settings import Config
+from wgdro_plugin.data._observed import one_hot
+from wgdro_plugin.data._split import Split
+from wgdro_plugin.groups._estimate import GroupEstimate
+from wgdro_plugin.groups._estimators import estimate_memberships
+from wgdro_plugin.groups._two_stage import Denoiser
+from wgdro_plugin.training import _metrics
+
+_LEAST_MASS = 5  # the accuracy of a smaller group is too coarse to choose by
+_RULES = {
+    "denoised": "worst-group validation accuracy, on denoised memberships",
+    "observed": "worst-group validation accuracy, on the observed groups",
+    "worst_class": "worst-class validation accuracy",
+    "average": "average validation accuracy",
+}
+
+
+@dataclass(frozen=True)
+class Validation:
+    rule: str
+    y: np.ndarray
+    memberships: np.ndarray  # denoised under the rule "denoised", else the observed groups
+    train_counts: np.ndarray  # the size of the same groups in the training split
+
+    @classmethod
+    def of(
+        cls, train: Split, val: Split, config: Config, fitted: tuple[GroupEstimate, Denoiser | None]
+    ) -> "Validation":
+        """`fitted` is the algorithm's own estimate; it is reused if it can denoise."""
+        rule, (estimate, denoiser) = config["selection"], fitted
+        if rule != "denoised":
+            counts = train.observed.one_hot().sum(0)
+            return cls(rule, val.observed.y, val.observed.one_hot(), counts)
+        if denoiser is None:
+            estimate, denoiser = estimate_memberships("em", train, {"seed": config["seed"]})
+            assert denoiser is not None
+        return cls(rule, val.observed.y, denoiser.held_out(val), estimate.memberships.sum(0))
+
+    def score(self, predictions: np.ndarray) -> tuple[float, float]:
+        """The rule's figure, and the mean over the same groups, which breaks ties."""
+        accuracies, _ = _metrics.group_accuracies(predictions == self.y, self._judged_groups)
+        return float(accuracies.min()), float(accuracies.mean())
+
+    def figures(self, predictions: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
+        kind = _metrics.DENOISED_GROUPS if self.rule == "denoised" else _metrics.OBSERVED_GROUPS
+        correct = predictions == self.y
+        return _metrics.split_figures(correct, self.memberships, self.train_counts, names, kind)
+
+    def describe(self) -> dict[str, str]:
+        return {"rule": self._rule_in_force, "description": _RULES[self._rule_in_force]}
+
+    @cached_property
+    def _rule_in_force(self) -> str:
+        needs_groups = self.rule in ("denoised", "observed")
+        return "worst_class" if needs_groups and not self.memberships.any() else self.rule
+
+    @cached_property
+    def _judged_groups(self) -> np.ndarray:
+        if self._rule_in_force == "average":
+            return np.ones((len(self.y), 1))
+        by_class = self._rule_in_force == "worst_class"
+        groups = one_hot(self.y, self.y.max() + 1) if by_class else self.memberships
+        mass = groups.sum(0)
+        large = mass >= _LEAST_MASS
+        # Small groups count after all where leaving them out would leave a class unjudged.
+        judged_rows = groups[:, large].sum(1) >= 0.5
+        for label in np.setdiff1d(self.y, self.y[judged_rows]):
+            large |= groups[self.y == label].sum(0) >= 0.5
+        return groups[:, large if large.any() else mass > 0]
