@@ -40,6 +40,7 @@ def fresh_warnings():
         ["Land bird", " land\xa0 BIRD ", "landbird"],
         [1, 1.0, "1", "01", "1.0", "+1", np.float32(1)],
         [True, "TRUE"],
+        [">50K", ">50K.", "＞５０Ｋ"],
         ["é", "e\u0301"],
         ["+", "'+"],
     ],

@@ -19,7 +19,9 @@ from wgdro_plugin.data._table_values import (
     DOUBTFUL_GAPS,
     GAPS,
     PLAIN_NUMBER,
+    TEXT,
     bad_cell,
+    matches,
     parse_dates,
     warn_once,
     without_gaps,
@@ -36,7 +38,8 @@ _BOOLEANS = {"false": 0.0, "no": 0.0, "0": 0.0, "true": 1.0, "yes": 1.0, "1": 1.
 
 def label_key(value: object) -> str:
     """The same string for all spellings of a label."""
-    return re.sub(r"\s+", "", _spelling(value)).casefold()
+    text = unicodedata.normalize("NFKC", _spelling(value))
+    return re.sub(r"\s+|(?<=\w)\.$", "", text).casefold()
 
 
 def as_labels(series: pd.Series) -> pd.Series:
@@ -184,16 +187,17 @@ def _describe(name: str, series: pd.Series) -> _Column:
         return _Column(name, "boolean")
     if pd.api.types.is_numeric_dtype(series):
         return _Column(name, "number")
-    distinct = without_gaps(series.drop_duplicates())
+    distinct = without_gaps(_stripped(series.drop_duplicates()))
     if distinct.empty:
         return _Column(name, "number")
-    if distinct.str.fullmatch(DATE).all():
+    if matches(distinct, DATE).all():
         return _Column(name, "date")
-    if distinct.str.lower().isin(["true", "false", "yes", "no"]).all():
+    if matches(distinct, "(?i)true|false|yes|no").all():
         return _Column(name, "boolean")
     labels = as_labels(series)
-    _check_categories(name, labels.nunique(), labels.count())
-    return _Column(name, "category", tuple(sorted_labels(labels)), bool(labels.isna().any()))
+    categories, n_values = sorted_labels(labels.drop_duplicates()), labels.count()
+    _check_categories(name, len(categories), n_values)
+    return _Column(name, "category", tuple(categories), bool(n_values < len(labels)))
 
 
 def _check_categories(name: str, n_categories: int, n_values: int) -> None:
@@ -206,9 +210,13 @@ def _check_categories(name: str, n_categories: int, n_values: int) -> None:
     raise InputError(f"column {name!r} {problem}. Leave it out with --drop {shlex.quote(name)}")
 
 
+def _stripped(series: pd.Series) -> pd.Series:
+    return series.dropna().astype(TEXT).str.strip()
+
+
 def _converted(series: pd.Series, convert: Callable[[pd.Series], pd.Series]) -> np.ndarray:
     """`convert` of the cells that hold a value, and NaN for the others."""
-    text = without_gaps(series.reset_index(drop=True), ALL_GAPS)
+    text = without_gaps(_stripped(series.reset_index(drop=True)), ALL_GAPS)
     out = np.full(len(series), np.nan)
     if len(text):
         out[text.index] = convert(text.set_axis(series.index[text.index]))

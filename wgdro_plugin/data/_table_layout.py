@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.data._table_values import ANY_NUMBER, as_text, warn_once
+from wgdro_plugin.data._table_values import ANY_NUMBER, warn_once
 
 MAX_CELL_CHARACTERS = 10_000_000
 _SEPARATORS = "\t;|,"  # ties go to the first: commas also occur inside numbers and text
@@ -49,7 +49,7 @@ def read_cells(file: TextIO) -> tuple[pd.DataFrame, str]:
     lines, columns = _regular_body(file, separator, below[0], len(names)) or _any_body(
         _rows(file, separator, below[0][0]), len(names), header_line
     )
-    cells = pd.DataFrame(dict(enumerate(map(as_text, columns))), copy=False)
+    cells = pd.DataFrame(dict(enumerate(map(pd.arrays.ArrowStringArray, columns))), copy=False)
     cells.index, cells.columns = pd.Index(lines, name="line"), pd.Index(names)
     return cells, separator
 
@@ -110,12 +110,13 @@ def _header_position(sample: list[Row]) -> int:
     usual = lengths.most_common(1)[0][0]
     filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in sample]
     width = max(n for n, (_, cells) in zip(filled, sample, strict=True) if len(cells) == usual)
-    for position, (line, cells) in enumerate(sample[:-1]):
-        set_apart = cells[0].startswith("#") or sample[position + 1][0] > line + 1
+    top = next(i for i, (_, cells) in enumerate(sample) if len(cells) == usual)
+    empty_line_above = top > 0 and sample[top][0] > sample[top - 1][0] + 1
+    for position, (_, cells) in enumerate(sample[:-1]):
+        set_apart = position < top and (empty_line_above or cells[0].startswith("#"))
         lone = filled[position] == 1 < width and bool(cells[0].strip())
         sparse = 2 * filled[position] < width
-        other_shape = len(cells) != usual and filled[position] < width
-        if not (lone or sparse or (set_apart and other_shape)):
+        if not (lone or sparse or (set_apart and filled[position] < width)):
             return position
     return len(sample) - 1
 

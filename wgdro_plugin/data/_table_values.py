@@ -14,11 +14,11 @@ from wgdro_plugin._errors import InputError
 
 TEXT = pd.StringDtype("pyarrow")
 GAPS = frozenset(
-    {"", "?", "na", "n/a", "n.a.", "nan", "-nan", "null", "(null)", "<na>", "\\n"}
+    {"", "?", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "null", "(null)", "<na>", "\\n"}
     | {"#n/a", "#na", "#nv", "#null!", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
 )
 # These can be real categories, so they are gaps only among numbers and dates.
-DOUBTFUL_GAPS = frozenset({"none", "nil", "missing", "nat", "-", "--", "–", "—", "."})
+DOUBTFUL_GAPS = frozenset({"none", "nil", "missing", "nat", "-", "--", "–", "—", ".", ".."})
 ALL_GAPS = GAPS | DOUBTFUL_GAPS
 _COMMONEST_GAPS = pa.array(["", "?", "NA", "N/A", "NaN", "nan", "NULL", "null"], pa.large_string())
 _FEW_VALUES = 20
@@ -32,9 +32,9 @@ _NUMBER = {
 }
 ANY_NUMBER = f"(?:{_NUMBER['.']}|{_NUMBER[',']})"
 _PROVES_NO_MARK = r"^(?:[^.]*|[-+]?[1-9]\d?\d?\.\d\d\d)$"
-_UNIT = r"\s*[%$€£¥°]\w?|\s+[A-Za-zµ/²³]{1,8}|[kmc]?[gm]|m?[ls]|lbs?|-"
+_UNIT = r"\pZ*[%$€£¥°]\w?|\pZ+[A-Za-zµ/²³]{1,8}|[kmc]?[gm]|m?[ls]|lbs?|-"
 _NEARLY_NUMBER = (
-    rf"(?:(?:[-+]?[$€£¥]\s*)?{ANY_NUMBER}(?:{_UNIT})?|\([$€£¥]?{ANY_NUMBER}\)"
+    rf"(?:(?:[-+]?[$€£¥]\pZ*)?{ANY_NUMBER}(?:{_UNIT})?|\([$€£¥]?{ANY_NUMBER}\)"
     r"|\d\d?(?:,\d\d)+,\d\d\d(?:\.\d+)?)"
 )
 _OPEN_RANGE = r"(?:[<>≤≥]=? ?\d+|\d+\+)"
@@ -46,8 +46,9 @@ _DAY = (
     rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]{_YEAR}|\d\d?\.\d\d?\.\d{{4}}"
     rf"|\d\d\.\d\d\.\d\d|\d\d?[- ]{_MONTH}[- ,]+{_YEAR}|{_MONTH} \d\d?,? \d{{4}}"
 )
-_TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?(?i:am|pm))?(?: ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?))?"
-DATE = rf"(?:(?:{_DAY})(?:(?:T|,? +){_TIME})?)"
+_ZONE = r"(?:Z|UTC|[-+]\d\d(?::?\d\d)?)"
+_TIME = rf"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?(?i:am|pm))?(?: ?{_ZONE})?"
+DATE = rf"(?:{_DAY})(?:(?:T|,? +){_TIME})?"
 _DAY_FORMATS = (
     *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d"),
     *("%d %b %Y", "%d %b %y", "%b %d %Y"),
@@ -67,19 +68,20 @@ def bad_cell(cells: pd.Series, problem: str) -> InputError:
     return InputError(f"column {cells.name!r}, {where}: {shown!r} {problem}")
 
 
-def as_text(column: pa.ChunkedArray) -> pd.arrays.ArrowStringArray:
-    return TEXT.__from_arrow__(column)
-
-
 def as_strings(text: pd.Series) -> pd.Series:
     """`text` in pandas' default type for strings."""
     return pa.array(text).to_pandas().set_axis(text.index)
 
 
-def without_gaps(cells: pd.Series, gaps: Collection[str] = GAPS) -> pd.Series:
-    """The cells that hold a value, stripped."""
-    text = cells.astype(TEXT).dropna().str.strip()
-    return text[~text.str.lower().isin(gaps)]
+def matches(text: pd.Series, pattern: str) -> np.ndarray:
+    """Whole cells against RE2, which takes linear time and only 0 to 9 for digits."""
+    return np.array(pc.match_substring_regex(pa.array(text.array), f"^(?:{pattern})$"))
+
+
+def without_gaps(text: pd.Series, gaps: Collection[str] = GAPS) -> pd.Series:
+    """Those of the stripped cells `text` that hold a value."""
+    lower = pc.ascii_lower(pa.array(text.array))
+    return text[~np.array(pc.is_in(lower, pa.array(gaps, lower.type)))]
 
 
 def read_values(
@@ -96,12 +98,15 @@ def read_values(
             continue
         cells = _Distinct(column)
         text = without_gaps(cells.text, ALL_GAPS)
-        if len(text) and text.str.fullmatch(ANY_NUMBER).all():
+        if len(text) and matches(text, ANY_NUMBER).all():
             undecided[name] = cells, text
             marks[name] = _possible_marks(text, cells.counts, decimal)
         else:
             values[name] = cells.spread(_strings(cells, text))
     proven = {mark for mark in marks.values() if len(mark) == 1}
+    if len(proven) > 1:
+        odd = next(name for name, mark in marks.items() if mark == ",")
+        warn_once(f"column {odd!r} is read with decimal commas, though others have points")
     for name, (cells, text) in undecided.items():
         mark = marks[name] if len(marks[name]) < 2 else _settle(text, proven, default)
         values[name] = cells.spread(_numbers(text, mark))
@@ -126,27 +131,30 @@ class _Distinct:
 def _plain_numbers(column: pd.Series, decimal: str | None) -> tuple[pd.Series, str] | None:
     """A short cut for the usual column: numbers that leave no doubt, and their decimal mark."""
     text = pa.array(column.array)
-    if (gaps := pc.is_in(text, _COMMONEST_GAPS)).to_numpy(zero_copy_only=False).any():
-        text = pc.if_else(gaps, None, text)
-    head = text.drop_null()[:50]
-    sample = "".join(head.to_pylist())
+    sample = "".join(_with_nulls(text[:50]).drop_null().to_pylist())
     mark = decimal or ("," if "," in sample else ".")
-    if not sample or re.search(rf"[^-+\deE{mark}]", sample):
+    if re.search(rf"[^-+\deE{mark}]", sample):
         return None
+    text = _with_nulls(text)
     if mark == ",":
         if pc.any(pc.match_substring(text, ".")).as_py():
             return None
-        head, text = (pc.replace_substring(part, ",", ".") for part in (head, text))
+        text = pc.replace_substring(text, ",", ".")
     try:
         numbers = np.array(text.cast(pa.float64()))
         if mark not in sample and pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))).as_py():
             return pd.Series(np.array(text.cast(pa.int64())), column.index), ""
     except pa.ArrowInvalid:
         return None
-    doubts = (pc.match_substring_regex(part, _PROVES_NO_MARK) for part in (head, text))
-    if not decimal and all(pc.all(doubt).as_py() for doubt in doubts):
+    doubts = (pc.match_substring_regex(part, _PROVES_NO_MARK) for part in (text[:50], text))
+    if not decimal and all(pc.all(doubt, min_count=0).as_py() for doubt in doubts):
         return None
     return pd.Series(numbers, column.index), mark
+
+
+def _with_nulls(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    gaps = pc.is_in(text, _COMMONEST_GAPS)
+    return pc.if_else(gaps, None, text) if pc.any(gaps).as_py() else text
 
 
 def _possible_marks(text: pd.Series, counts: pd.Series, decimal: str | None) -> str:
@@ -154,7 +162,7 @@ def _possible_marks(text: pd.Series, counts: pd.Series, decimal: str | None) -> 
     marked = text[text.str.contains("[.,]")]
     if marked.empty:
         return ""
-    fits = {mark: marked.str.fullmatch(_NUMBER[mark]) for mark in decimal or ".,"}
+    fits = {mark: matches(marked, _NUMBER[mark]) for mark in decimal or ".,"}
     if possible := "".join(mark for mark, fit in fits.items() if fit.all()):
         return possible
     likeliest = max(fits, key=lambda mark: counts[marked.index[fits[mark]]].sum())
@@ -179,40 +187,42 @@ def _settle(text: pd.Series, proven: set[str], default: str | None) -> str:
 
 def _numbers(text: pd.Series, mark: str) -> pd.Series:
     text = text.str.replace("−", "-").str.replace(rf"[^-\da-zA-Z{mark}]", "", regex=True)
-    whole = text.str.fullmatch(r"-?\d{1,18}").all()
+    whole = matches(text, r"-?\d{1,18}").all()
     numbers = pa.array(text.str.replace(",", ".")).cast(pa.int64() if whole else pa.float64())
     return pd.Series(np.array(numbers), index=text.index)
 
 
 def _strings(cells: _Distinct, text: pd.Series) -> pd.Series:
     """The values of a column that is not all numbers; `text` lacks every kind of gap."""
-    counts = cells.counts[text.index]
-
-    def mostly(pattern: str) -> bool:
-        found = text.str.fullmatch(pattern).to_numpy(dtype=bool)
-        of_many = len(text) > _FEW_VALUES and found.mean() > 0.5
-        return of_many or 2 * counts[found].sum() > counts.sum()
-
-    if text.str.contains(r"\d").any():
-        if mostly(DATE):
+    if matches(text, r"(?:[^A-Za-z]|[A-Za-z]+\.? \d).*").any():  # starts as dates or numbers do
+        counts = cells.counts[text.index]
+        if _mostly(matches(text, DATE), counts):
             return as_strings(parse_dates(text).astype(str).astype(TEXT))
-        if mostly(_NEARLY_NUMBER):
+        if _mostly(matches(text, _NEARLY_NUMBER), counts):
             _check_text_among_numbers(text, counts)
-    codes = cells.text[cells.text.isin(["NA", "Na"])]
-    if len(codes) and len(text) and text.str.fullmatch("[A-Z][A-Za-z]?").all():
+    if len(text) == len(cells.text):
+        return as_strings(text)
+    codes = cells.text[matches(cells.text, "N[Aa]")]
+    if len(codes) and len(text) and matches(text, "[A-Z][A-Za-z]?").all():
         warn_once(str(bad_cell(codes, "is read as a gap. Spell it out if it is a code")))
     kept = without_gaps(cells.text)
     return as_strings(kept) if len(kept) else pd.Series(dtype=float)
 
 
+def _mostly(found: np.ndarray, counts: pd.Series) -> bool:
+    """Whether `found` marks most cells, or most of many distinct cells."""
+    of_many = len(found) > _FEW_VALUES and found.mean() > 0.5
+    return bool(of_many or 2 * counts[found].sum() > counts.sum())
+
+
 def _check_text_among_numbers(text: pd.Series, counts: pd.Series) -> None:
     """Text among numbers is a mistake, except in categories (1, 2, 3+) and codes (250, V57)."""
-    strays = text[~text.str.fullmatch(ANY_NUMBER)]
-    if strays.str.fullmatch(_OPEN_RANGE).all() and len(text) <= _FEW_VALUES:
+    strays = text[~matches(text, ANY_NUMBER)]
+    if matches(strays, _OPEN_RANGE).all() and len(text) <= _FEW_VALUES:
         return
     few_values = len(text) <= min(_FEW_VALUES, counts.sum() / 2)
     common = counts[strays.index].sum() >= max(2, counts.sum() / 20)
-    if not ((few_values and common) or strays.str.fullmatch(_CODE).sum() >= 5):
+    if not ((few_values and common) or matches(strays, _CODE).sum() >= 5):
         raise bad_cell(
             strays,
             "is not a plain number, in a column of numbers. Write the number alone, without a "
@@ -226,11 +236,14 @@ def _check_text_among_numbers(text: pd.Series, counts: pd.Series) -> None:
 def parse_dates(text: pd.Series) -> pd.Series:
     """Cells without gaps as times in UTC; one order of day and month must fit them all."""
     distinct = text.drop_duplicates()
-    is_date = distinct.str.fullmatch(DATE)
+    is_date = matches(distinct, DATE)
     if not is_date.all():
         raise bad_cell(distinct[~is_date], "is not a date. Write YYYY-MM-DD or leave it blank")
+    zoned = matches(distinct, f".*:.*{_ZONE}")
+    if zoned.any() and not zoned.all():
+        raise bad_cell(distinct[~zoned], "has no time zone, and others have one. Add it")
     stamps = distinct
-    if not distinct.str.match(r"\d{4}-\d\d-\d\d").all():
+    if not matches(distinct, r"\d{4}-\d\d-\d\d.*").all():
         days = _parse_days(distinct.str.replace(rf"(?:T|,? +){_TIME}$", "", regex=True))
         clock = distinct.str.replace(rf"^(?:{_DAY})(?:T|,? +|$)", "", regex=True)
         stamps = (days.astype(str).astype(TEXT) + " " + clock).str.strip()
@@ -247,7 +260,7 @@ def _parse_days(text: pd.Series) -> pd.Series:
     distinct = text.drop_duplicates()
     fields = distinct.str.replace(r"([a-zA-Z]{3})[a-zA-Z]*", r"\1", regex=True)
     fields = fields.str.replace(r"[-/., ]+", " ", regex=True)
-    dotted = distinct.str.fullmatch(r"\d\d?\.\d\d?\.\d+").all()  # written day first everywhere
+    dotted = matches(distinct, r"\d\d?\.\d\d?\.\d+").all()  # written day first everywhere
     formats = [form for form in _DAY_FORMATS if not dotted or form.startswith("%d")]
     readings = [pd.to_datetime(fields, format=form, errors="coerce") for form in formats]
     best = max(readings, key=lambda days: days.count())

@@ -21,7 +21,6 @@ from wgdro_plugin.data._table_values import (
     PLAIN_NUMBER,
     TEXT,
     as_strings,
-    as_text,
     bad_cell,
     read_values,
     warn_once,
@@ -58,6 +57,7 @@ def read_table(
         _check_header_is_no_data(cells)
         _check_header_stands_once(cells)
         cells = _without_nameless_columns(cells, path)
+        _check_first_row(cells)
         _check_last_row(cells)
         return _interpret(cells, as_typed, decimal, None if separator == ";" else ".")
     except InputError as error:
@@ -166,7 +166,7 @@ def _parquet_column(name: str, column: pa.ChunkedArray, as_typed: set[str]) -> p
             f"column {name!r} holds {column.type}, not numbers or text. "
             "Give each value a column of its own, or leave the column out with --drop"
         ) from error
-    return pd.Series(as_text(pc.utf8_trim_whitespace(text).fill_null("")))
+    return pd.Series(pd.arrays.ArrowStringArray(pc.utf8_trim_whitespace(text).fill_null("")))
 
 
 def _is_number(cell: str) -> bool:
@@ -174,18 +174,21 @@ def _is_number(cell: str) -> bool:
 
 
 def _check_header_is_no_data(cells: pd.DataFrame) -> None:
-    """Numbers can be names if they rise, as wavelengths do, or are whole above fractions."""
-    pairs = [pair for pair in zip(cells.columns, cells.iloc[0], strict=True) if _is_number(pair[1])]
-    names = [name for name, _ in pairs if name.lower() not in ALL_GAPS]
-    if not names or not all(map(_is_number, names)):
+    """Refuse a header with numbers above all numbers, unless something marks them as names."""
+    above_numbers = [
+        name
+        for name, cell in zip(cells.columns, cells.iloc[0], strict=True)
+        if _is_number(cell) and name.lower() not in ALL_GAPS
+    ]
+    if not above_numbers or not all(map(_is_number, above_numbers)):
         return
-    steps = np.diff(pd.to_numeric([name.replace(",", ".") for name in names], errors="coerce"))
-    whole = "".join(names).isdigit()
-    rising = (steps > 0).all() and (whole or len(names) > 2)
-    if not (rising or (whole and not "".join(cell for _, cell in pairs).isdigit())):
+    numbers = pd.to_numeric([name.replace(",", ".") for name in above_numbers], errors="coerce")
+    rising = (np.diff(numbers) > 0).all() and (numbers[0] == 0 or len(numbers) > 2)
+    words = [name for name in cells if name.lower() not in ALL_GAPS and not _is_number(name)]
+    if not (rising or (words and not cells[words].head(50).isin(words).any(axis=None))):
         raise InputError(
             f"the first row ({', '.join(cells.columns[:4])}) looks like data, not a header. "
-            "Add a row of column names above it"
+            "Add a row of column names above it, or start each name with a letter"
         )
 
 
@@ -218,6 +221,12 @@ def _without_nameless_columns(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
             problem = "is skipped as a row label, like the rest. Name the column to use it"
             warn_once(f"{path}: {bad_cell(text, problem)}")
     return cells.loc[:, ~nameless] if nameless.any() else cells
+
+
+def _check_first_row(cells: pd.DataFrame) -> None:
+    """Units that are words are refused later, as text among numbers."""
+    if cells.shape[1] > 2 and set("".join(cells.iloc[0])) == {"-"}:
+        raise InputError(f"line {cells.index[0]} is a rule or a row of units. Delete that line")
 
 
 def _check_last_row(cells: pd.DataFrame) -> None:
