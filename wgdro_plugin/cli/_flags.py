@@ -32,6 +32,14 @@ class Parser(argparse.ArgumentParser):
                 f"--{setting.name}", default=None, help=words.replace("%", "%%"), **options
             )
 
+    @staticmethod
+    def refuse(
+        given: dict[str, Any], where: str, *, only: Iterable[str] = (), but: Iterable[str] = ()
+    ) -> None:
+        """Refuse the given flags that are among `only`, or else that are not among `but`."""
+        if idle := sorted(set(given) & set(only) if only else set(given) - set(but)):
+            raise InputError(f"--{idle[0]} does not apply {where}. Leave it out")
+
     def given(self, arguments: list[str]) -> dict[str, Any]:
         """The flags that have a value, by name."""
         found, unknown = self.parse_known_args(arguments)

@@ -54,19 +54,16 @@ def _parser(with_baselines: bool) -> Parser:
 
 
 def _remarks(summary: dict[str, Any]) -> list[str]:
-    remarks = ["", f"Selected by {summary['selection']['description']}."]
+    from wgdro_plugin.training._summary import noise_sentence
+
+    remarks = [f"\nSelected by {summary['selection']['description']}."]
     if summary["fits_on_validation"]:
         remarks.append("This algorithm fits on the validation rows, so their figures flatter it.")
-    if summary["estimated_noise_rate"] is not None and not summary["config"].get("noise_rate"):
-        interval = summary["estimated_noise_rate_interval"]
-        spread = " (95% interval {:.1%} to {:.1%})".format(*interval) if interval else ""
-        remarks.append(f"Estimated noise rate: {summary['estimated_noise_rate']:.1%}{spread}.")
-    if note := summary["note"] or summary["test"].get("note"):
-        remarks.append(note)
+    remarks += [noise_sentence(summary), summary["note"] or summary["test"].get("note", "")]
     if summary["group_estimation"] and "hard_assignments" in summary["config"]:
+        smallest = summary["group_estimation"]["smallest_group"]
         remarks.append(
-            "Smallest group, {name}: precision {precision:.1%}, recall {recall:.1%}.".format(
-                **summary["group_estimation"]["smallest_group"]
-            )
+            f"The smallest training group, {smallest['name']}, was found with precision "
+            f"{smallest['precision']:.1%} and recall {smallest['recall']:.1%}."
         )
-    return remarks
+    return [remark for remark in remarks if remark]

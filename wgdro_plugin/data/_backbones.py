@@ -37,6 +37,11 @@ class Backbone:
         embed = self._embed_texts if is_text else self._embed_images
         return cached_features(model, inputs.digests(), list(inputs.items), embed)
 
+    def describe(self, inputs: Inputs) -> dict[str, Any]:
+        """What a later prediction must know to embed new inputs in the same way."""
+        kind = "text" if isinstance(inputs, Texts) else "image"
+        return {"backbone": self.name, "image_size": self.image_size, "input": kind}
+
     def pixels(self, images: Inputs) -> Pixels:
         assert isinstance(images, Images)
         return self._image_format.pixels(images.items)

@@ -13,7 +13,7 @@ from wgdro_plugin._files import check_format
 from wgdro_plugin.data import _labels
 from wgdro_plugin.data._arrays import read_arrays, write_arrays
 from wgdro_plugin.data._dataset import Dataset
-from wgdro_plugin.data._raw import Inputs
+from wgdro_plugin.data._raw import Images, Inputs
 
 _FORMAT = 1
 
@@ -57,7 +57,7 @@ def save_features_file(
     """Without a `dataset` the file has no labels, and serves only for prediction."""
     about: dict[str, Any] = {"format": _FORMAT, "preprocessing": preprocessing}
     arrays = {"x": x}
-    if "image_column" in preprocessing and not isinstance(inputs, np.ndarray):
+    if isinstance(inputs, Images):
         arrays["path"] = inputs.items.astype(str)
     if dataset is not None:
         about |= {

@@ -85,6 +85,7 @@ DATA_SETTINGS = (
         None,
         "a timm model for images, such as resnet50.a1_in1k, or a Hugging Face encoder for text",
         only=Condition("to images or text", lambda c: has_images(c) or c.get("text_column")),
+        normalize=lambda name: absolute_path(name) if os.path.isdir(name) else name,
     ),
     Setting(
         "image_size",

@@ -2,11 +2,14 @@
 
 import hashlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from wgdro_plugin._errors import InputError
+
+_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 
 
 class _Items:
@@ -39,6 +42,19 @@ class Texts(_Items):
 
 class Images(_Items):
     """Its items are file paths."""
+
+    @classmethod
+    def under(cls, folder: str) -> Self:
+        """The images in `folder` and below it, but for hidden ones."""
+        paths = sorted(
+            str(path)
+            for path in Path(folder).rglob("*")
+            if path.suffix.lower() in _IMAGE_SUFFIXES
+            and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        )
+        if not paths:
+            raise InputError(f"{folder} holds no images ({', '.join(_IMAGE_SUFFIXES)})")
+        return cls(paths)
 
     def _content(self, item: str) -> bytes:
         try:

@@ -1,6 +1,5 @@
 """One split, as group estimation, training and selection see it: without its true groups."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -8,28 +7,21 @@ import numpy as np
 
 from wgdro_plugin.data._components import Components
 from wgdro_plugin.data._observed import Observed
+from wgdro_plugin.data._raw import Inputs
 
 if TYPE_CHECKING:
     from wgdro_plugin.data._backbones import Backbone
     from wgdro_plugin.data._images import Pixels
-    from wgdro_plugin.data._raw import Inputs
 
 
-@dataclass
-class Split:
-    """Each form of the inputs is computed when it is first needed."""
+class Examples:
+    """Inputs without labels. Each form of them is computed when it is first needed."""
 
-    inputs: "Inputs"
-    observed: Observed
-    backbone: "Backbone | None" = None  # turns images or text into features
-    train: "Split | None" = None  # for a held-out split: whose components it uses
-    n_components: int | None = None
+    def __init__(self, inputs: Inputs, backbone: "Backbone | None" = None) -> None:
+        self.inputs, self.backbone = inputs, backbone
 
     def __len__(self) -> int:
-        return len(self.observed)
-
-    def held_out(self, inputs: "Inputs", observed: Observed) -> "Split":
-        return Split(inputs, observed, self.backbone, train=self)
+        return len(self.inputs)
 
     @cached_property
     def features(self) -> np.ndarray:
@@ -37,6 +29,28 @@ class Split:
             return self.inputs
         assert self.backbone is not None
         return self.backbone.embed(self.inputs)
+
+    @cached_property
+    def pixels(self) -> "Pixels":
+        """A function from row numbers to a batch of network inputs."""
+        assert self.backbone is not None
+        return self.backbone.pixels(self.inputs)
+
+
+class Split(Examples):
+    def __init__(
+        self,
+        inputs: Inputs,
+        observed: Observed,
+        backbone: "Backbone | None" = None,
+        train: "Split | None" = None,  # for a held-out split: whose components it uses
+        n_components: int | None = None,
+    ) -> None:
+        super().__init__(inputs, backbone)
+        self.observed, self.train, self.n_components = observed, train, n_components
+
+    def held_out(self, inputs: Inputs, observed: Observed) -> "Split":
+        return Split(inputs, observed, self.backbone, train=self)
 
     @cached_property
     def components(self) -> Components:
@@ -48,9 +62,3 @@ class Split:
     def z(self) -> np.ndarray:
         """The features in the training split's principal components."""
         return self.components.transform(self.features)
-
-    @cached_property
-    def pixels(self) -> "Pixels":
-        """A function from row numbers to a batch of network inputs."""
-        assert self.backbone is not None
-        return self.backbone.pixels(self.inputs)

@@ -15,7 +15,7 @@ from wgdro_plugin.data._raw import Images, Inputs, Texts
 from wgdro_plugin.data._tables import find_column, read_table
 
 _HELD_OUT_SHARE = 0.2
-_RAW_COLUMNS = ("image_column", "text_column")
+RAW_COLUMNS = ("image_column", "text_column")
 
 
 def load_table(config: Config) -> Dataset:
@@ -24,7 +24,7 @@ def load_table(config: Config) -> Dataset:
             f"{config['data']} is a folder. List its images in a table with their labels, and "
             "give that table with --image_column"
         )
-    raw = {role: config[role] for role in _RAW_COLUMNS if config.get(role)}
+    raw = {role: config[role] for role in RAW_COLUMNS if config.get(role)}
     table = read_for(config, [*raw.values(), *(config.get("drop") or [])])
     roles = _roles(table, config, raw)
     y, classes = _labels.class_codes(table[roles["target"][0]])
@@ -52,13 +52,6 @@ def read_for(config: Config, verbatim: list[str]) -> pd.DataFrame:
     return read_table(
         config["data"], encoding=config["encoding"], decimal=config["decimal"], verbatim=verbatim
     )
-
-
-def verbatim_columns(preprocessing: dict[str, Any]) -> list[str]:
-    """The columns that `table_inputs` needs as they were typed."""
-    if "encoder" in preprocessing:
-        return TableEncoder.from_json(preprocessing["encoder"]).category_columns
-    return [preprocessing[role] for role in _RAW_COLUMNS if role in preprocessing]
 
 
 def table_inputs(table: pd.DataFrame, path: str, preprocessing: dict[str, Any]) -> Inputs:

@@ -50,7 +50,7 @@ SMOOTHING = Setting(
     search=lambda random: random.uniform(0, 0.2),
 )
 HARD_ASSIGNMENTS = Setting("hard_assignments", bool, False, "put each row in its likeliest group")
-ESTIMATOR_SETTINGS = (
+NOISE_MODEL_SETTINGS = (
     Setting(
         "noise_model",
         str,
@@ -67,6 +67,9 @@ ESTIMATOR_SETTINGS = (
         within="[0, 1)",
         only=Condition("with em_published, or with em and constant noise", _takes_a_rate),
     ),
+)
+ESTIMATOR_SETTINGS = (
+    *NOISE_MODEL_SETTINGS,
     Setting(
         "group_model",
         str,

@@ -44,6 +44,12 @@ class Denoiser:
             model = replace(model, bias=np.where(has_labels, refitted.bias, model.bias))
         return replace(self, model=model).memberships(scores, split.observed)
 
+    def training_scores(self, train: Split) -> np.ndarray:
+        """A labelled row gets the score of the fold that did not see it."""
+        scores = self.probe.scores(train.z)
+        scores[_positions(train.observed, self.values) != MISSING] = self.probe.out_of_fold
+        return scores
+
     def trusted_labels(self, scores: np.ndarray, observed: Observed) -> np.ndarray:
         label = _positions(observed, self.values)
         if self.judge is None:
@@ -121,11 +127,9 @@ def fit_two_stage(
         denoiser, report = _instance_noise(labeled, values, observed)
     else:
         denoiser, report = _constant_noise(labeled, values, observed, noise_rate)
-    scores = denoiser.probe.scores(train.z)
-    scores[rows] = denoiser.probe.out_of_fold
     transition = np.eye(observed.space.n_attributes)
     transition[np.ix_(values, values)] = report.pop("transition")
-    memberships = denoiser.memberships(scores, observed)
+    memberships = denoiser.memberships(denoiser.training_scores(train), observed)
     return GroupEstimate(memberships=memberships, transition=transition, **report), denoiser
 
 

@@ -1,6 +1,5 @@
 """A linear head on frozen features: full-batch momentum descent, at several weight decays."""
 
-import math
 from functools import partial
 from typing import Any
 
@@ -14,8 +13,7 @@ from wgdro_plugin.algorithms._base import Algorithm, Batch, Task
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.training._loop import Candidate, Weights
 
-WEIGHT_DECAYS = (0.003, 0.03, 0.1, 0.3, 1.0, 3.0)
-_STEPS_PER_ROUND = 10
+WEIGHT_DECAYS = (0.003, 0.03, 0.3, 1.0, 3.0, 10.0)
 
 
 class _Linear(nn.Module):
@@ -76,7 +74,10 @@ class LinearHead:
     ) -> None:
         device = default_device()
         self.steps, self.components = config["steps"], train.components
-        self.n_rounds = math.ceil(self.steps / _STEPS_PER_ROUND)
+        # Early heads, which have not yet fitted the small groups' few rows, are often the best.
+        stops = [*range(0, 30, 2), *range(30, self.steps, 10)]
+        self.stops = [*(stop for stop in stops if stop < self.steps), self.steps]
+        self.n_rounds = len(self.stops) - 1
         self.z, self.val_z, self.memberships = (
             torch.as_tensor(array, dtype=torch.float32, device=device)
             for array in (train.z, val.z, memberships)
@@ -88,11 +89,14 @@ class LinearHead:
         sizes = [train.observed.space.n_classes, memberships.shape[1], self.z.shape[1]]
         self.blocks = [_Heads(algorithm, config, block, sizes).to(device) for block in blocks]
         self.modules = nn.ModuleList(self.blocks)
-        self.optimizer = torch.optim.SGD(self.modules.parameters(), config["lr"], momentum=0.9)
+        # With plain momentum the head and the group weights can chase each other for ever.
+        self.optimizer = torch.optim.SGD(
+            self.modules.parameters(), config["lr"], momentum=0.9, nesterov=True
+        )
 
     def train_round(self, index: int) -> list[Candidate]:
-        stop = min((index + 1) * _STEPS_PER_ROUND, self.steps)
-        for step in range(index * _STEPS_PER_ROUND, stop):
+        start, stop = self.stops[index : index + 2]
+        for step in range(start, stop):
             self.optimizer.zero_grad()
             losses = [self._backward(heads, step / self.steps) for heads in self.blocks]
             self.optimizer.step()

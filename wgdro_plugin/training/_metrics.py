@@ -17,6 +17,15 @@ def group_accuracies(correct: np.ndarray, memberships: np.ndarray) -> tuple[np.n
     return np.minimum(correct @ memberships / np.where(counts > 0, counts, 1), 1), counts
 
 
+def present_group_accuracies(
+    correct: np.ndarray, memberships: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The groups that these rows hold, and their accuracies."""
+    accuracies, counts = group_accuracies(correct, memberships)
+    present = np.flatnonzero(counts >= _LEAST_COUNT)
+    return present, accuracies[present]
+
+
 def split_figures(
     correct: np.ndarray,
     memberships: np.ndarray,
@@ -25,20 +34,19 @@ def split_figures(
     groups_are: str,
 ) -> dict[str, Any]:
     """A split's entry in a summary. Group figures are None where no row has a group."""
-    accuracies, counts = group_accuracies(correct, memberships)
-    present = np.flatnonzero(counts >= _LEAST_COUNT)
-    weights = train_counts[present]
+    present, accuracies = present_group_accuracies(correct, memberships)
+    counts, weights = memberships.sum(0), train_counts[present]
     return {
         "groups_are": groups_are,
-        "worst_group_accuracy": float(accuracies[present].min()) if len(present) else None,
+        "worst_group_accuracy": float(accuracies.min()) if len(present) else None,
         "average_accuracy": float(correct.mean()),
         "train_weighted_accuracy": (
-            float(np.average(accuracies[present], weights=weights)) if weights.any() else None
+            float(np.average(accuracies, weights=weights)) if weights.any() else None
         ),
         "count": len(correct),
         "groups": [
-            {"name": names[g], "count": _plain(counts[g]), "accuracy": float(accuracies[g])}
-            for g in present
+            {"name": names[g], "count": _plain(counts[g]), "accuracy": float(accuracy)}
+            for g, accuracy in zip(present, accuracies, strict=True)
         ],
     }
 

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from wgdro_plugin._runtime import default_device
 from wgdro_plugin.data._images import Pixels
-from wgdro_plugin.data._split import Split
+from wgdro_plugin.data._split import Examples
 from wgdro_plugin.training._loop import Weights
 
 _IMAGES_PER_BATCH = 64
@@ -31,7 +31,7 @@ def outputs(network: nn.Module, pixels: Pixels, n_rows: int) -> np.ndarray:
     return np.concatenate([network(pixels(rows)).cpu().numpy() for rows in batches])
 
 
-def last_features(weights: Weights, split: Split) -> np.ndarray:
+def last_features(weights: Weights, split: Examples) -> np.ndarray:
     """The input of the model's last layer."""
     tuned = {
         name.removeprefix("featurizer."): value
@@ -46,7 +46,7 @@ def last_features(weights: Weights, split: Split) -> np.ndarray:
     return outputs(featurizer.to(default_device()), split.pixels, len(split))
 
 
-def class_logits(weights: Weights, split: Split) -> np.ndarray:
+def class_logits(weights: Weights, split: Examples) -> np.ndarray:
     weight, bias = (weights[f"classifier.{part}"].double().numpy() for part in ("weight", "bias"))
     features = last_features(weights, split)
     blocks = np.array_split(features, len(features) // _ROWS_PER_BLOCK + 1)

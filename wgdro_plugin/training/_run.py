@@ -113,7 +113,7 @@ class _Run:
     def _about(self) -> dict[str, Any]:
         preprocessing, backbone = dict(self.dataset.preprocessing), self.train.backbone
         if backbone is not None:
-            preprocessing |= {"backbone": backbone.name, "image_size": backbone.image_size}
+            preprocessing |= backbone.describe(self.train.inputs)
         return {"classes": self.dataset.classes, "preprocessing": preprocessing}
 
     def _selection(self, validation: Validation, progress: Progress) -> dict[str, Any]:

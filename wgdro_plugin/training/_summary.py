@@ -33,6 +33,18 @@ def estimate_figures(estimate: GroupEstimate) -> dict[str, Any]:
     }
 
 
+def noise_sentence(figures: dict[str, Any]) -> str:
+    """For the entries of `estimate_figures`; "" where no rate was estimated."""
+    rate, interval = figures["estimated_noise_rate"], figures["estimated_noise_rate_interval"]
+    if rate is None:
+        return ""
+    if interval is None or not figures["identifiable"]:
+        return f"Noise rate: {rate:.1%}."
+    return (
+        f"Estimated noise rate: {rate:.1%} (95% interval {interval[0]:.1%} to {interval[1]:.1%})."
+    )
+
+
 def read_json(path: Path) -> dict[str, Any]:
     """A run's config.json or summary.json."""
     try:

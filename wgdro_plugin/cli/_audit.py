@@ -1,0 +1,38 @@
+"""Estimate the noise in group labels, rank the likely mistakes, and say what to label next."""
+
+from wgdro_plugin._settings import resolve
+from wgdro_plugin.cli._flags import Parser
+from wgdro_plugin.data._noise import NOISE_SETTINGS
+from wgdro_plugin.data._options import DATA_SETTINGS
+from wgdro_plugin.groups._options import NOISE_MODEL_SETTINGS
+from wgdro_plugin.training._config import N_COMPONENTS, SEED
+
+_SIMULATION = tuple(setting for setting in NOISE_SETTINGS if setting.name != "hide_val_labels")
+_SETTINGS = (*DATA_SETTINGS, *NOISE_MODEL_SETTINGS, N_COMPONENTS, SEED, *_SIMULATION)
+
+
+def main(arguments: list[str]) -> None:
+    parser = Parser("audit", __doc__, usage="wgdro audit --data FILE [flags]")
+    parser.add_argument("--output_dir", default="audit", help="(default: audit)")
+    parser.add_settings(_SETTINGS)
+    given = parser.given(arguments)
+    config = resolve(_SETTINGS, given, {"group_estimator": "em"})
+
+    import numpy as np
+
+    from wgdro_plugin._runtime import SHOW_PROGRESS
+    from wgdro_plugin.cli._audit_report import AuditReport
+    from wgdro_plugin.data._backbones import backbone_for
+    from wgdro_plugin.data._dataset import load_dataset
+    from wgdro_plugin.data._noise import observe
+    from wgdro_plugin.data._split import Split
+    from wgdro_plugin.groups._audit import audit_labels
+
+    SHOW_PROGRESS.set(True)
+    dataset = load_dataset(config)
+    observed = observe(dataset.given(np.arange(len(dataset.y))), "train", config)
+    backbone = backbone_for(dataset.inputs, config)
+    split = Split(dataset.inputs, observed, backbone, n_components=config["n_components"])
+    report = AuditReport(dataset, observed, audit_labels(split, config))
+    report.write(given["output_dir"], config)
+    print(report.text(), f"The ranked rows and audit.html are in {given['output_dir']}", sep="\n")

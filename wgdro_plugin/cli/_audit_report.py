@@ -1,0 +1,114 @@
+"""An audit as text, tables and a page."""
+
+import base64
+import io
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from wgdro_plugin._files import write_json, write_text
+from wgdro_plugin._settings import Config
+from wgdro_plugin.data._dataset import Dataset
+from wgdro_plugin.data._images import open_image
+from wgdro_plugin.data._observed import Observed
+from wgdro_plugin.data._raw import Images
+from wgdro_plugin.data._tables import write_csv
+from wgdro_plugin.groups._audit import Audit
+from wgdro_plugin.training._summary import estimate_figures, noise_sentence, summary_header
+
+_ROWS_ON_PAGE = 60
+_MOST_VALUES_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class AuditReport:
+    dataset: Dataset
+    observed: Observed
+    audit: Audit
+
+    def text(self) -> str:
+        lines = [self._headline(), self.audit.estimate.note]
+        if (transition := self._transition()) is not None:
+            lines += ["Share of each true value (rows) that got each label (columns):"]
+            lines += [transition.to_string(float_format="{:.3f}".format)]
+        return "\n".join(line for line in lines if line)
+
+    def write(self, output_dir: str, config: Config) -> None:
+        folder, suspects, wanted = Path(output_dir), self._suspects(), self._wanted()
+        write_csv(suspects, folder / "wrong_labels.csv")
+        write_csv(wanted, folder / "to_label.csv")
+        template = resources.files(__package__).joinpath("audit.html.j2").read_text("utf-8")
+        page = jinja2.Environment(autoescape=True).from_string(template)
+        write_text(
+            folder / "audit.html",
+            page.render(
+                name=self.dataset.name,
+                headline=self._headline(),
+                note=self.audit.estimate.note,
+                transition=self._transition(),
+                suspects=_cards(suspects),
+                wanted=_cards(wanted),
+            ),
+        )
+        figures = estimate_figures(self.audit.estimate)
+        values = {"attribute_values": self.dataset.attribute_values}
+        write_json(folder / "audit.json", summary_header(config) | values | figures)
+
+    def _headline(self) -> str:
+        counts = f"{len(self.audit.suspects):,} of {len(self.observed):,} rows are labelled."
+        return f"{counts} {noise_sentence(estimate_figures(self.audit.estimate))}"
+
+    def _transition(self) -> pd.DataFrame | None:
+        values = self.dataset.attribute_values
+        if len(values) > _MOST_VALUES_SHOWN:  # audit.json has it
+            return None
+        return pd.DataFrame(self.audit.estimate.transition, index=values, columns=values)
+
+    def _suspects(self) -> pd.DataFrame:
+        rows, dataset = self.audit.suspects, self.dataset
+        group = self.observed.group[rows]
+        given = np.where(
+            self.observed.contradicted[rows],
+            np.array(dataset.group_names)[group],
+            np.array(dataset.attribute_values)[group % len(dataset.attribute_values)],
+        )
+        return self._identified(rows).assign(
+            given=given,
+            suggested=np.array(dataset.attribute_values)[self.audit.suggestion[rows]],
+            probability_wrong=self.audit.wrong[rows].round(6),
+        )
+
+    def _wanted(self) -> pd.DataFrame:
+        rows = self.audit.wanted
+        return self._identified(rows).assign(
+            likeliest=np.array(self.dataset.attribute_values)[self.audit.suggestion[rows]],
+            probability=self.audit.estimate.memberships[rows].max(1).round(6),
+            usefulness=self.audit.usefulness[rows].round(9),
+        )
+
+    def _identified(self, rows: np.ndarray) -> pd.DataFrame:
+        dataset, inputs = self.dataset, self.dataset.inputs
+        columns: dict[str, Any] = {"rank": np.arange(1, len(rows) + 1), "row": rows}
+        if dataset.lines is not None:
+            columns["line"] = dataset.lines[rows]
+        if not isinstance(inputs, np.ndarray):
+            columns["path" if isinstance(inputs, Images) else "text"] = inputs.items[rows]
+        columns["class"] = np.array(dataset.classes)[dataset.y[rows]]
+        return pd.DataFrame(columns)
+
+
+def _cards(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    cards = table.head(_ROWS_ON_PAGE).to_dict("records")
+    for card in cards:
+        if "path" in card:
+            image, buffer = open_image(card["path"]), io.BytesIO()
+            image.thumbnail((200, 200))
+            image.save(buffer, "JPEG")
+            card["thumbnail"] = base64.b64encode(buffer.getvalue()).decode()
+            card["file"] = Path(card["path"]).name
+    return cards

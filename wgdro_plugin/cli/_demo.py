@@ -1,0 +1,13 @@
+"""Train ERM, GroupDRO and WGDRO_EM under group noise, on digits pasted on photographs."""
+
+from wgdro_plugin.cli._flags import Parser
+
+
+def main(arguments: list[str]) -> None:
+    parser = Parser("demo", __doc__)
+    parser.add_argument("--output_dir", default="demo_output", help="(default: demo_output)")
+    output_dir = parser.given(arguments)["output_dir"]
+
+    from wgdro_plugin.cli._demo_experiment import run_demo
+
+    run_demo(output_dir)

@@ -1,0 +1,57 @@
+"""Turn images or text into a features file. --data may also be a folder of images."""
+
+import os
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._settings import resolve
+from wgdro_plugin.cli._flags import Parser
+from wgdro_plugin.data._options import DATA_SETTINGS
+from wgdro_plugin.training._config import SEED
+
+_SETTINGS = (*(setting for setting in DATA_SETTINGS if setting.name != "drop"), SEED)
+_LABEL_FLAGS = ("target", "attribute", "split_column", "seed")
+
+
+def main(arguments: list[str]) -> None:
+    parser = Parser("embed", __doc__, usage="wgdro embed --data FILE --backbone NAME [flags]")
+    parser.add_argument("--output", default="features.npz", help="(default: features.npz)")
+    parser.add_settings(_SETTINGS)
+    given = parser.given(arguments)
+    output, is_folder = given["output"], os.path.isdir(given.get("data", ""))
+    if not output.lower().endswith(".npz"):
+        raise InputError(f"the output {output} must end in .npz")
+    if is_folder:
+        parser.refuse(given, "to a folder", but=("data", "backbone", "image_size", "output"))
+        given["image_column"] = "path"
+    elif "dataset" in given:
+        parser.refuse(given, "to a dataset, whose splits are fixed", only=("seed",))
+    elif "image_column" not in given and "text_column" not in given:
+        raise InputError(
+            "say what to embed: --data TABLE with --image_column or --text_column, "
+            "--data FOLDER, or --dataset NAME"
+        )
+    elif "target" not in given:
+        parser.refuse(given, "without --target", only=_LABEL_FLAGS)
+    config = resolve(_SETTINGS, given)
+
+    from wgdro_plugin._runtime import SHOW_PROGRESS
+    from wgdro_plugin.data._backbones import backbone_for
+    from wgdro_plugin.data._dataset import load_dataset
+    from wgdro_plugin.data._features_file import save_features_file
+    from wgdro_plugin.data._split import Examples
+    from wgdro_plugin.data._unlabeled import read_unlabeled
+
+    SHOW_PROGRESS.set(True)
+    dataset = None
+    if config.get("dataset") or config.get("target"):
+        dataset = load_dataset(config)
+        inputs, columns = dataset.inputs, dataset.preprocessing
+    else:
+        columns = {key: config[key] for key in ("image_column", "text_column") if config.get(key)}
+        inputs = read_unlabeled(config, columns)[0]
+    backbone = backbone_for(inputs, config)
+    assert backbone is not None
+    x = Examples(inputs, backbone).features
+    save_features_file(output, x, inputs, columns | backbone.describe(inputs), dataset)
+    use = "" if dataset else " It has no labels, so it serves `wgdro predict`, not `wgdro train`."
+    print(f"Wrote {len(x):,} rows of {x.shape[1]:,} features to {output}.{use}")

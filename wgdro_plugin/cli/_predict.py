@@ -1,0 +1,41 @@
+"""Apply a trained run, with its preprocessing, to new rows, images or text."""
+
+import os
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._settings import Setting, resolve
+from wgdro_plugin.cli._flags import Parser
+from wgdro_plugin.data._options import TABLE_FORMAT_SETTINGS, absolute_path
+
+_SETTINGS = (
+    Setting(
+        "data", str, None, "a table, a folder of images or a features file", normalize=absolute_path
+    ),
+    Setting("image_column", str, None, "the column of paths, if it is not named as in training"),
+    Setting("text_column", str, None, "the column of text, if it is not named as in training"),
+    *TABLE_FORMAT_SETTINGS,
+)
+
+
+def main(arguments: list[str]) -> None:
+    parser = Parser("predict", __doc__, usage="wgdro predict --run_dir DIR --data FILE [flags]")
+    parser.add_argument("--run_dir", required=True, help="the output_dir of a finished run")
+    parser.add_argument("--output", default="predictions.csv", help="(default: predictions.csv)")
+    parser.add_settings(_SETTINGS)
+    given = parser.given(arguments)
+    config, output = resolve(_SETTINGS, given), given["output"]
+    if not config["data"]:
+        raise InputError("name the new data with --data")
+    if os.path.realpath(output) == os.path.realpath(config["data"]):
+        raise InputError("the output would replace the data. Choose another --output")
+    if os.path.isdir(config["data"]) or "encoding" not in config:
+        parser.refuse(given, "without a table", but=("data", "run_dir", "output"))
+
+    from wgdro_plugin._runtime import SHOW_PROGRESS
+    from wgdro_plugin.data._tables import write_csv
+    from wgdro_plugin.training._prediction import predict_table
+
+    SHOW_PROGRESS.set(True)
+    predictions = predict_table(given["run_dir"], config)
+    write_csv(predictions, output)
+    print(f"Wrote {len(predictions):,} predictions to {output}.")

@@ -1,0 +1,43 @@
+"""New inputs, without labels: a folder of images, a features file or a table."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._settings import Config
+from wgdro_plugin.data._columns import TableEncoder
+from wgdro_plugin.data._features_file import load_features
+from wgdro_plugin.data._options import is_table
+from wgdro_plugin.data._raw import Images, Inputs
+from wgdro_plugin.data._table_dataset import RAW_COLUMNS, read_for, table_inputs
+
+
+def read_unlabeled(config: Config, preprocessing: dict[str, Any]) -> tuple[Inputs, pd.DataFrame]:
+    """The inputs in ``config["data"]``, and columns that tell a user which row is which."""
+    path, columns = config["data"], {}
+    inputs: Inputs
+    if Path(path).is_dir():
+        inputs = Images.under(path)
+    elif is_table(config):
+        table = read_for(config, _verbatim_columns(preprocessing))
+        inputs, columns = table_inputs(table, path, preprocessing), {"line": table.index}
+    else:
+        inputs, made = load_features(path)
+        for key in ("backbone", "image_size"):
+            if key in made and key in preprocessing and made[key] != preprocessing[key]:
+                raise InputError(
+                    f"{path} was embedded with {key} {made[key]}, and the run's features with "
+                    f"{preprocessing[key]}. Embed the new data as the run's was"
+                )
+    if isinstance(inputs, Images):
+        columns["path"] = inputs.items
+    return inputs, pd.DataFrame({"row": np.arange(len(inputs)), **columns})
+
+
+def _verbatim_columns(preprocessing: dict[str, Any]) -> list[str]:
+    if "encoder" in preprocessing:
+        return TableEncoder.from_json(preprocessing["encoder"]).category_columns
+    return [preprocessing[role] for role in RAW_COLUMNS if role in preprocessing]

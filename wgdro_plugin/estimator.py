@@ -1,0 +1,277 @@
+"""Weighted Group DRO for scikit-learn."""
+
+import warnings
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_random_state
+from sklearn.utils.metadata_routing import MetadataRequest
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
+
+from wgdro_plugin._errors import InputError, unknown_name
+from wgdro_plugin._settings import Config
+from wgdro_plugin.data._coding import Coding
+from wgdro_plugin.data._labels import held_out_rows
+from wgdro_plugin.data._split import Split
+from wgdro_plugin.groups._estimate import GroupEstimate
+from wgdro_plugin.groups._estimators import estimate_memberships
+from wgdro_plugin.groups._two_stage import Denoiser
+from wgdro_plugin.training._config import resolve_config
+from wgdro_plugin.training._fit import fit_model
+from wgdro_plugin.training._metrics import present_group_accuracies
+from wgdro_plugin.training._selection import Validation
+
+__all__ = ["WeightedGroupDROClassifier", "estimate_groups", "worst_group_scorer"]
+
+_ALGORITHMS = {
+    "em": "WGDRO_EM",
+    "em_published": "WGDRO_EM",
+    "few_label": "WGDRO_FewLabel",
+    "smoothing": "WeightedGroupDRO",
+    "given": "GroupDRO",
+}
+_FLOATS = [np.float64, np.float32]
+
+
+def estimate_groups(
+    X: ArrayLike,
+    y: ArrayLike,
+    attributes: ArrayLike,
+    *,
+    group_estimator: str = "em",
+    noise_model: str = "constant",
+    noise_rate: float | None = None,
+    n_components: int | None = None,
+    random_state: int | np.random.RandomState | None = None,
+) -> GroupEstimate:
+    """Soft group memberships from noisy or missing attribute labels, for use with any model.
+
+    The arguments are those of `WeightedGroupDROClassifier` and its `fit`.
+    """
+    X, y = check_X_y(X, y, dtype=_FLOATS)
+    check_classification_targets(y)
+    config = _config(
+        group_estimator, noise_model, random_state, noise_rate=noise_rate, n_components=n_components
+    )
+    coding = Coding.fit(y, attributes)
+    split = Split(X, coding.observed(y, attributes), n_components=n_components)
+    return _estimate(group_estimator, split, coding, config)[0]
+
+
+class WeightedGroupDROClassifier(ClassifierMixin, BaseEstimator):
+    """A linear classifier for the worst (class, attribute) group, from imperfect attributes.
+
+    Parameters
+    ----------
+    group_estimator : "em" (two-stage EM), "em_published", "smoothing", "few_label" (the thesis's
+        estimators), or "given" (the attributes are true: plain Group DRO).
+    noise_model : "constant", or "instance" if mistakes fall on ambiguous examples. For "em".
+    noise_rate : the share of wrong labels, if you know it. For "em" and "em_published".
+    step_size : how fast weight moves to the worst group.
+    weight_decay : None chooses it on the validation rows.
+    n_components : principal components kept. None keeps all up to 512 features, else 256.
+    steps : full-batch gradient steps.
+    validation_fraction : the share of rows held out where `fit` gets no validation data.
+    random_state : seeds the folds and the validation split.
+
+    Attributes
+    ----------
+    memberships_ : (rows, groups), for every row of X.
+    groups_ : the (class, attribute value) of each of its columns.
+    attribute_values_, noise_rate_, noise_rate_interval_, transition_, identifiable_ :
+        as in `GroupEstimate`, but `noise_rate_` is 0.0 where the method estimates none.
+    validation_score_ : the worst-group validation accuracy that chose the model.
+    classes_, coef_, intercept_ : as in `LogisticRegression`.
+    """
+
+    def __init__(
+        self,
+        group_estimator: str = "em",
+        *,
+        noise_model: str = "constant",
+        noise_rate: float | None = None,
+        step_size: float = 0.3,
+        weight_decay: float | None = None,
+        n_components: int | None = None,
+        steps: int = 300,
+        validation_fraction: float = 0.2,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.group_estimator = group_estimator
+        self.noise_model = noise_model
+        self.noise_rate = noise_rate
+        self.step_size = step_size
+        self.weight_decay = weight_decay
+        self.n_components = n_components
+        self.steps = steps
+        self.validation_fraction = validation_fraction
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        attributes: ArrayLike | None = None,
+        *,
+        X_val: ArrayLike | None = None,
+        y_val: ArrayLike | None = None,
+        attributes_val: ArrayLike | None = None,
+    ) -> Self:
+        """Estimate the groups, train, and choose the model on validation rows.
+
+        `attributes` holds any labels, with None or NaN where there is none; several columns form
+        their combinations. Without it, the groups are the classes.
+        """
+        X, y = validate_data(self, X, y, dtype=_FLOATS)
+        check_classification_targets(y)
+        if (X_val is None) != (y_val is None) or (X_val is None and attributes_val is not None):
+            raise InputError("validation data needs both X_val and y_val")
+        if attributes is None and attributes_val is not None:
+            raise InputError("attributes_val needs attributes for the training rows too")
+        settings = self.get_params()
+        share = settings.pop("validation_fraction")
+        if not 0 < share < 1:
+            raise InputError(f"validation_fraction must be in (0, 1), not {share!r}")
+        config = _config(**settings)
+        coding = Coding.fit(y, attributes, attributes_val)
+        train = Split(X, coding.observed(y, attributes), n_components=self.n_components)
+        if X_val is not None:
+            X_val, y_val = validate_data(self, X_val, y_val, dtype=_FLOATS, reset=False)
+            val = train.held_out(X_val, coding.observed(y_val, attributes_val, "attributes_val"))
+        estimate, denoiser = _estimate(self.group_estimator, train, coding, config)
+        self._coding, self._denoiser, self._components = coding, denoiser, train.components
+        memberships = estimate.memberships
+        if X_val is None:
+            train, memberships, val, validation = _hold_out(train, memberships, share, config)
+        else:
+            validation = Validation.of(train, val, config, (estimate, denoiser))
+        progress = fit_model(train, memberships, val, validation, config)
+        self._store(
+            estimate, *(progress.model[f"classifier.{p}"].numpy() for p in ("weight", "bias"))
+        )
+        self.validation_score_ = progress.best_score[0]
+        return self
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self)
+        X = validate_data(self, X, dtype=_FLOATS, reset=False)
+        scores = X @ self.coef_.T + self.intercept_
+        return scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        best = self._logits(X).argmax(1)
+        return self.classes_[best]
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """These suit a world of equally likely groups, and are not calibrated."""
+        return softmax(self._logits(X), axis=1)
+
+    def _logits(self, X: ArrayLike) -> np.ndarray:
+        scores = self.decision_function(X)
+        return np.column_stack([np.zeros_like(scores), scores]) if scores.ndim == 1 else scores
+
+    def _store(self, estimate: GroupEstimate, weight: np.ndarray, bias: np.ndarray) -> None:
+        self.classes_ = self._coding.classes
+        binary = len(self.classes_) == 2
+        self.coef_ = np.diff(weight, axis=0) if binary else weight
+        self.intercept_ = np.diff(bias) if binary else bias
+        self.memberships_, self.groups_ = estimate.memberships, estimate.groups
+        self.attribute_values_ = estimate.attribute_values
+        self.noise_rate_ = estimate.noise_rate or 0.0
+        self.noise_rate_interval_ = estimate.noise_rate_interval
+        self.transition_, self.identifiable_ = estimate.transition, estimate.identifiable
+
+
+def worst_group_scorer(*, denoise: bool = True) -> "_WorstGroupScorer":
+    """A `scoring` for scikit-learn's searches: the worst group's accuracy.
+
+    It asks for `attributes` through metadata routing. With `denoise` the groups are those that
+    the fitted `WeightedGroupDROClassifier` (alone, or last in a pipeline) recovers from the noisy
+    labels. Without it the labels are taken as true, and any classifier can be scored.
+    """
+    return _WorstGroupScorer(denoise)
+
+
+class _WorstGroupScorer:
+    def __init__(self, denoise: bool) -> None:
+        self.denoise = denoise
+
+    def __repr__(self) -> str:
+        return f"worst_group_scorer(denoise={self.denoise})"
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner=repr(self))
+        request.score.add_request(param="attributes", alias=True)
+        return request
+
+    def __call__(
+        self, estimator: Any, X: ArrayLike, y: ArrayLike, attributes: ArrayLike | None = None
+    ) -> float:
+        if attributes is None:
+            raise InputError(
+                "the worst-group scorer got no attributes. Call sklearn.set_config("
+                "enable_metadata_routing=True) and pass attributes= to the search's fit"
+            )
+        y = np.asarray(y).ravel()
+        if self.denoise:
+            memberships = _denoised(estimator, X, y, attributes)
+        else:
+            memberships = Coding.fit(y, attributes).observed(y, attributes).one_hot()
+        return float(present_group_accuracies(estimator.predict(X) == y, memberships)[1].min())
+
+
+def _denoised(estimator: Any, X: Any, y: np.ndarray, attributes: ArrayLike) -> np.ndarray:
+    while isinstance(estimator, Pipeline):
+        X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
+    if getattr(estimator, "_denoiser", None) is None:
+        raise InputError(
+            "only a WeightedGroupDROClassifier with group_estimator='em' can denoise. "
+            "Use worst_group_scorer(denoise=False)"
+        )
+    X = validate_data(estimator, X, dtype=_FLOATS, reset=False)
+    split = Split(X, estimator._coding.extended(attributes).observed(y, attributes))
+    split.components = estimator._components
+    return estimator._denoiser.held_out(split)
+
+
+def _config(group_estimator: str, noise_model: str, random_state: Any, **settings: Any) -> Config:
+    if group_estimator not in _ALGORITHMS:
+        raise unknown_name("group_estimator", group_estimator, _ALGORITHMS)
+    algorithm = _ALGORITHMS[group_estimator]
+    if algorithm.startswith("WGDRO"):
+        settings["group_estimator"] = group_estimator
+    if noise_model != "constant":
+        settings["noise_model"] = noise_model
+    is_number = isinstance(random_state, int | np.integer)
+    seed = random_state if is_number else check_random_state(random_state).randint(2**31)
+    given = {name: value for name, value in settings.items() if value is not None}
+    return resolve_config({"algorithm": algorithm, "seed": seed, **given})
+
+
+def _estimate(
+    name: str, split: Split, coding: Coding, config: Config
+) -> tuple[GroupEstimate, Denoiser | None]:
+    estimate, denoiser = estimate_memberships(name, split, config)
+    if estimate.identifiable is False and estimate.noise_rate == 0 and len(coding.values) > 1:
+        warnings.warn(estimate.note, stacklevel=3)
+    groups = tuple((label, value) for label in coding.classes.tolist() for value in coding.values)
+    return replace(estimate, groups=groups, attribute_values=tuple(coding.values)), denoiser
+
+
+def _hold_out(
+    whole: Split, memberships: np.ndarray, share: float, config: Config
+) -> tuple[Split, np.ndarray, Split, Validation]:
+    """Split each estimated group, so that the small ones reach both sides."""
+    strata = memberships.argmax(1) + memberships.shape[1] * whole.observed.y
+    held = held_out_rows(strata, share, np.random.default_rng(config["seed"]))
+    kept, held = ~held, held if held.any() else ~held
+    train, val = (whole.held_out(whole.features[r], whole.observed.take(r)) for r in (kept, held))
+    groups = memberships if config["selection"] == "denoised" else whole.observed.one_hot()
+    validation = Validation(config["selection"], val.observed.y, groups[held], groups[kept].sum(0))
+    return train, memberships[kept], val, validation

@@ -1,0 +1,58 @@
+"""A finished run, applied to new data."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._settings import Config
+from wgdro_plugin.data._backbones import backbone_for
+from wgdro_plugin.data._options import is_table
+from wgdro_plugin.data._split import Examples
+from wgdro_plugin.data._unlabeled import read_unlabeled
+from wgdro_plugin.training._folder import RunFolder
+from wgdro_plugin.training._network import class_logits
+
+
+def predict_table(run_dir: str, config: Config) -> pd.DataFrame:
+    """One row per input: where it came from, its class, and each class's probability."""
+    folder = RunFolder(run_dir)
+    if not (folder.summary_file.exists() and folder.checkpoint_file.exists()):
+        raise InputError(f"{run_dir} holds no finished run. Name the output_dir of `wgdro train`")
+    progress, about = folder.load_checkpoint()
+    model, classes = progress.model, about["classes"]
+    finetuned = any(name.startswith("featurizer.") for name in model)
+    preprocessing = _preprocessing(about["preprocessing"], config, finetuned)
+    inputs, table = read_unlabeled(config, preprocessing)
+    width = model["classifier.weight"].shape[1]
+    if isinstance(inputs, np.ndarray) and inputs.shape[1] != width:
+        raise InputError(
+            f"{config['data']} has {inputs.shape[1]:,} features, and the run takes {width:,}. "
+            "Make them as the run's were made"
+        )
+    logits = class_logits(model, Examples(inputs, backbone_for(inputs, preprocessing)))
+    probabilities = pd.DataFrame(softmax(logits, 1).round(6), columns=classes)
+    table["prediction"] = np.array(classes)[logits.argmax(1)]
+    return table.join(probabilities.add_prefix("probability_"))
+
+
+def _preprocessing(stored: dict[str, Any], config: Config, finetuned: bool) -> dict[str, Any]:
+    """The run's preprocessing, for the new data's columns; refuses data of another kind."""
+    takes = stored.get("input", "table" if "encoder" in stored else "features")
+    form = "folder" if Path(config["data"]).is_dir() else "table" if is_table(config) else "npz"
+    forms, words = {
+        "image": (("folder", "table", "npz")[: 3 - finetuned], "images, as a folder or a table"),
+        "text": (("table", "npz"), "a table with a column of text"),
+        "table": (("table",), "a table with the columns that it was trained on"),
+        "features": (("npz",), "a features file (.npz)"),
+    }[takes]
+    named = {key: config[key] for key in ("image_column", "text_column") if config[key]}
+    if form not in forms or set(named) - {f"{takes}_column"}:
+        raise InputError(f"this run takes {words}. Give it that")
+    preprocessing = stored | named
+    if form == "table" and takes != "table" and f"{takes}_column" not in preprocessing:
+        raise InputError(f"name the table's column with --{takes}_column")
+    return preprocessing
