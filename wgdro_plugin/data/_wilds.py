@@ -21,15 +21,7 @@ def load_wilds(config: Config) -> Dataset:
     """From the settings dataset, root_dir and groupby_fields."""
     known = benchmark(config["dataset"])
     source = open_wilds(config["dataset"], config.get("root_dir"))
-    rows = np.flatnonzero(split_names(source) != "")
-    grouping = Grouping.of(source, config.get("groupby_fields") or known.groupby_fields, rows)
-    inputs: Inputs
-    if known.is_text:  # pandas reads an empty comment as NaN
-        texts = map(source.get_input, rows.tolist())
-        inputs = Texts([text if isinstance(text, str) else "" for text in texts])
-    else:
-        inputs = Images(image_paths(source, rows))
-    return grouping.dataset(inputs)
+    return Grouping.of(source, config.get("groupby_fields") or known.groupby_fields).dataset()
 
 
 def split_names(source: Any) -> np.ndarray:
@@ -58,14 +50,15 @@ class Grouping:
     """With "y" among the fields a group is (class, the other fields); without, a domain."""
 
     source: Any
-    rows: np.ndarray
+    rows: np.ndarray  # of `source`: those that are in a split
     fields: list[str]  # that form the attribute
     combinations: np.ndarray  # (attribute values, fields), in the metadata's own numbers
     attribute: np.ndarray
     by_class: bool
 
     @classmethod
-    def of(cls, source: Any, groupby_fields: Sequence[str], rows: np.ndarray) -> "Grouping":
+    def of(cls, source: Any, groupby_fields: Sequence[str]) -> "Grouping":
+        rows = np.flatnonzero(split_names(source) != "")
         known = list(source.metadata_fields)
         for field in groupby_fields:
             if field not in known:
@@ -81,16 +74,16 @@ class Grouping:
         )
         return cls(source, rows, fields, combinations, attribute.ravel(), "y" in groupby_fields)
 
-    def dataset(self, inputs: Inputs) -> Dataset:
+    def dataset(self) -> Dataset:
         source, rows = self.source, self.rows
         y = source.y_array.numpy()[rows]
         if ((y < 0) | (y >= source.n_classes)).any():
             raise InputError(
                 f"{source.data_dir} has a missing or unknown class label. Restore its metadata"
             )
-        dataset = Dataset(
+        return Dataset(
             name=source.dataset_name,
-            inputs=inputs,
+            inputs=self._inputs(),
             y=y,
             attribute=self.attribute,
             split=split_names(source)[rows],
@@ -99,8 +92,12 @@ class Grouping:
             by_class=self.by_class,
             official_metrics=lambda part, labels: official_metrics(source, rows[part], labels),
         )
-        dataset.space  # noqa: B018  # refuses too many groups before anything is embedded
-        return dataset
+
+    def _inputs(self) -> Inputs:
+        if not benchmark(self.source.dataset_name).is_text:
+            return Images(image_paths(self.source, self.rows))
+        texts = map(self.source.get_input, self.rows.tolist())
+        return Texts([text if isinstance(text, str) else "" for text in texts])  # empty is NaN
 
     def _class_names(self) -> list[str]:
         source = self.source

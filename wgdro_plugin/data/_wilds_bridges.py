@@ -2,12 +2,10 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from functools import partial
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import cache, partial
 from importlib import import_module
-from importlib.machinery import ModuleSpec
-from importlib.util import find_spec, module_from_spec
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
@@ -33,20 +31,28 @@ def _module_replaced(name: str, stand_in: Any) -> Iterator[None]:
             sys.modules[name] = before
 
 
-def scatter(src: "Tensor", index: "Tensor", dim_size: int, reduce: str) -> "Tensor":
+def _scatter(src: "Tensor", index: "Tensor", dim_size: int, reduce: str) -> "Tensor":
     """The one call that WILDS makes to torch_scatter."""
     assert reduce == "mean"
     sums = src.new_zeros(dim_size).index_add(0, index, src)
     return sums / index.bincount(minlength=dim_size).clamp(min=1)
 
 
-def scatter_available() -> AbstractContextManager[None]:
+@contextmanager
+def scatter_available() -> Iterator[None]:
     """Lend WILDS a torch_scatter if there is none. Other libraries must not find it afterwards."""
-    if find_spec("torch_scatter"):
-        return nullcontext()
-    stand_in = module_from_spec(ModuleSpec("torch_scatter", None))
-    stand_in.__dict__["scatter"] = scatter
-    return _module_replaced("torch_scatter", stand_in)
+    stand_in = _scatter_stand_in()
+    with _module_replaced("torch_scatter", stand_in) if stand_in else nullcontext():
+        yield
+
+
+@cache
+def _scatter_stand_in() -> SimpleNamespace | None:
+    try:
+        import_module("torch_scatter")
+    except (ImportError, OSError):  # OSError: it was built for another torch
+        return SimpleNamespace(scatter=_scatter)
+    return None
 
 
 @contextmanager

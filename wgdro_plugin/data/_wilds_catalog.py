@@ -1,6 +1,6 @@
 """What we know of each WILDS dataset. `--help` may read this: import nothing heavy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from wgdro_plugin._errors import InputError, unknown_name
 
@@ -13,6 +13,7 @@ class Benchmark:
     metrics: tuple[str, ...]  # the keys of its `eval` that a paper reports
     n_seeds: int | None = None  # of a submission; None without a leaderboard
     is_text: bool = False
+    loader_options: dict[str, str] = field(default_factory=dict)  # as in run_expt.py
 
 
 _GROUP_METRICS = ("acc_avg", "acc_wg")
@@ -26,10 +27,16 @@ BENCHMARKS = {
     "civilcomments": Benchmark(
         "1.0", "all_data_with_identities.csv", ("black", "y"), _GROUP_METRICS, 5, is_text=True
     ),
-    "domainnet": Benchmark("1.0", "metadata.csv", ("y",), ("acc_avg",)),  # trains on one domain
+    "domainnet": Benchmark(
+        "1.0",
+        "metadata.csv",
+        ("y",),  # it trains on one domain
+        ("acc_avg",),
+        loader_options={"source_domain": "real", "target_domain": "sketch"},
+    ),
     "fmow": Benchmark("1.1", "rgb_metadata.csv", ("region",), ("acc_avg", "acc_worst_region"), 3),
     "iwildcam": Benchmark("2.0", "metadata.csv", ("location",), ("acc_avg", "F1-macro_all"), 3),
-    "rxrx1": Benchmark("1.0", "metadata.csv", ("experiment",), _GROUP_METRICS, 3),
+    "rxrx1": Benchmark("1.0", "metadata.csv", ("experiment",), ("acc_avg",), 3),
     "waterbirds": Benchmark("1.0", "metadata.csv", ("background", "y"), ("adj_acc_avg", "acc_wg")),
     "yelp": Benchmark("1.0", "reviews.csv", ("year",), _GROUP_METRICS, is_text=True),
 }

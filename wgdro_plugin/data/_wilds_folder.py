@@ -3,6 +3,7 @@
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Self
@@ -18,20 +19,36 @@ _ARCHIVE = "archive.tar.gz"  # WILDS deletes it once it is unpacked
 
 
 def open_wilds(name: str, root_dir: str | None) -> Any:
-    """The `WILDSDataset`. Nothing is downloaded or created, and no RELEASE file is needed."""
-    folder = find_folder(name, root_dir)
-    wilds = import_wilds()
+    """The `WILDSDataset`, with its official splits."""
+    known = benchmark(name)
+
+    def load() -> Any:
+        with warnings.catch_warnings(action="ignore"):
+            return import_wilds().get_dataset(name, known.version, **known.loader_options)
+
+    return open_folder(name, root_dir, load)
+
+
+def open_folder(name: str, root_dir: str | None, load: Callable[[], Any]) -> Any:
+    """The result of WILDS's `load`. It downloads and creates nothing, and needs no RELEASE file."""
+    folder = _find_folder(name, root_dir)
+    import_wilds()
     from wilds.datasets.wilds_dataset import WILDSDataset
 
     located = patch.object(WILDSDataset, "initialize_data_dir", return_value=str(folder))
-    with located, pandas_1_behaviour(), warnings.catch_warnings(action="ignore"):
+    with located, pandas_1_behaviour():
         try:
-            return wilds.get_dataset(name, benchmark(name).version, root_dir=root_dir)
+            return load()
         except Exception as error:  # the loaders check nothing, so damage shows in many ways
-            raise unreadable(name, folder, error) from error
+            reason = " ".join(f"{type(error).__name__}: {error}".split())[:200]
+            if "not recognized" in reason or "unexpected keyword" in reason:
+                raise InputError(
+                    f"WILDS refuses an option of {name} ({reason}). Mend it"
+                ) from error
+            raise _incomplete(name, folder, f"WILDS cannot read it ({reason})") from error
 
 
-def find_folder(name: str, root_dir: str | None) -> Path:
+def _find_folder(name: str, root_dir: str | None) -> Path:
     """`root_dir` holds the dataset's folder, as in WILDS, or is that folder."""
     known = benchmark(name)
     folder_name = f"{name}_v{known.version}"
@@ -65,9 +82,12 @@ def image_paths(source: Any, rows: np.ndarray) -> list[str]:
     return paths
 
 
-def unreadable(name: str, folder: Path, error: Exception) -> InputError:
-    reason = f"{type(error).__name__}: {(str(error).strip().splitlines() or ['no detail'])[0]}"
-    return _incomplete(name, folder, f"WILDS cannot read it ({reason})")
+def check_unpacked(source: Any) -> None:
+    """Look for every image, unless WILDS's own marks say that the download finished."""
+    folder = Path(source.data_dir)
+    finished = any(folder.glob("RELEASE_*")) and not (folder / _ARCHIVE).exists()
+    if not finished and not benchmark(source.dataset_name).is_text:
+        image_paths(source, np.flatnonzero(np.asarray(source.split_array) >= 0))
 
 
 class _UnopenedImage:

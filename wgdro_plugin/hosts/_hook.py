@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 # WILDS's trainer has generic module names, so they count only when it is the main program.
 _WILDS_PROGRAMS = ("run_expt.py", "evaluate.py")
-_WILDS_PACKAGES = ("wilds", "transformers", "outdated")
+_WILDS_PACKAGES = ("wilds", "outdated")
 
 
 def install() -> None:

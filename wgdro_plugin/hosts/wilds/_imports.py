@@ -1,0 +1,110 @@
+"""What happens when one of WILDS's programs imports `wilds`. None of it changes a stock figure."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, partial
+from importlib import import_module
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+from wgdro_plugin._errors import InputError
+
+_EXPECTED = "WILDS 2.0.0, with examples/ as of commit 4726775"
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    """The host would show a traceback for what a user can mend."""
+    try:
+        yield
+    except InputError as error:
+        print(f"wgdro: error: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        raise SystemExit(2) from None
+
+
+def unsupported(problem: str) -> InputError:
+    return InputError(
+        f"this WILDS is not supported: {problem}. Use {_EXPECTED}, or set "
+        "WGDRO_NO_AUTOREGISTER=1 to run it without wgdro"
+    )
+
+
+def require(module: ModuleType, *names: str) -> None:
+    for name in names:
+        if not hasattr(module, name):
+            raise unsupported(f"{module.__file__} has no {name}")
+
+
+@cache
+@reported()
+def on_wilds(wilds: ModuleType) -> None:
+    from wgdro_plugin.data._wilds_bridges import scatter_available
+
+    require(wilds, "__version__", "get_dataset")
+    if not wilds.__version__.startswith("2."):
+        raise unsupported(f"its version is {wilds.__version__}")
+    metric, main = import_module("wilds.common.metrics.metric"), sys.modules["__main__"]
+    require(metric, "avg_over_groups")
+    require(main, "argparse")
+    trains = str(main.__file__).endswith("run_expt.py")
+    vars(metric)["avg_over_groups"] = scatter_available()(metric.avg_over_groups)
+    vars(wilds)["get_dataset"] = partial(_get_dataset, wilds.get_dataset, trains)
+    if hasattr(main, "get_dataset"):
+        vars(main)["get_dataset"] = wilds.get_dataset
+    if trains:
+        _restore_adamw()
+        # The trainer builds its parser inside main(), so this is the only way to its flags.
+        vars(main)["argparse"] = SimpleNamespace(
+            **vars(main.argparse) | {"ArgumentParser": _trainer_parser}
+        )
+
+
+def _restore_adamw() -> None:
+    from torch.optim import AdamW
+
+    try:
+        transformers = import_module("transformers")
+    except ImportError as error:
+        raise InputError("run_expt.py needs transformers. Run: pip install transformers") from error
+    if not hasattr(transformers, "AdamW"):
+        vars(transformers)["AdamW"] = partial(AdamW, eps=1e-6, weight_decay=0.0)  # its defaults
+
+
+def _trainer_parser(*arguments: Any, **options: Any) -> Any:
+    from wgdro_plugin.hosts.wilds._trainer import TrainerParser
+
+    return TrainerParser(*arguments, **options)
+
+
+@reported()
+def _get_dataset(
+    stock: Callable[..., Any],
+    trains: bool,
+    dataset: str,
+    version: str | None = None,
+    **options: Any,
+) -> Any:
+    """A folder that the user has needs no RELEASE file, and a broken one is named."""
+    from wgdro_plugin.data._wilds_bridges import pandas_1_behaviour
+    from wgdro_plugin.data._wilds_catalog import BENCHMARKS
+    from wgdro_plugin.data._wilds_folder import check_unpacked, open_folder
+
+    known = BENCHMARKS.get(dataset)
+    load = partial(stock, dataset, version, **options)
+    if known is None or version not in (None, known.version) or options.get("unlabeled"):
+        with pandas_1_behaviour():
+            return load()
+
+    def open_whole() -> Any:
+        source = open_folder(dataset, options.get("root_dir", "data"), load)
+        if trains:
+            check_unpacked(source)
+        return source
+
+    if options.get("download"):
+        with suppress(InputError):
+            return open_whole()
+        with suppress(Exception), pandas_1_behaviour():  # what a failure leaves is named below
+            load()
+    return open_whole()
