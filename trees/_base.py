@@ -1,0 +1,196 @@
+"""What trees, forests and boosting share: checks, the choice of the weight, and predictions."""
+
+import math
+import warnings
+from abc import ABC, abstractmethod
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from trees._engine.binned import MAX_BINS
+from trees._engine.grower import Grower, Table
+from trees._engine.state import CONTRAST, CRITERIA, LEAF, ORDINARY, Rules
+from trees._engine.threads import FEWEST_CELLS, Threads
+from trees._engine.tree import Tree, feature_shares
+from trees._inputs import Sample, check_features, check_no_gaps, weighed_sample
+from trees._selection import cross_validate_weights
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._limits import MAX_CLASSES, check_limit
+
+COUNT = Interval(Integral, 1, None, closed="left")
+AMOUNT = Interval(Real, 0, None, closed="left")
+SHARE = Interval(RealNotInt, 0, 1, closed="right")
+
+
+class RegretModel(BaseEstimator, ABC):
+    """A subclass grows its trees in `_grow` and combines them in `_combine`."""
+
+    __metadata_request__fit: ClassVar = {"environments": True}
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "regret": [StrOptions(set(CRITERIA))],
+        "regret_weight": [AMOUNT, StrOptions({"cv"})],
+        "max_depth": [COUNT, None],
+        "min_samples_leaf": [COUNT, SHARE],
+        "min_samples_environment": [COUNT],
+        "max_features": [COUNT, SHARE, StrOptions({"auto", "sqrt", "log2"}), None],
+        "max_bins": [Interval(Integral, 2, MAX_BINS, closed="both"), None],
+        "oblique": ["boolean"],
+        "strict_tolerance": [AMOUNT],
+        "n_jobs": [COUNT, Interval(Integral, None, -1, closed="right"), None],
+        "random_state": ["random_state"],
+    }
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store the constructor's arguments unchanged, as scikit-learn asks."""
+        for name in self._parameter_constraints:
+            setattr(self, name, arguments[name])
+
+    @abstractmethod
+    def _grow(self, sample: Sample, weight: float, seed: int, threads: Threads) -> list[Tree]: ...
+
+    @abstractmethod
+    def _combine(self, trees: list[Tree], X: np.ndarray) -> np.ndarray:
+        """Class probabilities, or predictions as one column."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, environments: Any = None) -> Self:
+        """Learn from `X` (NaN is missing) and `y`, given each row's environment label."""
+        self._validate_params()
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_trees"]:
+            delattr(self, name)  # a fit that fails must not leave new names on old trees
+        if y is not None:
+            check_no_gaps("y", y)
+        X, y = check_features(self, X, y, reset=True)
+        y, n_classes = self._encode_target(y)
+        sample, self.environments_ = weighed_sample(X, y, n_classes, environments, sample_weight)
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        with Threads(self.n_jobs) as threads:
+            self.regret_weight_ = self._choose_weight(sample, seed, threads)
+            self._trees = self._grow_with(sample, self.regret_weight_, seed, threads)
+        return self
+
+    def _encode_target(self, y: np.ndarray) -> tuple[np.ndarray, int]:
+        if not is_classifier(self):
+            return check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), 0
+        check_classification_targets(y)
+        self.classes_ = np.unique(y)
+        check_limit("classes", len(self.classes_), MAX_CLASSES, "Use a regressor for a number")
+        return np.searchsorted(self.classes_, y), len(self.classes_)
+
+    def _choose_weight(self, sample: Sample, seed: int, threads: Threads) -> float:
+        self.cv_losses_: dict[float, float] = {}
+        if self.regret_weight == 0:
+            return 0.0
+        if sample.n_environments == 1:
+            problem = "regret needs two environments or more"
+            cure = "Pass environments= to fit, or set regret_weight=0"
+        elif self.regret_weight != "cv":
+            return float(self.regret_weight)
+        elif sample.n_environments == 2:
+            problem = "regret_weight='cv' needs three environments, to leave one out of two or more"
+            cure = "Set regret_weight to a number"
+        else:
+            self.cv_losses_ = cross_validate_weights(
+                sample,
+                lambda part, weight, X: self._combine(
+                    self._grow_with(part, weight, seed, threads), X
+                ),
+                is_strict=self.regret == "strict",
+            )
+            return min(self.cv_losses_, key=self.cv_losses_.__getitem__)
+        warnings.warn(f"{problem}, so this is an ordinary model. {cure}", stacklevel=3)
+        return 0.0
+
+    def _grow_with(self, sample: Sample, weight: float, seed: int, threads: Threads) -> list[Tree]:
+        if weight == 0:
+            sample = sample.pooled()
+        elif self.regret == "contrast":
+            sample = sample.balanced()
+        return self._grow(sample, weight, seed, threads)
+
+    def _rules(self, sample: Sample, weight: float) -> Rules:
+        n_rows, n_features = sample.X.shape
+        leaf = self.min_samples_leaf
+        return Rules(
+            criterion=CRITERIA[self.regret] if weight > 0 else ORDINARY,
+            regret_weight=float(weight),
+            strict_tolerance=float(self.strict_tolerance) / sample.impurity_scale,
+            max_depth=int(min(self.max_depth or n_rows, n_rows)),
+            min_samples_leaf=int(leaf) if isinstance(leaf, Integral) else math.ceil(leaf * n_rows),
+            min_samples_environment=int(self.min_samples_environment),
+            max_features=self._count_features(n_features),
+        )
+
+    def _count_features(self, n_features: int) -> int:
+        wanted = self.max_features
+        if wanted == "auto":
+            wanted = "sqrt" if is_classifier(self) else None
+        if isinstance(wanted, Integral):
+            if int(wanted) > n_features:
+                raise InputError(f"max_features is {wanted}, but X has {n_features}. Lower it")
+            return int(wanted)
+        named = {None: n_features, "sqrt": math.sqrt(n_features), "log2": math.log2(n_features)}
+        return max(1, int(named[wanted] if wanted in named else wanted * n_features))
+
+    def _grower(
+        self, table: Table, sample: Sample, weight: float, n_columns: int, threads: Threads
+    ) -> Grower:
+        rules = self._rules(sample, weight)
+        may_judge = np.ones(sample.n_environments, np.bool_)
+        if rules.criterion == CONTRAST:
+            may_judge = sample.shows_effects()
+        return Grower(table, rules, may_judge, n_columns, self.oblique, threads)
+
+    def _checked(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return check_features(self, X, reset=False)
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        X = self._checked(X)
+        if len(X) * len(self._trees) < FEWEST_CELLS:
+            return self._combine(self._trees, X)
+        with Threads(self.n_jobs) as threads:
+            blocks = np.array_split(X, min(len(X), max(threads.count, len(X) // 50_000)))
+            return np.vstack([*threads.map(lambda X: self._combine(self._trees, X), blocks)])
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the impurity that the cuts remove."""
+        check_is_fitted(self)
+        totals = np.zeros(self.n_features_in_)
+        for tree in self._trees:
+            inner = np.flatnonzero(tree.children_left != LEAF)
+            positions, features, shares = feature_shares(tree, inner, len(totals))
+            removed = (tree.gain * tree.weighted_n_node_samples)[inner]
+            np.add.at(totals, features, removed[positions] * shares)
+        return totals / (totals.sum() or 1)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_trees")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class RegretClassifier(ClassifierMixin, RegretModel):
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each of `classes_`."""
+        return self._outputs(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class."""
+        best = self._outputs(X).argmax(axis=1)
+        return self.classes_[best]
+
+
+class RegretRegressor(RegressorMixin, RegretModel):
+    def predict(self, X: Any) -> np.ndarray:
+        """The predicted value."""
+        return self._outputs(X)[:, 0]

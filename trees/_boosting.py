@@ -1,0 +1,149 @@
+"""Gradient boosting with regret trees, grown on the residuals and given Newton leaves."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import is_classifier
+from sklearn.utils._param_validation import Interval
+
+from trees._base import AMOUNT, COUNT, RegretClassifier, RegretModel, RegretRegressor
+from trees._engine.grower import Table
+from trees._engine.threads import Threads
+from trees._engine.tree import Tree, node_sums
+from trees._inputs import Sample
+
+_LEAST_SHARE = 1e-12  # of a class, and of a leaf's weight in its curvature
+
+
+def _expected(scores: np.ndarray, is_probability: bool) -> np.ndarray:
+    """What (outputs, rows) scores predict. A single score is the logit of the second class."""
+    if not is_probability:
+        return scores
+    if len(scores) > 1:
+        return softmax(scores, axis=0)
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-scores))
+
+
+def _targets(sample: Sample) -> np.ndarray:
+    if sample.n_classes > 2:
+        return sample.y == np.arange(sample.n_classes)[:, None]
+    return sample.y[None].astype(np.float64)
+
+
+def _first_scores(sample: Sample, targets: np.ndarray) -> np.ndarray:
+    means = np.average(targets, axis=1, weights=sample.weights)
+    if not sample.n_classes:
+        return means
+    shares = means.clip(_LEAST_SHARE, 1 - _LEAST_SHARE)
+    return np.log(shares if len(shares) > 1 else shares / (1 - shares))
+
+
+class RegretBoosting(RegretModel):
+    """Tree i adds to output i % outputs. The first round's values include the starting scores."""
+
+    _parameter_constraints: ClassVar = RegretModel._parameter_constraints | {
+        "n_estimators": [COUNT],
+        "learning_rate": [Interval(Real, 0, None, closed="neither")],
+        "l2_regularization": [AMOUNT],
+    }
+
+    def __init__(
+        self,
+        n_estimators: int = 60,
+        *,
+        regret: str = "contrast",
+        regret_weight: float | str = "cv",
+        learning_rate: float = 0.1,
+        l2_regularization: float = 1.0,
+        max_depth: int | None = 3,
+        min_samples_leaf: float = 20,
+        min_samples_environment: int = 1,
+        max_features: float | str | None = None,
+        max_bins: int | None = 255,
+        oblique: bool = False,
+        strict_tolerance: float = 0.0,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _grow(self, sample: Sample, weight: float, seed: int, threads: Threads) -> list[Tree]:
+        # With rows in order of environment, a histogram fills one layer at a time, in the cache.
+        sample = sample.subset(np.argsort(sample.environments.astype(np.uint16), kind="stable"))
+        rows = np.arange(len(sample.y), dtype=np.uint32)
+        table = Table.prepare(sample.X, rows, self.max_bins, threads)
+        grower = self._grower(table, sample, weight, 1, threads)
+        records, targets, random = sample.records(), _targets(sample), np.random.default_rng(seed)
+        records["column"] = 0
+        start = _first_scores(sample, targets)
+        scores = np.repeat(start[:, None], len(rows), axis=1)
+        trees: list[Tree] = []
+        for _ in range(self.n_estimators):
+            for output, expected in enumerate(_expected(scores, sample.n_classes > 0)):
+                records["target"] = residuals = targets[output] - expected
+                tree, leaves = grower.grow(records, rows, int(random.integers(2**63)))
+                steps = self._newton_steps(tree, leaves, sample, residuals, expected)
+                scores[output] += steps[:, 0].take(leaves)
+                is_first = len(trees) < len(start)
+                trees.append(replace(tree, value=steps + start[output] * is_first))
+        return trees
+
+    def _newton_steps(
+        self,
+        tree: Tree,
+        leaves: np.ndarray,
+        sample: Sample,
+        residuals: np.ndarray,
+        expected: np.ndarray,
+    ) -> np.ndarray:
+        slopes = node_sums(tree.children_right, leaves, sample.weights * residuals)
+        curvatures = weights = tree.weighted_n_node_samples[:, None]
+        if sample.n_classes:
+            spreads = sample.weights * expected * (1 - expected)
+            curvatures = node_sums(tree.children_right, leaves, spreads) + _LEAST_SHARE * weights
+        return self.learning_rate * slopes / (curvatures + self.l2_regularization)
+
+    def _combine(self, trees: list[Tree], X: np.ndarray) -> np.ndarray:
+        n_classes = len(self.classes_) if is_classifier(self) else 0
+        scores = np.zeros((n_classes if n_classes > 2 else 1, len(X)))
+        for number, tree in enumerate(trees):
+            scores[number % len(scores)] += tree.value[:, 0].take(tree.apply(X))
+        if n_classes == 1:
+            return np.ones((len(X), 1))
+        expected = _expected(scores, n_classes > 0)
+        return (np.vstack([1 - expected, expected]) if n_classes == 2 else expected).T
+
+
+def residuals_by_tree(trees: list[Tree], sample: Sample) -> Iterator[np.ndarray]:
+    """What each tree of a boosted model has left to explain in `sample`."""
+    targets = _targets(sample)
+    scores = np.zeros(targets.shape)
+    for first in range(0, len(trees), len(targets)):
+        before = scores if first else _first_scores(sample, targets)[:, None]
+        yield from targets - _expected(before, sample.n_classes > 0)
+        for output, tree in enumerate(trees[first : first + len(targets)]):
+            scores[output] += tree.value[tree.apply(sample.X), 0]
+
+
+class RegretBoostingClassifier(RegretClassifier, RegretBoosting):
+    """Boosted regret trees on the log loss. With several classes, a round has a tree for each.
+
+    Parameters
+    ----------
+    n_estimators : int
+        Rounds.
+    learning_rate : float
+    l2_regularization : float
+        Added to each leaf's curvature, which shrinks the steps of small leaves.
+
+    The other parameters and the attributes are those of `RegretTreeClassifier`.
+    """
+
+
+class RegretBoostingRegressor(RegretRegressor, RegretBoosting):
+    """Boosted regret trees on squared error, with `RegretBoostingClassifier`'s parameters."""

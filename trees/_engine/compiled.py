@@ -1,0 +1,57 @@
+"""How kernels are compiled, and the one machine instruction that numba does not offer.
+
+numba renews a cached kernel only when the kernel's own file changes. After editing a function
+that another file's kernel calls, delete the `.nbi` files in `__pycache__`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
+
+# Kernels never allocate, so they can do without reference counts, which would double their time.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls, and keep the machine code on disk."""
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written
+        return numba.njit(**_OPTIONS)(function)
+
+
+def routine(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile a step of an inner loop into its caller."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """One array type for all callers, since each type would be compiled anew."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+@intrinsic
+def add_to_cell(_context: Any, cells: Any, index: Any, count: Any, weight: Any, amount: Any) -> Any:
+    """`cells[index, :3] += count, weight, amount` in one vector addition; rows are 4 wide."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        lanes = ir.VectorType(ir.DoubleType(), 4)
+        cell = builder.gep(builder.bitcast(data, lanes.as_pointer()), [arguments[1]])
+        step = ir.Constant(lanes, [0.0] * 4)
+        for lane, value in enumerate(arguments[2:]):
+            step = builder.insert_element(step, value, ir.IntType(32)(lane))
+        builder.store(builder.fadd(builder.load(cell, typ=lanes, align=8), step), cell, align=8)
+
+    return numba.void(cells, numba.int64, numba.float64, numba.float64, numba.float64), generate

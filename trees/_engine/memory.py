@@ -1,0 +1,98 @@
+"""Allocating what the kernels work in. Pages that a tree never reaches cost nothing."""
+
+import math
+
+import numpy as np
+
+from trees._engine.binned import MAX_BINS, Binning
+from trees._engine.state import (
+    CUT,
+    ITEM,
+    NODE,
+    PROGRESS,
+    RECORD,
+    TRACK,
+    Bins,
+    Growth,
+    Rules,
+    Scratch,
+    Sweep,
+    Totals,
+)
+
+_ROWS_PER_CELL = 2  # a histogram pays only in a node with this many rows for each cell
+_CACHE_LINE = 64
+
+
+def allocate_growth(
+    shape: tuple[int, ...],
+    record_of: np.ndarray,
+    binning: Binning | None,
+    rules: Rules,
+    may_judge: np.ndarray,
+    n_columns: int,
+) -> Growth:
+    """All but the records, the rows and their order, which each tree brings."""
+    (n_rows, n_features), n_environments = shape, len(may_judge)
+    most_leaves = min(2 ** min(rules.max_depth, 32), n_rows // rules.min_samples_leaf + 1)
+    totals = Totals(
+        progress=np.zeros(1, PROGRESS),
+        pooled_mean=np.zeros(n_columns),
+        counts=np.zeros(n_environments, np.int64),
+        weights=np.zeros(n_environments),
+        means=np.zeros((n_environments, n_columns)),
+        judges=np.zeros(n_environments, np.uint32),
+        may_judge=may_judge,
+    )
+    return Growth(
+        rules=rules,
+        totals=totals,
+        records=np.empty(0, RECORD),
+        record_of=record_of,
+        ordered=np.empty((0, 0), ITEM),
+        bins=_allocate_bins(binning, n_environments * n_columns),
+        rows=np.empty(0, np.uint32),
+        spare_rows=np.empty(n_rows, np.uint32),
+        goes_left=np.empty(n_rows, np.bool_),
+        features=np.empty(n_features, np.uint32),
+        cuts=np.empty(n_features, CUT),
+        nodes=np.empty(2 * most_leaves, NODE),
+        waiting=np.empty(64, np.int64),  # the smaller child goes first, so log₂(rows) wait at most
+    )
+
+
+def allocate_scratch(growth: Growth) -> Scratch:
+    n_environments, n_columns = growth.totals.means.shape
+    n_cells = (MAX_BINS + 1) * growth.bins.histograms.shape[1] + 1
+    sweep = Sweep(
+        tracks=_aligned((n_environments,), TRACK),
+        excess=_aligned((n_environments, n_columns), np.dtype(float)),
+        pooled_excess=_aligned((n_columns,), np.dtype(float)),
+    )
+    return Scratch(
+        sweep=sweep,
+        items=np.empty(max(len(growth.record_of), n_cells), ITEM),
+        cells=np.empty(n_cells, RECORD),
+        places=np.empty(MAX_BINS + 1, np.uint32),
+    )
+
+
+def _allocate_bins(binning: Binning | None, n_layers: int) -> Bins:
+    if binning is None:
+        return Bins(np.empty((0, 0), np.uint8), np.empty(0, np.int64), np.empty((0, 0, 0, 4)), 0)
+    n_rows, n_features = binning.codes.shape
+    n_bins = int(binning.offsets[-1])
+    histogram_rows = _ROWS_PER_CELL * n_layers * n_bins // n_features
+    shape = (0, 0, 0, 4)
+    if n_rows >= histogram_rows:
+        # An odd length keeps the layers from competing for the same places in the cache.
+        shape = ((n_rows // histogram_rows).bit_length() + 1, n_layers, (n_bins + 2) | 1, 4)
+    return Bins(binning.codes, binning.offsets, _aligned(shape, np.dtype(float)), histogram_rows)
+
+
+def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Zeros on cache lines of their own, so that no cell straddles two and no threads share one."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.zeros(size + 2 * _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return memory[start : start + size].view(dtype).reshape(shape)

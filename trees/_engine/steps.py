@@ -1,0 +1,226 @@
+"""What happens to a node: open, draw features, scan them, choose, mark rows, split, descend.
+
+`scan` and `descend` take a range of features, so that threads can share a large node.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from trees._engine.binned import (
+    fill_histogram,
+    list_cells,
+    list_rows,
+    subtract_histogram,
+    value_of,
+)
+from trees._engine.compiled import inlined, kernel, routine
+from trees._engine.criteria import score_feature
+from trees._engine.ordered import partition_items
+from trees._engine.state import CONTRAST, LEAF, MISSING, ROUNDING, Growth, Scratch
+
+
+@kernel
+def grow_until(growth: Growth, scratch: Scratch, large: int) -> int:
+    """Grow on one thread. Return the next open node with `large` rows, or -1 at the end."""
+    progress, rules = growth.totals.progress[0], growth.rules
+    n_features = len(growth.features)
+    while progress.n_waiting > 0:
+        progress.n_waiting -= 1
+        index = growth.waiting[progress.n_waiting]
+        node = growth.nodes[index]
+        if not _open(growth, node):
+            continue
+        if node.stop - node.start >= large:
+            return index
+        for first in range(0, n_features, rules.max_features):
+            last = min(first + rules.max_features, n_features)
+            draw(growth, first, last)
+            scan(growth, scratch, index, first, last)
+            if choose(growth, index, first, last):
+                mark(growth, index)
+                split(growth, index)
+                descend(growth, scratch, index, np.int64(0), n_features)
+                break
+    return -1
+
+
+@routine
+def _open(growth: Growth, node: Any) -> bool:
+    """Sum the node up by environment, and say whether it may be split."""
+    rules, totals, progress = growth.rules, growth.totals, growth.totals.progress[0]
+    node.left, progress.count = LEAF, node.stop - node.start
+    if node.depth >= rules.max_depth or progress.count < 2 * rules.min_samples_leaf:
+        return False
+    if not _sum_rows(growth, growth.rows[node.start : node.stop]):
+        return False
+    progress.n_judges = 0
+    for e in range(len(totals.counts)):
+        if totals.may_judge[e] and totals.counts[e] >= rules.min_samples_environment:
+            totals.judges[progress.n_judges] = e
+            progress.n_judges += 1
+        else:
+            totals.weights[e] = 0.0
+    node.score = 0.0 if rules.criterion == CONTRAST else -np.inf
+    return True
+
+
+@routine
+def _sum_rows(growth: Growth, rows: np.ndarray) -> bool:
+    """Fill in the weights, means and impurity, and say whether the targets differ."""
+    totals, progress = growth.totals, growth.totals.progress[0]
+    n_columns = len(totals.pooled_mean)
+    first = growth.records[growth.record_of[rows[0]]]
+    origin = first.target if n_columns == 1 else 0.0  # keeps the variance from cancelling
+    for e in range(len(totals.counts)):
+        totals.counts[e], totals.weights[e] = 0, 0.0
+    square, differ = 0.0, False
+    for row in rows:
+        record = growth.records[growth.record_of[row]]
+        e, target = record.environment, record.target - origin
+        if totals.counts[e] == 0:
+            for column in range(n_columns):
+                totals.means[e, column] = 0.0
+        totals.counts[e] += 1
+        totals.weights[e] += record.weight
+        totals.means[e, record.column] += record.weight * target
+        square += record.weight * target * target
+        differ |= (record.target != first.target) | (record.column != first.column)
+    progress.weight = 0.0
+    for column in range(n_columns):
+        totals.pooled_mean[column] = 0.0
+    for e in range(len(totals.counts)):
+        progress.weight += totals.weights[e]
+        for column in range(n_columns if totals.counts[e] else 0):
+            totals.pooled_mean[column] += totals.means[e, column]
+            totals.means[e, column] = origin + totals.means[e, column] / totals.weights[e]
+    progress.impurity = square / progress.weight
+    for column in range(n_columns):
+        mean = totals.pooled_mean[column] / progress.weight
+        progress.impurity = max(0.0, progress.impurity - mean * mean)
+        totals.pooled_mean[column] = origin + mean
+    return differ
+
+
+@kernel
+def draw(growth: Growth, first: int, last: int) -> None:
+    """Fill `features[first:last]` at random from those that the node has not tried."""
+    features, progress = growth.features, growth.totals.progress[0]
+    if growth.rules.max_features == len(features):
+        return
+    for i in range(first, last):
+        # Knuth's 64-bit linear congruential generator, of which the high bits are good.
+        progress.random = progress.random * np.uint64(6364136223846793005) + np.uint64(1)
+        j = i + np.int64(progress.random >> np.uint64(33)) % (len(features) - i)
+        features[i], features[j] = features[j], features[i]
+
+
+@kernel
+def scan(growth: Growth, scratch: Scratch, index: int, first: int, last: int) -> None:
+    """Find the best cut of each of `features[first:last]`."""
+    node = growth.nodes[index]
+    rows = growth.rows[node.start : node.stop]
+    is_exact = len(growth.ordered) > 0
+    has_histogram = not is_exact and len(rows) >= growth.bins.histogram_rows
+    if has_histogram and not node.inherits:
+        fill_histogram(growth, node.slot, rows, growth.features[first:last])
+    best = node.score
+    for i in range(first, last):
+        feature, records = growth.features[i], growth.records
+        if is_exact:
+            items = growth.ordered[feature][node.start : node.stop]
+        elif has_histogram:
+            items = scratch.items[: list_cells(growth, node.slot, feature, scratch)]
+            records = scratch.cells
+        else:
+            list_rows(growth, rows, feature, scratch)
+            items = scratch.items[: len(rows)]
+        cut = growth.cuts[i]
+        score_feature(items, records, growth.rules, growth.totals, scratch.sweep, best, cut)
+        best = max(best, cut.score)
+
+
+@kernel
+def choose(growth: Growth, index: int, first: int, last: int) -> bool:
+    """Give the node the first best of the scanned cuts, if that beats the one that it has."""
+    node, found = growth.nodes[index], False
+    for i in range(first, last):
+        cut = growth.cuts[i]
+        if cut.score > node.score + ROUNDING * growth.totals.progress[0].impurity:
+            node.feature, node.score, node.gain = growth.features[i], cut.score, cut.gain
+            node.low, node.high = cut.low, cut.high
+            node.missing_left, node.saw_missing = cut.missing_left, cut.saw_missing
+            found = True
+    return found
+
+
+@kernel
+def mark(growth: Growth, index: int) -> None:
+    node, bins = growth.nodes[index], growth.bins
+    feature, low, missing_left = node.feature, node.low, node.missing_left
+    if len(growth.ordered) > 0:
+        for item in growth.ordered[feature][node.start : node.stop]:
+            growth.goes_left[item.row] = _goes_left(item.value, low, missing_left)
+    else:
+        for row in growth.rows[node.start : node.stop]:
+            value = value_of(bins.codes[row, feature], feature, bins)
+            growth.goes_left[row] = _goes_left(value, low, missing_left)
+
+
+@inlined
+def _goes_left(value: float, low: float, missing_left: bool) -> bool:
+    return (value <= low) | (missing_left & (value == MISSING))
+
+
+@kernel
+def split(growth: Growth, index: int) -> None:
+    """Give the node its children. The smaller is grown first, which bounds the histograms."""
+    node, progress = growth.nodes[index], growth.totals.progress[0]
+    middle = node.start + _partition_rows(growth, growth.rows[node.start : node.stop])
+    node.left = progress.n_nodes
+    progress.n_nodes += 2
+    left, right = growth.nodes[node.left], growth.nodes[node.left + 1]
+    left.start, left.stop, right.start, right.stop = node.start, middle, middle, node.stop
+    left.depth = right.depth = node.depth + 1
+    left.inherits = right.inherits = False
+    left_is_larger = np.int64(middle - node.start > node.stop - middle)
+    left.slot, right.slot = node.slot + 1 - left_is_larger, node.slot + left_is_larger
+    growth.waiting[progress.n_waiting] = node.left + 1 - left_is_larger
+    growth.waiting[progress.n_waiting + 1] = node.left + left_is_larger
+    progress.n_waiting += 2
+
+
+@routine
+def _partition_rows(growth: Growth, rows: np.ndarray) -> np.int64:
+    n_left = n_right = np.uint64(0)
+    for row in rows:
+        side = np.uint64(growth.goes_left[row])
+        rows[n_left] = growth.spare_rows[n_right] = row
+        n_left += side
+        n_right += np.uint64(1) - side
+    right = rows[n_left:]
+    for i in range(len(right)):
+        right[i] = growth.spare_rows[i]
+    return np.int64(n_left)
+
+
+@kernel
+def descend(growth: Growth, scratch: Scratch, index: int, first: int, last: int) -> None:
+    """Hand the sorted order, or the histogram, of features `first` to `last` to the children."""
+    node, rules = growth.nodes[index], growth.rules
+    if node.depth + 1 >= rules.max_depth:
+        return
+    if len(growth.ordered) > 0:
+        for feature in range(first, last):
+            items = growth.ordered[feature][node.start : node.stop]
+            partition_items(items, growth.goes_left, scratch.items)
+        return
+    small, large = growth.nodes[node.left], growth.nodes[node.left + 1]
+    if small.slot < large.slot:
+        small, large = large, small
+    has_every_feature = rules.max_features == len(growth.features)
+    if has_every_feature and large.stop - large.start >= growth.bins.histogram_rows:
+        features = growth.features[first:last]
+        fill_histogram(growth, small.slot, growth.rows[small.start : small.stop], features)
+        subtract_histogram(growth.bins, large.slot, features)
+        small.inherits = large.inherits = True

@@ -1,0 +1,89 @@
+"""Forests of regret trees, each grown on rows resampled within their environments."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from trees._base import COUNT, RegretClassifier, RegretModel, RegretRegressor
+from trees._engine.grower import Table
+from trees._engine.threads import Threads
+from trees._engine.tree import Tree
+from trees._inputs import Sample
+from trees._single import with_means
+
+
+def resample(environments: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """How often each row is drawn when every environment keeps its size."""
+    sizes = np.bincount(environments)
+    by_environment = np.argsort(environments.astype(np.uint16), kind="stable")
+    places = (random.random(len(environments)) * sizes[environments]).astype(np.int64)
+    drawn = by_environment[(np.cumsum(sizes) - sizes)[environments] + places]
+    return np.bincount(drawn, minlength=len(environments))
+
+
+class _RegretForest(RegretModel):
+    _parameter_constraints: ClassVar = RegretModel._parameter_constraints | {
+        "n_estimators": [COUNT],
+        "bootstrap": ["boolean"],
+    }
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        regret: str = "contrast",
+        regret_weight: float | str = "cv",
+        max_depth: int | None = None,
+        min_samples_leaf: float = 5,
+        min_samples_environment: int = 1,
+        max_features: float | str | None = "auto",
+        max_bins: int | None = 255,
+        bootstrap: bool = True,
+        oblique: bool = False,
+        strict_tolerance: float = 0.0,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _grow(self, sample: Sample, weight: float, seed: int, threads: Threads) -> list[Tree]:
+        record_of = np.arange(len(sample.y), dtype=np.uint32)
+        table = Table.prepare(sample.X, record_of, self.max_bins, threads)
+        all_records = sample.records()
+
+        def grow(number: int) -> Tree:
+            random, weights = np.random.default_rng([seed, number]), sample.weights
+            if self.bootstrap:
+                weights = weights * resample(sample.environments, random)
+            records = all_records.view(np.uint8).copy().view(all_records.dtype)
+            records["weight"] = weights
+            grower = self._grower(table, sample, weight, sample.n_columns, Threads())
+            grown = grower.grow(records, np.flatnonzero(weights), int(random.integers(2**63)))
+            return with_means(*grown, sample, weights)
+
+        return list(threads.map(grow, range(self.n_estimators)))
+
+    def _combine(self, trees: list[Tree], X: np.ndarray) -> np.ndarray:
+        total = np.zeros((len(X), trees[0].value.shape[1]))
+        for tree in trees:
+            total += tree.value.take(tree.apply(X), axis=0)
+        return total / len(trees)
+
+
+class RegretForestClassifier(RegretClassifier, _RegretForest):
+    """The mean of many regret trees. Each environment keeps its size in every resample.
+
+    Parameters
+    ----------
+    n_estimators : int
+    bootstrap : bool
+        False grows every tree on all rows.
+    max_features : int, float, "sqrt", "log2", "auto" or None
+        "auto" is "sqrt" for classification and all features for regression.
+
+    The other parameters and the attributes are those of `RegretTreeClassifier`.
+    """
+
+
+class RegretForestRegressor(RegretRegressor, _RegretForest):
+    """A regression forest, with the parameters of `RegretForestClassifier`."""

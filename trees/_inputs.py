@@ -1,0 +1,155 @@
+"""Checking what `fit` and `audit` are given, and the form in which the models take it."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from trees._engine.state import RECORD
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._limits import check_limit
+
+MAX_ENVIRONMENTS = 4096
+MAX_ROWS = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows with positive weights. For classification, `y` holds class numbers."""
+
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    environments: np.ndarray  # numbered from 0, with no number unused
+    n_classes: int  # 0 for regression
+
+    @property
+    def n_environments(self) -> int:
+        return int(self.environments.max()) + 1
+
+    @property
+    def n_columns(self) -> int:
+        return self.n_classes if self.n_classes > 2 else 1
+
+    @property
+    def impurity_scale(self) -> int:
+        """Two classes are searched as one column, whose variance is half their Gini impurity."""
+        return 2 if self.n_classes == 2 else 1
+
+    def subset(self, keep: np.ndarray) -> Self:
+        environments = np.unique(self.environments[keep], return_inverse=True)[1]
+        X, y, weights = self.X[keep], self.y[keep], self.weights[keep]
+        return replace(self, X=X, y=y, weights=weights, environments=environments)
+
+    def pooled(self) -> Self:
+        return replace(self, environments=np.zeros_like(self.environments))
+
+    def class_weights(self) -> np.ndarray:
+        """The (environments, classes) sums of the weights."""
+        shape = self.n_environments, self.n_classes
+        cells = self.environments * self.n_classes + self.y
+        return np.bincount(cells, self.weights, shape[0] * shape[1]).reshape(shape)
+
+    def balanced(self) -> Self:
+        """Each environment keeps its weight, and gives the classes it has their pooled odds."""
+        if not self.n_classes:
+            return self
+        found = self.class_weights()
+        wanted = found.sum(axis=0) * (found > 0)
+        wanted *= found.sum(axis=1, keepdims=True) / wanted.sum(axis=1, keepdims=True)
+        factors = wanted / np.where(found > 0, found, 1)
+        return replace(self, weights=self.weights * factors[self.environments, self.y])
+
+    def shows_effects(self) -> np.ndarray:
+        """For each environment, whether a cut can have an effect there: one class shows none."""
+        if not self.n_classes:
+            return np.ones(self.n_environments, np.bool_)
+        return np.count_nonzero(self.class_weights(), axis=1) > 1
+
+    def records(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        y = self.y[rows]
+        records = np.zeros(len(y), RECORD)
+        records["weight"], records["environment"] = self.weights[rows], self.environments[rows]
+        records["count"] = 1
+        if self.n_classes > 2:
+            records["target"], records["column"] = 1, y
+        else:
+            records["target"] = y if self.n_classes else y - np.median(self.y)
+        return records
+
+
+def check_features(estimator: Any, X: Any, y: Any = "no_validation", *, reset: bool) -> Any:
+    """scikit-learn's checks of shapes and names, with an error that locates an infinite value."""
+    with np.errstate(over="ignore"):
+        checked = validate_data(
+            estimator, X, y, reset=reset, dtype=np.float32, order="C", ensure_all_finite=False
+        )
+    matrix = checked[0] if isinstance(checked, tuple) else checked
+    if np.isinf([np.fmin.reduce(matrix, axis=None), np.fmax.reduce(matrix, axis=None)]).any():
+        row, column = np.argwhere(np.isinf(matrix))[0]
+        name = getattr(estimator, "feature_names_in_", range(matrix.shape[1]))[column]
+        raise InputError(
+            f"X holds infinity, or a value too large for float32, in column {name!r} at row "
+            f"{row}. Replace it with a finite number, or with NaN if it is missing"
+        )
+    check_limit("rows", len(matrix), MAX_ROWS, "Use a sample of them")
+    return checked
+
+
+def check_no_gaps(name: str, labels: Any) -> None:
+    values = labels if hasattr(labels, "dtype") else np.asarray(labels, dtype=object)
+    gaps = np.flatnonzero(np.asarray(pd.isna(values)))
+    if len(gaps):
+        raise InputError(
+            f"{name} is missing (NaN or None) in {len(gaps):,} rows, first at row {gaps[0]}. "
+            "Fill the gaps, or drop those rows"
+        )
+
+
+def check_environments(environments: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's number, and the label of each number."""
+    if environments is None:
+        return np.zeros(n_rows, np.int64), np.array([], object)
+    labels = np.asarray(environments, dtype=None if hasattr(environments, "dtype") else object)
+    if labels.shape not in ((n_rows,), (n_rows, 1)):
+        raise InputError(
+            f"environments has shape {labels.shape}, but X has {n_rows:,} rows. "
+            "Give one environment label for each row"
+        )
+    check_no_gaps("environments", labels.ravel())
+    codes, names = pd.factorize(labels.ravel(), sort=True)
+    cure = "Merge them, or bin the column if it is a measurement"
+    check_limit("environments", len(names), MAX_ENVIRONMENTS, cure)
+    return codes.astype(np.int64, copy=False), names
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise InputError(
+            f"sample_weight has shape {weights.shape}, but X has {n_rows:,} rows. "
+            "Give one weight for each row"
+        )
+    if weights.min() < 0 or weights.max() == 0:
+        raise InputError("sample_weight is negative, or all zero. Give weights of 0 or more")
+    return weights
+
+
+def weighed_sample(
+    X: np.ndarray, y: np.ndarray, n_classes: int, environments: Any, sample_weight: Any
+) -> tuple[Sample, np.ndarray]:
+    """The rows that have any weight, and the labels of their environments."""
+    codes, names = check_environments(environments, len(X))
+    sample = Sample(X, y, check_weights(sample_weight, len(X)), codes, n_classes)
+    if (keep := sample.weights > 0).all():
+        return sample, names
+    return sample.subset(keep), names[np.unique(codes[keep])] if len(names) else names
