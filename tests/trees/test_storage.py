@@ -1,0 +1,78 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+
+import trees
+from tests.trees.models import FIXTURES, each_model, outputs
+from tests.trees.tables import shifting
+
+
+@each_model
+def test_a_loaded_model_is_the_saved_one(model, tmp_path):
+    X, y, e = shifting(200)
+    X = pd.DataFrame(np.where(X > 2, np.nan, X), columns=["a", "b", "ß"])
+    model = clone(model).set_params(oblique=True, max_features=np.int64(3), max_depth=2)
+    model.fit(X, y + (X["ß"] > 1), environments=pd.Series(["x", "y", "z"])[e])
+    trees.save(model, tmp_path / "model")
+    loaded = trees.load(tmp_path / "model")
+    assert type(loaded) is type(model)
+    assert loaded.get_params() == model.get_params()
+    assert np.array_equal(outputs(loaded, X), outputs(model, X))
+    for name, value in vars(model).items():
+        assert name == "_trees" or np.array_equal(getattr(loaded, name), value)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [[True, False], ["é", "b"], np.array(["x", "y"], object), [1.0, 2.0], np.uint8([3, 4])],
+    ids=str,
+)
+def test_labels_keep_their_type(labels, tmp_path):
+    days = pd.to_datetime(["2020-01-01", "2021-01-01"])
+    model = trees.RegretTreeClassifier().fit([[0], [1]], labels, environments=days)
+    trees.save(model, tmp_path / "model.npz")
+    loaded = trees.load(tmp_path / "model.npz")
+    assert loaded.predict([[0], [1]]).tolist() == list(labels)
+    assert loaded.classes_.dtype == model.classes_.dtype
+    assert np.array_equal(loaded.environments_, model.environments_)
+
+
+def rewritten(path, **changes):
+    with np.load(FIXTURES / "format_1.npz") as archive:
+        arrays = dict(archive)
+    np.savez(path, **arrays | {name: change(arrays[name]) for name, change in changes.items()})
+    return path
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    def newer(header):
+        text = json.dumps(json.loads(header.tobytes()) | {"format": 2})
+        return np.frombuffer(text.encode(), np.uint8)
+
+    with pytest.raises(ValueError, match="has format 2"):
+        trees.load(rewritten(tmp_path / "model.npz", header=newer))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"children_right": lambda right: np.where(right > 0, 0, right)},
+        {"feature": lambda feature: feature + 99},
+        {"threshold": lambda threshold: threshold[:-1]},
+        {"value": lambda value: value.astype(object)},  # would need pickle
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_unsound_arrays_are_refused(change, tmp_path):
+    with pytest.raises(ValueError, match="is damaged"):
+        trees.load(rewritten(tmp_path / "model.npz", **change))
+
+
+@pytest.mark.parametrize("length", [0, 3, 500, -10])
+def test_a_file_that_is_cut_short_is_refused(length, tmp_path):
+    (tmp_path / "model.npz").write_bytes((FIXTURES / "format_1.npz").read_bytes()[:length])
+    with pytest.raises(ValueError, match="is damaged"):
+        trees.load(tmp_path / "model.npz")

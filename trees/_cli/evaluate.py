@@ -1,0 +1,165 @@
+"""`python -m trees evaluate`: each environment held out in turn."""
+
+import json
+import time
+import warnings
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import ensemble, tree
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from trees._audit import audit
+from trees._cli.problem import Problem, read_problem, regret_model
+from trees._engine.threads import count_threads
+from trees._regrets import KINDS
+from trees._scores import LOWER_IS_BETTER, hold_out
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._limits import MAX_CLASSES, check_limit
+from wgdro_plugin._settings import Config
+
+FORMAT = 1
+MAX_HELD_OUT = 256
+_MOST_FEATURES_SHOWN = 5
+_AUDITED_FOREST = {"regret_weight": 0, "n_estimators": 30, "max_depth": 4}
+
+
+def run(config: Config) -> None:
+    problem = read_problem(config)
+    assert problem.environments is not None
+    names = list(problem.environments.categories)
+    _check_sizes(problem, len(names))
+    if len(names) == 2 and config["regret_weight"] != 0:
+        warnings.warn(
+            "with one of two environments held out, training has no regret to measure, so the "
+            "regret models are ordinary ones. Use a column with three environments or more",
+            stacklevel=1,
+        )
+        config = config | {"regret_weight": 0}
+    report = {
+        "format": FORMAT,
+        "task": "regression" if problem.is_regression else "classification",
+        "target": problem.unused[0],
+        "environment": problem.unused[1],
+        "seed": config["seed"],
+        "rows": dict(zip(names, np.bincount(problem.environments.codes).tolist(), strict=True)),
+        **_held_out_results(problem, _models(problem.is_regression, config), config),
+        "least_stable_features": _least_stable(problem, config),
+    }
+    print(json.dumps(report, indent=2, allow_nan=False) if config["json"] else _as_text(report))
+
+
+def _check_sizes(problem: Problem, n_environments: int) -> None:
+    if n_environments < 2:
+        raise InputError(
+            f"the environment {problem.unused[1]!r} has one value, so none can be held out. "
+            "Name a column with several"
+        )
+    cure = f"Merge the values of {problem.unused[1]!r}, or name another column"
+    check_limit("environments to hold out", n_environments, MAX_HELD_OUT, cure)
+    if not problem.is_regression:
+        check_limit("classes", len(set(problem.y)), MAX_CLASSES, "Check --target and --task")
+
+
+def _models(is_regression: bool, config: Config) -> dict[str, Any]:
+    """Each of ours, then scikit-learn's with the same depth and size."""
+    suffix, models = "Regressor" if is_regression else "Classifier", {}
+    for kind in config["models"]:
+        ours = models[f"regret_{kind}"] = regret_model(kind, is_regression, config)
+        shared = ("max_depth", "min_samples_leaf", "random_state")
+        settings = {name: getattr(ours, name) for name in shared}
+        if kind == "tree":
+            models["sklearn_tree"] = getattr(tree, f"DecisionTree{suffix}")(**settings)
+        elif kind == "forest":
+            forest = getattr(ensemble, f"RandomForest{suffix}")
+            models["sklearn_forest"] = forest(ours.n_estimators, **settings)
+        else:
+            boosting = getattr(ensemble, f"HistGradientBoosting{suffix}")
+            settings |= {"max_iter": ours.n_estimators, "early_stopping": False}
+            models["sklearn_boosting"] = boosting(**settings)
+    return models
+
+
+def _held_out_results(problem: Problem, models: dict[str, Any], config: Config) -> dict[str, Any]:
+    assert problem.environments is not None
+    X, codes, names = (
+        problem.X.to_numpy(),
+        problem.environments.codes,
+        problem.environments.categories,
+    )
+    y = problem.y if problem.is_regression else np.unique(problem.y, return_inverse=True)[1]
+    found: dict[str, dict[str, dict[str, float]]] = {name: {} for name in models}
+    weights: dict[str, dict[str, float]] = {}
+    seconds = dict.fromkeys(models, 0.0)
+    fits = list(product(models, enumerate(names)))
+    with threadpool_limits(count_threads(config["n_jobs"]), "openmp"):
+        for name, (code, label) in tqdm(fits, unit="fit", leave=False, disable=None):
+            started = time.perf_counter()
+            model, found[name][label] = hold_out(models[name], X, y, codes, code)
+            seconds[name] += time.perf_counter() - started
+            if hasattr(model, "regret_weight_"):
+                weights.setdefault(name, {})[label] = model.regret_weight_
+    scores = {
+        name: {metric: _summary(metric, row) for metric, row in pd.DataFrame(table).iterrows()}
+        for name, table in found.items()
+    }
+    return {"scores": scores, "regret_weights": weights, "seconds": seconds}
+
+
+def _summary(metric: str, values: pd.Series) -> dict[str, Any]:
+    def plain(value: float) -> float | None:
+        return float(value) if np.isfinite(value) else None
+
+    return {
+        "mean": plain(values.mean()),
+        "worst": plain(values.max() if metric in LOWER_IS_BETTER else values.min()),
+        "by_environment": {label: plain(value) for label, value in values.items()},
+    }
+
+
+def _least_stable(problem: Problem, config: Config) -> list[dict[str, Any]]:
+    """The table's columns by their contrast regret in an ordinary, shallow forest on all rows."""
+    X = problem.X.to_numpy()
+    forest = regret_model("forest", problem.is_regression, config | _AUDITED_FOREST)
+    found = audit(forest.fit(X, problem.y), X, problem.y, problem.environments).by_feature()
+    columns = [problem.encoder.source_columns[int(name[1:])] for name in found.index]
+    found = found[["gain", *KINDS]].groupby(pd.Index(columns, name="feature"), sort=False).sum()
+    found = found.sort_values("contrast_regret", ascending=False, kind="stable")
+    return found[found["contrast_regret"] > 0].reset_index().to_dict("records")
+
+
+def _as_text(report: dict[str, Any]) -> str:
+    scores, rows = report["scores"], report["rows"]
+    metrics = list(next(iter(scores.values())))
+    overall = {
+        (metric, summary): {name: found[metric][summary] for name, found in scores.items()}
+        for metric, summary in product(metrics, ("mean", "worst"))
+    }
+    each = pd.DataFrame(
+        {name: found[metrics[0]]["by_environment"] for name, found in scores.items()}
+    )
+    each = each.astype(float)
+    each.insert(0, "rows", pd.Series(rows))
+    weights = pd.DataFrame(report["regret_weights"]).T
+    unstable = pd.DataFrame(report["least_stable_features"][:_MOST_FEATURES_SHOWN])
+    style = {"float_format": "{:.3f}".format, "na_rep": "-"}
+    sections = [
+        f"{report['task'].title()} of {report['target']!r} on {sum(rows.values()):,} rows, with "
+        f"each of the {len(rows)} values of {report['environment']!r} held out in turn\n\n"
+        + pd.DataFrame(overall, dtype=float).to_string(**style),
+        f"{metrics[0]} in each held-out environment\n" + each.to_string(**style),
+        "Regret weights\n"
+        + "\n".join(
+            f"{name}: {', '.join(f'{w:g}' for w in row)}" for name, row in weights.iterrows()
+        ),
+        "Least stable features, in an ordinary forest\n"
+        + (
+            unstable.to_string(index=False, float_format="{:.3g}".format)
+            if len(unstable)
+            else "none"
+        ),
+    ]
+    return "\n\n".join(sections)

@@ -1,0 +1,155 @@
+"""The commands and their flags."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._settings import Condition, Config, Setting, resolve
+from wgdro_plugin.cli._flags import Parser
+
+KINDS = ("tree", "forest", "boosting")
+BENCHMARKS = ("heart", "synthetic", "colored_mnist", "speed")
+REGRETS = ("contrast", "threshold", "threshold_pooled", "invariance", "strict")
+
+
+def _weight(text: str) -> float | str:
+    with suppress(InputError):
+        return Setting("regret_weight", float, None, "", within="[0, inf)").parse(text)
+    if text.casefold() != "cv":
+        raise InputError(f"regret_weight must be cv or a number, 0 or more, not {text!r}")
+    return "cv"
+
+
+def _threads(count: int) -> int:
+    if count == 0:
+        raise InputError("n_jobs cannot be 0. Give a number of threads, or -1 for every core")
+    return count
+
+
+_SEED = Setting("seed", int, 0, "of every random choice", within="[0, 4294967295]")
+_JOBS = Setting("n_jobs", int, None, "threads (default: every core)", normalize=_threads)
+_JSON = Setting("json", bool, False, "print one JSON object")
+_READING = (
+    Setting("drop", list, (), "columns to leave out"),
+    Setting("encoding", str, "utf-8", "of the CSV file"),
+    Setting("decimal", str, None, "the file's decimal mark, if it is ambiguous"),
+)
+_PROBLEM = (
+    Setting("target", str, None, "the column to predict (required)"),
+    Setting("environment", str, None, "the column that names each row's source (required)"),
+    Setting(
+        "task",
+        str,
+        None,
+        "default: regression for a numeric target with more than two values",
+        choices=("classification", "regression"),
+    ),
+    *_READING,
+)
+_LEARNING = (
+    Setting("regret", str, "contrast", "the criterion", choices=REGRETS),
+    Setting("regret_weight", str, "cv", "the price of regret: a number, or cv", normalize=_weight),
+    Setting(
+        "max_depth",
+        int,
+        None,
+        "default: 5 for a tree, no limit in a forest, 3 in boosting",
+        within="[1, inf)",
+    ),
+    Setting(
+        "n_estimators",
+        int,
+        None,
+        "default: 100 trees in a forest, 60 rounds of boosting",
+        within="[1, 100000]",
+        only=Condition(
+            "to a forest or boosting",
+            lambda c: c.get("model") != "tree" and c.get("models") != ["tree"],
+        ),
+    ),
+    _SEED,
+    _JOBS,
+)
+
+
+def _kinds(names: list[str]) -> list[str]:
+    chosen = {Setting("model", str, None, "", choices=KINDS).parse(name) for name in names}
+    return [kind for kind in KINDS if kind in chosen]
+
+
+class Command(NamedTuple):
+    purpose: str
+    positionals: dict[str, str]
+    settings: tuple[Setting, ...]
+
+
+COMMANDS = {
+    "evaluate": Command(
+        "hold out each environment of a table in turn, beside scikit-learn's models",
+        {"file": "a CSV or Parquet file"},
+        (
+            *_PROBLEM,
+            Setting(
+                "models", list, KINDS, "tree, forest, boosting (default: all)", normalize=_kinds
+            ),
+            *_LEARNING,
+            _JSON,
+        ),
+    ),
+    "fit": Command(
+        "fit a model to a whole table, and save it",
+        {"file": "a CSV or Parquet file"},
+        (
+            _PROBLEM[0],
+            replace(_PROBLEM[1], help="the column that names each row's source"),
+            Setting("output", str, None, "the model file to write, such as model.npz (required)"),
+            *_PROBLEM[2:],
+            Setting("model", str, "forest", "what to fit", choices=KINDS),
+            *_LEARNING,
+        ),
+    ),
+    "predict": Command(
+        "apply a saved model to a table",
+        {"model": "a file that `fit` wrote", "file": "a CSV or Parquet file"},
+        (
+            Setting("output", str, None, "the CSV file to write (required)"),
+            Setting("keep", list, (), "columns to copy to the output, such as an identifier"),
+            *_READING,
+        ),
+    ),
+    "benchmark": Command(
+        "measure the models on " + ", ".join(BENCHMARKS),
+        {"name": "|".join(BENCHMARKS)},
+        (
+            Setting(
+                "data_dir",
+                str,
+                None,
+                "the folder that holds heart/ or MNIST/; those benchmarks need it",
+                only=Condition(
+                    "to heart and colored_mnist", lambda c: c["name"] in ("heart", "colored_mnist")
+                ),
+            ),
+            Setting("repeats", int, None, "resamples, seeds or timings", within="[1, 1000]"),
+            _SEED,
+            _JSON,
+        ),
+    ),
+}
+
+
+def parse(name: str, arguments: list[str]) -> Config:
+    command = COMMANDS[name]
+    parser = Parser(name, command.purpose)
+    parser.prog = f"python -m trees {name}"
+    for positional, words in command.positionals.items():
+        parser.add_argument(positional, help=words)
+    parser.add_settings(command.settings)
+    given = parser.given(arguments)
+    if name == "benchmark":
+        given["name"] = Setting("benchmark", str, None, "", choices=BENCHMARKS).parse(given["name"])
+    for setting in command.settings:
+        if setting.help.endswith("(required)") and setting.name not in given:
+            parser.error(f"--{setting.name} is required")
+    return resolve(command.settings, given, {key: given[key] for key in command.positionals})

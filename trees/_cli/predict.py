@@ -1,0 +1,48 @@
+"""`python -m trees predict`."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier
+
+from trees._cli.problem import check_output, encode, read
+from trees._storage import read_model
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._settings import Config
+from wgdro_plugin.data._columns import TableEncoder
+from wgdro_plugin.data._tables import find_column, write_csv
+
+
+def run(config: Config) -> None:
+    check_output(config["output"], config["file"], config["model"])
+    model, stored = read_model(config["model"])
+    encoder = TableEncoder.from_json(stored["encoder"]) if stored else _numeric_encoder(model)
+    table = read(config, encoder.category_columns + (stored["unused"] if stored else []))
+    table = table.drop(columns=[find_column(table, name, "--drop") for name in config["drop"]])
+    X = encode(encoder, table)
+    if is_classifier(model):
+        probabilities = model.predict_proba(X)
+        results = pd.DataFrame(probabilities, columns=[f"probability_{c}" for c in model.classes_])
+        results.insert(0, "prediction", model.classes_[probabilities.argmax(axis=1)])
+    else:
+        results = pd.DataFrame({"prediction": model.predict(X)})
+    if config["keep"]:
+        typed = read(config, list(table.columns))  # so that an identifier such as 007 stays itself
+        kept = typed[[find_column(typed, name, "--keep") for name in config["keep"]]]
+        if clashes := list(kept.columns.intersection(results.columns)):
+            raise InputError(f"--keep {clashes[0]} has the name of a result. Rename the column")
+        results = pd.concat([kept.reset_index(drop=True), results], axis=1)
+    write_csv(results, config["output"])
+    print(f"Wrote {len(results):,} predictions to {config['output']}")
+
+
+def _numeric_encoder(model: Any) -> TableEncoder:
+    """For a model that was fitted in Python."""
+    if not hasattr(model, "feature_names_in_"):
+        raise InputError(
+            "the model was fitted on an array, so it knows no column names. "
+            "Fit it on a data frame, or with `python -m trees fit`"
+        )
+    names = model.feature_names_in_
+    return TableEncoder.fit(pd.DataFrame(np.zeros((1, len(names))), columns=names))
