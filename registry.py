@@ -1,0 +1,29 @@
+"""The explicit way into DomainBed and WILDS: `import registry; registry.register()`.
+
+An installed wgdro registers itself at start-up, unless WGDRO_NO_AUTOREGISTER=1 is set.
+`python -m registry` lists what is offered.
+"""
+
+from wgdro_plugin.hosts import _hook, domainbed, wilds
+
+__all__ = ["offered", "register"]
+
+
+def register() -> None:
+    """Join the hosts, whether or not their modules are imported yet. A second call does nothing."""
+    _hook.install()
+    domainbed.register()
+    wilds.register()
+
+
+def offered() -> dict[str, list[str]]:
+    """The algorithms, datasets and launchers that a host gains. A name it has stays its own."""
+    from wgdro_plugin.hosts.domainbed._algorithms import offered_algorithms
+    from wgdro_plugin.hosts.domainbed._hparams import DATASETS
+
+    return {"algorithms": offered_algorithms(), "datasets": [*DATASETS], "launchers": ["slurm"]}
+
+
+if __name__ == "__main__":
+    for kind, names in offered().items():
+        print(f"{kind}: {', '.join(names)}")

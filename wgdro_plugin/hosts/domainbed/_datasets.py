@@ -1,0 +1,164 @@
+"""GroupedFile, Waterbirds and CelebA: the test split, then the training environments."""
+
+from argparse import Namespace
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch.utils.data import TensorDataset
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._settings import Config
+from wgdro_plugin.data._dataset import Dataset, load_dataset
+from wgdro_plugin.data._observed import MISSING, Observed
+from wgdro_plugin.data._options import absolute_path
+from wgdro_plugin.data._raw import Images
+from wgdro_plugin.data._split import Split
+from wgdro_plugin.hosts.domainbed._domains import patch_stock_datasets
+from wgdro_plugin.hosts.domainbed._evaluation import Evaluation
+from wgdro_plugin.hosts.domainbed._host import offer, script_arguments, wrap
+from wgdro_plugin.hosts.domainbed._hparams import is_our_dataset, run_config
+from wgdro_plugin.hosts.domainbed._images import image_sources
+from wgdro_plugin.hosts.domainbed._rows import Rows, usable_workers
+from wgdro_plugin.hosts.domainbed._run import Draws, Run, begin, tell, training_arguments
+
+_HOST_DEFAULTS = {
+    "holdout_fraction": 0.2,
+    "task": "domain_generalization",
+    "uda_holdout_fraction": 0,
+}
+
+
+class _OfficialSplits:
+    ENVIRONMENTS: ClassVar[list[str]] = ["worst test group"]
+    N_STEPS: int
+    N_WORKERS: int
+    _wgdro_name: str
+
+    def __init__(self, root: str | None, test_envs: list[int], hparams: Config) -> None:
+        args, name = training_arguments(), self._wgdro_name
+        _check_arguments(name, root, test_envs, args)
+        config = run_config(name, hparams, args) | self._location(absolute_path(str(root)))
+        dataset = load_dataset(config)
+        train, val, test = (dataset.rows(split) for split in ("train", "val", "test"))
+        plain, augmented = self._sources(dataset, config, hparams)
+        self.input_shape = tuple(plain[0][0].shape)
+        self.num_classes, self.N_WORKERS = len(dataset.classes), usable_workers(self.N_WORKERS)
+        splits = _training_splits(dataset, config)
+        members = _members(splits["train"].observed, config["environments"])
+        run = Run(
+            hparams=hparams,
+            config=config,
+            n_steps=(args and args.steps) or self.N_STEPS,
+            n_workers=self.N_WORKERS,
+            sizes=[len(positions) for positions in members.values()],
+            labeled=[label != MISSING for label in members],
+            draws=Draws(train),
+            splits=splits,
+            examples={"train": Rows(plain, train), "val": Rows(plain, val)},
+        )
+        run.evaluation = evaluation = Evaluation(dataset, Rows(plain, test), run, args)
+        # The host selects by the `out` parts, so each is the whole observed validation split.
+        validation = Rows(plain, val, score=evaluation.validation_score)
+        parts = [Rows(plain, test, score=evaluation.worst_test_group)] + [
+            Rows(augmented, train[own], run.draws, partial(evaluation.training_accuracy, own))
+            for own in members.values()
+        ]
+        self.datasets = [part.validated_on(validation) for part in parts]
+        begin(run, args)
+        if args:
+            tell(_legend(dataset, config["environments"], members))
+
+    def _location(self, root: str) -> Config:
+        return {
+            "dataset": self._wgdro_name.casefold().replace("celeba", "celebA"),
+            "root_dir": root,
+        }
+
+    def _sources(self, dataset: Dataset, config: Config, hparams: Config) -> tuple[Any, Any]:
+        """All rows as (x, y) pairs: for evaluation, and for training."""
+        assert isinstance(dataset.inputs, Images)
+        return image_sources(dataset.inputs.items, dataset.y, config, hparams["data_augmentation"])
+
+
+class GroupedFile(_OfficialSplits):
+    N_STEPS = 3001
+    CHECKPOINT_FREQ = 50
+    N_WORKERS = 0
+
+    def _location(self, root: str) -> Config:
+        if Path(root).is_dir():
+            raise InputError(
+                f"{root} is a folder. For GroupedFile, give the features file (.npz) as --data_dir"
+            )
+        return {"data": root}
+
+    def _sources(self, dataset: Dataset, config: Config, hparams: Config) -> tuple[Any, Any]:
+        x = torch.as_tensor(dataset.inputs, dtype=torch.float32)
+        source = TensorDataset(x, torch.tensor(dataset.y, dtype=torch.long))
+        return source, source
+
+
+class Waterbirds(_OfficialSplits):
+    CHECKPOINT_FREQ = 300
+
+
+class CelebA(_OfficialSplits):
+    CHECKPOINT_FREQ = 1000
+
+
+def offer_datasets(datasets: Any) -> None:
+    patch_stock_datasets(datasets)
+    for ours in (GroupedFile, Waterbirds, CelebA):
+        offer(datasets, ours.__name__, (ours, datasets.MultipleDomainDataset))
+
+    @wrap(datasets, "num_environments")
+    def num_environments(original: Any, dataset_name: str) -> int:
+        sweep = script_arguments("single_test_envs", "command_launcher")
+        if sweep and not sweep.single_test_envs and is_our_dataset(dataset_name):
+            raise InputError(f"{dataset_name} has one test environment. Add --single_test_envs")
+        return original(dataset_name)
+
+
+def _check_arguments(
+    name: str, root: str | None, test_envs: list[int], args: Namespace | None
+) -> None:
+    if not root:
+        wanted = "the features file" if name == "GroupedFile" else "the folder that holds it"
+        raise InputError(f"{name} needs {wanted}. Give it as --data_dir")
+    if list(test_envs) != [0]:
+        raise InputError(
+            f"the test split of {name} is environment 0, and the others train. Use --test_envs 0"
+        )
+    for flag, default in _HOST_DEFAULTS.items():
+        if args and getattr(args, flag) != default:
+            raise InputError(f"{name} keeps its official splits. Leave out --{flag}")
+
+
+def _training_splits(dataset: Dataset, config: Config) -> dict[str, Split]:
+    inputs = {split: dataset.inputs[dataset.rows(split)] for split in ("train", "val")}
+    observed = dataset.observed("train", config)
+    train = Split(inputs["train"], observed, n_components=config.get("n_components"))
+    return {"train": train, "val": train.held_out(inputs["val"], dataset.observed("val", config))}
+
+
+def _members(observed: Observed, kind: str) -> dict[int, np.ndarray]:
+    """The positions of each label's rows. Unlabelled rows come last."""
+    label = observed.group
+    if kind == "attribute":
+        label = np.where(observed.labeled, label % observed.space.n_attributes, MISSING)
+    elif kind == "pooled":
+        label = np.full_like(label, MISSING)
+    present = sorted(np.unique(label).tolist(), key=lambda value: value == MISSING)
+    return {value: np.flatnonzero(label == value) for value in present}
+
+
+def _legend(dataset: Dataset, kind: str, members: dict[int, np.ndarray]) -> str:
+    names = [*(dataset.group_names if kind == "group" else dataset.attribute_values)]
+    names.append("all" if kind == "pooled" else "unlabelled")  # at MISSING
+    return "env0 is the test split; " + "; ".join(
+        f"env{i} is {names[label]} ({len(own):,} rows)"
+        for i, (label, own) in enumerate(members.items(), 1)
+    )

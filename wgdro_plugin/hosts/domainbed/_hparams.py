@@ -1,0 +1,152 @@
+"""Our settings as the host's hyperparameters, and the refusal of those given in vain."""
+
+import difflib
+import json
+from argparse import Namespace
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from wgdro_plugin._errors import InputError, unknown_name
+from wgdro_plugin._settings import Condition, Config, Setting, resolve
+from wgdro_plugin.algorithms import ALGORITHMS, algorithm_class
+from wgdro_plugin.data._noise import NOISE_SETTINGS, is_simulated
+from wgdro_plugin.data._options import DATA_SETTINGS
+from wgdro_plugin.hosts.domainbed._host import host_module, wrap
+from wgdro_plugin.training._config import N_COMPONENTS, SEED, all_settings
+
+DATASETS = ("GroupedFile", "Waterbirds", "CelebA")
+LABEL_SETTINGS = (
+    *NOISE_SETTINGS,
+    replace(
+        SEED,
+        name="noise_seed",
+        default=None,
+        only=Condition("with group_noise or labeled_fraction", is_simulated),
+    ),
+)
+# These compare environments, which means nothing where each holds one class.
+_INVARIANCE_METHODS = {
+    *("ADRMX", "ANDMask", "ARM", "CAD", "CausIRL_CORAL", "CausIRL_MMD", "CDANN", "CondCAD"),
+    *("CORAL", "DANN", "EQRM", "Fish", "Fishr", "IB_IRM", "IGA", "IRM", "MLDG", "MMD", "MTL"),
+    *("RDM", "SANDMask", "Transfer", "TRM", "VREx"),
+}
+_OFFLINE_ONLY = ("group_model", "group_epochs")  # the published estimators run online here
+_DATA = {setting.name: setting for setting in DATA_SETTINGS}
+_IMAGE_SETTINGS = (
+    replace(_DATA["backbone"], only=None),
+    replace(_DATA["image_size"], only=Condition("with backbone", lambda c: c["backbone"])),
+)
+_Draw = Callable[[np.random.RandomState], Any]
+_LR: tuple[float, _Draw] = (1e-3, lambda random: 10 ** random.uniform(-4, -2.5))
+_DECAY: tuple[float, _Draw] = (0.1, lambda random: 10 ** random.uniform(-2.5, -0.5))
+# The host's defaults suit a pretrained ResNet. These suit its MLP on frozen features.
+_ON_FEATURES: dict[str, tuple[Any, _Draw]] = {
+    "lr": _LR,
+    "weight_decay": _DECAY,
+    "mlp_width": (64, lambda random: int(2 ** random.uniform(5, 8))),
+    "mlp_depth": (2, lambda random: 2),
+    "mlp_dropout": (0.0, lambda random: random.choice([0.0, 0.1, 0.5])),
+}
+_ADVERSARIAL_ON_FEATURES = {"lr_g": _LR, "lr_d": _LR, "weight_decay_g": _DECAY}
+
+
+def offer_hparams(registry: Any) -> None:
+    @wrap(registry, "_hparams")
+    def hparams(original: Any, algorithm: str, dataset: str, random_seed: int) -> Config:
+        table = original(algorithm, dataset, random_seed)
+        if not is_our_algorithm(algorithm) and not is_our_dataset(dataset):
+            _refuse_misspelt_dataset(dataset)
+            return table
+        ranges = {s.name: (s.default_in({}), s.search) for s in settings_for(algorithm, dataset)}
+        if dataset == "GroupedFile":
+            ranges |= _ON_FEATURES | (_ADVERSARIAL_ON_FEATURES if "lr_g" in table else {})
+        for name, (default, draw) in ranges.items():
+            random = np.random.RandomState(host_module("lib.misc").seed_hash(random_seed, name))
+            table[name] = (default, draw(random) if draw else default)
+        # NumPy scalars would keep model.pkl from loading with weights_only.
+        return {name: tuple(np.asarray(v).tolist() for v in pair) for name, pair in table.items()}
+
+
+def is_our_algorithm(name: str) -> bool:
+    return name in ALGORITHMS and _is_offered("algorithms", name)
+
+
+def is_our_dataset(name: str) -> bool:
+    return name in DATASETS and _is_offered("datasets", name)
+
+
+def settings_for(algorithm: str, dataset: str) -> tuple[Setting, ...]:
+    """Every setting of ours that such a run takes."""
+    ours = is_our_algorithm(algorithm)
+    settings = (*LABEL_SETTINGS, *(algorithm_settings(algorithm) if ours else ()))
+    if not is_our_dataset(dataset):
+        return settings
+    environments = Setting(
+        "environments",
+        str,
+        "attribute" if algorithm in _INVARIANCE_METHODS else "group",
+        "what a training environment holds",
+        choices=("group",) if ours else ("group", "attribute", "pooled"),
+    )
+    inputs = (replace(N_COMPONENTS, default=256),) if dataset == "GroupedFile" else _IMAGE_SETTINGS
+    return (*settings, environments, *inputs)
+
+
+def algorithm_settings(name: str) -> tuple[Setting, ...]:
+    return tuple(s for s in algorithm_class(name).settings if s.name not in _OFFLINE_ONLY)
+
+
+def run_config(dataset: str, hparams: Config, args: Namespace | None) -> Config:
+    """Our settings for a run. Its `seed` is the same for every algorithm of one trial."""
+    algorithm = args.algorithm if args else ""
+    settings = settings_for(algorithm, dataset)
+    config = resolve(settings, hparams, {"algorithm": algorithm}, drop_unused=True)
+    if args:
+        _refuse_vain_hparams(json.loads(args.hparams or "{}"), settings, algorithm, dataset)
+    noise_seed = config.pop("noise_seed", None)
+    trial_seed = SEED.parse(args.trial_seed) if args else 0
+    return config | {"seed": trial_seed if noise_seed is None else noise_seed}
+
+
+def _refuse_vain_hparams(
+    given: Config, settings: tuple[Setting, ...], algorithm: str, dataset: str
+) -> None:
+    defaults = host_module("hparams_registry").default_hparams(algorithm, dataset)
+    resolve(settings, {k: v for k, v in given.items() if k not in defaults or v != defaults[k]})
+    taken = [setting.name for setting in settings]
+    involves_us = is_our_algorithm(algorithm) or is_our_dataset(dataset)
+    # In a run of the host's own, any other name may belong to the user's changes to it.
+    ours = {*taken, *all_settings(), "environments"} if involves_us else set(taken)
+    for name in sorted(given.keys() - {*taken, *defaults}):
+        if name in ours:
+            raise InputError(
+                f"the hyperparameter {name} has no effect on {algorithm} with {dataset}. Leave it "
+                f"out; wgdro's hyperparameters for this run are {', '.join(taken)}"
+            )
+        if _resembles(name, ours) or (involves_us and "noise" in name.casefold()):
+            raise unknown_name("hyperparameter", name, taken)
+    if is_our_algorithm(algorithm) and given.get("class_balanced"):
+        raise InputError(
+            f"class_balanced has no effect on {algorithm}, which draws its own batches. "
+            "Leave it out"
+        )
+
+
+def _resembles(name: str, ours: Iterable[str]) -> bool:
+    name = name.casefold()
+    return name.startswith("wgdro") or bool(difflib.get_close_matches(name, ours, cutoff=0.8))
+
+
+def _refuse_misspelt_dataset(name: str) -> None:
+    """The host's own refusal is a bare NotImplementedError."""
+    if _resembles(name, map(str.casefold, DATASETS)):
+        datasets = host_module("datasets")
+        if not hasattr(datasets, name):
+            raise unknown_name("dataset", name, [*DATASETS, *datasets.DATASETS])
+
+
+def _is_offered(module: str, name: str) -> bool:
+    return hasattr(getattr(host_module(module), name, None), "_wgdro_name")

@@ -1,0 +1,78 @@
+"""The featurizers of our datasets. Every algorithm of the host gets them, as it gets its own."""
+
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from wgdro_plugin._runtime import one_thread
+from wgdro_plugin._settings import Config
+from wgdro_plugin.data._backbones import Backbone
+from wgdro_plugin.hosts.domainbed._host import wrap
+from wgdro_plugin.hosts.domainbed._run import run_of
+
+
+def patch_featurizer(networks: Any) -> None:
+    @wrap(networks, "Featurizer")
+    def featurizer(original: Any, input_shape: tuple[int, ...], hparams: Config) -> nn.Module:
+        if {"environments", "group_noise"} <= hparams.keys():  # only our datasets have both
+            if hparams.get("n_components"):
+                projection = Projection(input_shape[0], hparams)
+                return _Featurizer(projection, original((len(projection.basis.T),), hparams))
+            if hparams.get("backbone"):
+                return _TimmFeaturizer(hparams)
+        return original(input_shape, hparams)
+
+
+class Projection(nn.Module):
+    """To the training rows' principal components. It is saved, so a model takes plain features."""
+
+    mean: Tensor
+    basis: Tensor
+
+    def __init__(self, n_features: int, hparams: Config) -> None:
+        super().__init__()
+        width = min(n_features, int(hparams["n_components"]))
+        self.register_buffer("mean", torch.zeros(n_features))
+        self.register_buffer("basis", torch.eye(n_features, width))
+        if run := run_of(hparams):  # else the values come from a saved model
+            with one_thread():
+                components = run.splits["train"].components
+            self.mean.copy_(torch.tensor(components.mean))
+            self.basis.zero_()[:, : components.basis.shape[1]] = torch.tensor(components.basis)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.mean) @ self.basis
+
+
+class _Featurizer(nn.Module):
+    """`n_outputs` and `activation` are what the host's algorithms expect of one."""
+
+    def __init__(self, projection: nn.Module, network: Any) -> None:
+        super().__init__()
+        self.projection, self.network, self.activation = projection, network, nn.Identity()
+        self.n_outputs = network.n_outputs
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.activation(self.network(self.projection(x)))
+
+
+class _TimmFeaturizer(nn.Module):
+    def __init__(self, hparams: Config) -> None:
+        super().__init__()
+        size = hparams.get("image_size")
+        self.network = Backbone(hparams["backbone"], size and int(size)).network()
+        self.dropout, self.activation = nn.Dropout(hparams["resnet_dropout"]), nn.Identity()
+        self.n_outputs = getattr(self.network, "head_hidden_size", self.network.num_features)
+        self.freezes_batch_norm = hparams["freeze_bn"]
+        self.train()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.activation(self.dropout(self.network(x)))
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self.network.modules():
+            if self.freezes_batch_norm and isinstance(module, nn.BatchNorm2d):
+                module.eval()
+        return self
