@@ -1,7 +1,7 @@
 """Devices, seeds, threads and progress bars."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -26,15 +26,19 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
-    """Sums then have one order, so figures do not depend on how many cores a run was given."""
+def thread_count(count: int) -> Iterator[None]:
     before = torch.get_num_threads()
-    torch.set_num_threads(1)
+    torch.set_num_threads(count)
     try:
-        with threadpool_limits(1):
+        with threadpool_limits(count):
             yield
     finally:
         torch.set_num_threads(before)
+
+
+def one_thread() -> AbstractContextManager[None]:
+    """Sums then have one order, so figures do not depend on how many cores a run was given."""
+    return thread_count(1)
 
 
 def progress_bar(items: Iterable[_Item], label: str) -> Iterable[_Item]:

@@ -32,6 +32,8 @@ class Dataset:
     preprocessing: dict[str, Any] = field(default_factory=dict)  # what `predict` must repeat
     official_metrics: Callable[[np.ndarray, np.ndarray], dict[str, float]] | None = None
     """A benchmark's own scores, from row numbers and the predictions for them."""
+    # Principal components, for later runs on the same object. They depend on no label.
+    _fitted: dict[Any, dict] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def space(self) -> GroupSpace:
@@ -62,11 +64,13 @@ class Dataset:
         """All that training and selection may see."""
         from wgdro_plugin.data._backbones import backbone_for
 
+        backbone = backbone_for(self.inputs, config)
         train = Split(
             self.inputs[self.rows("train")],
             self.observed("train", config),
-            backbone_for(self.inputs, config),
+            backbone,
             n_components=config.get("n_components"),
+            fitted=self._fitted.setdefault((backbone, config.get("finetune")), {}),
         )
         return train, train.held_out(self.inputs[self.rows("val")], self.observed("val", config))
 

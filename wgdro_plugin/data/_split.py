@@ -45,9 +45,11 @@ class Split(Examples):
         backbone: "Backbone | None" = None,
         train: "Split | None" = None,  # for a held-out split: whose components it uses
         n_components: int | None = None,
+        fitted: dict[int | None, Components] | None = None,  # so far, on these same features
     ) -> None:
         super().__init__(inputs, backbone)
         self.observed, self.train, self.n_components = observed, train, n_components
+        self._fitted = {} if fitted is None else fitted
 
     def held_out(self, inputs: Inputs, observed: Observed) -> "Split":
         return Split(inputs, observed, self.backbone, train=self)
@@ -56,7 +58,9 @@ class Split(Examples):
     def components(self) -> Components:
         if self.train is not None:
             return self.train.components
-        return Components.fit(self.features, self.n_components)
+        if self.n_components not in self._fitted:
+            self._fitted[self.n_components] = Components.fit(self.features, self.n_components)
+        return self._fitted[self.n_components]
 
     @cached_property
     def z(self) -> np.ndarray:

@@ -25,12 +25,14 @@ from wgdro_plugin.training._selection import Validation
 from wgdro_plugin.training._summary import read_json, summary_header
 
 
-def train_run(config: Config, output_dir: str | Path) -> tuple[dict[str, Any], bool]:
-    """Start or resume the run of a resolved `config`.
+def train_run(
+    config: Config, output_dir: str | Path, dataset: Dataset | None = None
+) -> tuple[dict[str, Any], bool]:
+    """Start or resume the run of a resolved `config`; a sweep hands in its loaded `dataset`.
 
     Returns its summary, and whether it was complete already.
     """
-    run = _Run(config, load_dataset(config), RunFolder(output_dir))
+    run = _Run(config, dataset or load_dataset(config), RunFolder(output_dir))
     folder = run.folder
     folder.check(config, run.fingerprint)
     if folder.summary_file.exists():
@@ -75,7 +77,7 @@ class _Run:
 
     def estimate_groups(self) -> tuple[GroupEstimate, Validation]:
         if self.supplied is None:
-            fitted = estimate_memberships(self.estimator, self.train, self.config)
+            fitted = estimate_memberships(self.estimator, self.train, self.config, self.val)
         else:
             hard = self.config["hard_assignments"]
             memberships = hardened(self.supplied) if hard else self.supplied
@@ -126,7 +128,7 @@ class _Run:
         self, predictions: dict[str, np.ndarray], validation: Validation, memberships: np.ndarray
     ) -> dict[str, Any]:
         dataset = self.dataset
-        scorer = Scorer.of(dataset, self.train, self.config)
+        scorer = Scorer.of(dataset, self.train, self.config, self.val)
         estimates_groups = self.supplied is None and self.estimator not in ("none", "classes")
         scores = scorer.label_figures(self.train, memberships if estimates_groups else None)
         for name in SPLITS:
