@@ -1,0 +1,1 @@
+"""Sweeps of `wgdro train` and their reports. The interface is `python -m sweeps`."""

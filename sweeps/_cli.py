@@ -1,0 +1,119 @@
+"""`python -m sweeps`. Its --help imports nothing heavy."""
+
+import sys
+from pathlib import Path
+
+from sweeps._report._options import FORMAT, REPORT_FLAGS
+from sweeps._sweep_file import preset_names
+from wgdro_plugin._errors import run_command, unknown_name
+from wgdro_plugin._settings import Condition, Setting, resolve
+from wgdro_plugin.cli._flags import Parser
+
+_PROGRAM = "python -m sweeps"
+_LOCAL = Condition("to the local launcher", lambda options: options["launcher"] == "local")
+_SLURM = Condition("with --launcher slurm", lambda options: options["launcher"] == "slurm")
+_WAITING = Condition("without --no_wait", lambda options: not options.get("no_wait"))
+_LAUNCH_FLAGS = (
+    Setting("launcher", str, "local", "where the runs go", choices=("local", "slurm")),
+    Setting("dry_run", bool, False, "check the sweep and list its runs"),
+    Setting("no_wait", bool, False, "submit to Slurm and return", only=_SLURM),
+    Setting("retries", int, 1, "more tries of a run that crashed", within="[0, 99]", only=_WAITING),
+    Setting(
+        "workers",
+        int,
+        None,
+        "runs at once (default: one per GPU, else as many as the cores allow)",
+        within="[1, 1024]",
+        only=_LOCAL,
+    ),
+    Setting(
+        "threads",
+        int,
+        None,
+        "of a fine-tuning run (default: 4 or the cores there are, kept from the first launch)",
+        within="[1, 1024]",
+    ),
+)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    return run_command("sweeps", lambda: _dispatch(command, rest))
+
+
+def _dispatch(command: str, arguments: list[str]) -> int | None:
+    commands = {"launch": _launch, "status": _status, "report": _report}
+    if command in ("-h", "--help"):
+        listed = "".join(f"  {name:<8}{run.__doc__}\n" for name, run in commands.items())
+        print(f"usage: {_PROGRAM} COMMAND [flags]\n\n{listed}\nPresets:", *preset_names())
+        return 0
+    if command not in commands:
+        raise unknown_name("command", command, commands)
+    return commands[command](arguments)
+
+
+def _parser(command: str, description: str | None, **options: str) -> Parser:
+    parser = Parser(command, description, **options)
+    parser.prog = f"{_PROGRAM} {command}"
+    return parser
+
+
+def _launch(arguments: list[str]) -> int:
+    """Run what a sweep's folder still lacks, then report."""
+    epilog = "A flag of `wgdro train`, such as --data, replaces that setting in the sweep."
+    parser = _parser("launch", _launch.__doc__, epilog=epilog)
+    parser.add_argument("sweep", help=f"a TOML file, or a preset: {', '.join(preset_names())}")
+    parser.add_argument("--output_dir", required=True, help="the sweep's folder")
+    parser.add_settings(_LAUNCH_FLAGS)
+    if parser.parse_known_args(arguments)[1]:
+        from wgdro_plugin.training._config import all_settings
+
+        parser.add_settings(all_settings().values())
+    given = parser.given(arguments)
+    options = resolve(_LAUNCH_FLAGS, {s.name: given.pop(s.name, None) for s in _LAUNCH_FLAGS})
+
+    from sweeps._launch import Launch
+
+    launch = Launch.of(given.pop("sweep"), given.pop("output_dir"), options, given)
+    if options["dry_run"]:
+        launch.describe()
+        return 0
+    failed = launch.start()
+    if not options.get("no_wait") and failed < len(launch.plan.runs):
+        from sweeps._report._write import write_report
+
+        write_report(launch.folder.path, launch.folder.path, {}, "terminal")
+    if failed:
+        print(f"sweeps: error: {failed} runs failed. A new launch retries them", file=sys.stderr)
+    return 1 if failed else 0
+
+
+def _status(arguments: list[str]) -> None:
+    """List the runs that are not done, or print a run's log."""
+    parser = _parser("status", _status.__doc__)
+    parser.add_argument("folder", help="the output_dir of a launch")
+    parser.add_argument("--log", metavar="RUN", help="print this run's log")
+    given = parser.given(arguments)
+
+    from sweeps._folder import SweepFolder
+    from sweeps._status import print_log, print_status
+
+    folder = SweepFolder(given["folder"])
+    print_log(folder, given["log"]) if "log" in given else print_status(folder)
+
+
+def _report(arguments: list[str]) -> None:
+    """Print the tables, and write report.html, .md, .tex, .csv and the figures."""
+    parser = _parser("report", _report.__doc__)
+    parser.add_argument("folder", help="of a sweep, of DomainBed's runs, or of `wgdro train` runs")
+    parser.add_argument("--output_dir", help="where the files go (default: that folder)")
+    parser.add_settings((FORMAT, *REPORT_FLAGS))
+    given = parser.given(arguments)
+    flags = {s.name: s.parse(given[s.name]) for s in REPORT_FLAGS if s.name in given}
+    shown = resolve([FORMAT], given)["format"]
+
+    from sweeps._report._write import write_report
+
+    write_report(
+        Path(given["folder"]), Path(given.get("output_dir", given["folder"])), flags, shown
+    )

@@ -1,0 +1,34 @@
+"""The name of a run's folder, which follows from its configuration."""
+
+import hashlib
+import json
+from functools import cache
+from pathlib import Path
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._settings import Config
+
+
+def run_name(config: Config) -> str:
+    """Files count by their content: moved data keeps its runs, and changed data gets new ones."""
+    identity = config | {k: digest(config[k]) for k in ("data", "memberships") if config.get(k)}
+    if config.get("image_column"):  # its paths start at the table's folder
+        identity["images"] = str(Path(config["data"]).parent)
+    code = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]
+    parts = [config["algorithm"], config["group_noise"].replace(":", "")]
+    if config["labeled_fraction"] < 1:
+        parts.append(f"labeled{config['labeled_fraction']}")
+    return "-".join([*parts, f"seed{config['seed']}", code])
+
+
+def digest(path: str) -> str:
+    if not Path(path).is_file():
+        raise InputError(f"there is no file {path}. Check the path")
+    status = Path(path).stat()
+    return _digest(path, (status.st_size, status.st_ctime_ns))
+
+
+@cache
+def _digest(path: str, version: tuple[int, int]) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,1 @@
+"""Private: from run folders to results, to a comparison, to tables and figures."""

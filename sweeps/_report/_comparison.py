@@ -1,0 +1,172 @@
+"""Results arranged by dataset, method and setting, with hyperparameters chosen on validation."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from statistics import fmean
+
+from sweeps._report._options import AVERAGE, WORST
+from sweeps._report._results import Result
+from sweeps._roles import printable, spelled
+from sweeps._sweep_file import check_keys
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._settings import Config
+
+
+@dataclass
+class Cell:
+    """The runs of one method in one setting."""
+
+    runs: list[Result] = field(default_factory=list)
+
+    @cached_property
+    def chosen(self) -> dict[str, Result]:
+        """By seed. Each seed has its own noisy labels, so each chooses by them alone."""
+        done = [run for run in self.runs if run.state == "done"]
+        if len({run.selection["rule"] for run in done}) > 1:
+            raise InputError(
+                f"{done[0].path} and the runs it competes with were selected by different rules, "
+                "so their scores cannot be compared. Report them from separate folders"
+            )
+        best: dict[str, Result] = {}
+        for run in done:
+            if run.selection["score"] > best.setdefault(run.seed, run).selection["score"]:
+                best[run.seed] = run
+        return best
+
+    @property
+    def is_complete(self) -> bool:
+        return all(run.state == "done" for run in self.runs)
+
+    def values(self, metric: str) -> dict[str, float]:
+        return {s: run.figures[metric] for s, run in self.chosen.items() if metric in run.figures}
+
+
+@dataclass
+class Comparison:
+    """One dataset. Rows are methods; columns are what was done to the labels, or test domains."""
+
+    title: str
+    rows: list[str] = field(default_factory=list)
+    columns: dict[str, Config] = field(default_factory=dict)
+    cells: dict[tuple[str, str], Cell] = field(default_factory=dict)
+    runs: list[Result] = field(default_factory=list)
+
+    def cell(self, row: str, column: str) -> Cell:
+        return self.cells.get((row, column)) or Cell()
+
+    def chosen_in(self, row: str) -> list[Result]:
+        return [run for column in self.columns for run in self.cell(row, column).chosen.values()]
+
+    @cached_property
+    def metric(self) -> str:
+        """The one by which methods are compared."""
+        return WORST if any(WORST in run.figures for run in self.runs) else AVERAGE
+
+    def row_of(self, algorithm: str) -> str | None:
+        rows = (row for (row, _), cell in self.cells.items() if cell.runs[0].algorithm == algorithm)
+        return algorithm if algorithm in self.rows else next(rows, None)
+
+
+def compare(results: list[Result], options: Config) -> list[Comparison]:
+    tuned = dict.fromkeys(name for result in results for name in result.settings["tuned"])
+    check_keys("hyperparameter for `by`", options["by"], tuned)
+
+    def row_settings(result: Result) -> Config:
+        kept = {k: v for k, v in result.settings["tuned"].items() if k in options["by"]}
+        return result.settings["row"] | kept
+
+    titles = _labels(results, lambda result: result.dataset, lambda r: r.settings["table"])
+    rows = _labels(results, lambda result: result.method, row_settings)
+    for option in ("baseline", "examples"):
+        check_keys(f"row for `{option}`", filter(None, [options[option]]), dict.fromkeys(rows))
+    environments = defaultdict(set)
+    for result, title in zip(results, titles, strict=True):
+        environments[title].add(result.settings["column"].get("test_env"))
+    comparisons = {title: Comparison(title) for title in dict.fromkeys(titles)}
+    for result, title, row in zip(results, titles, rows, strict=True):
+        settings = dict(result.settings["column"])
+        if len(environments[title]) == 1 and (result.groups or result.state != "done"):
+            settings.pop("test_env", None)  # our datasets have only the one
+        _place(comparisons[title], row, settings, result)
+    for comparison in comparisons.values():
+        _add_averages(comparison)
+        comparison.rows = list(dict.fromkeys(row for row, _ in comparison.cells))
+    return list(comparisons.values())
+
+
+def column_label(settings: Config) -> str:
+    parts = [settings["group_noise"]] if settings["group_noise"] != "none" else []
+    if settings["labeled_fraction"] < 1:
+        parts.append(f"labeled_fraction={settings['labeled_fraction']}")
+        if settings["label_sampling"] != "uniform":
+            parts.append(settings["label_sampling"])
+        if settings["hide_val_labels"]:
+            parts.append("hide_val_labels")
+    if "test_env" in settings:
+        parts.append(
+            "mean of envs" if settings["test_env"] is None else f"env {settings['test_env']}"
+        )
+    return " ".join(parts) or "none"
+
+
+def _place(comparison: Comparison, row: str, settings: Config, result: Result) -> None:
+    column = column_label(settings)
+    comparison.columns.setdefault(column, settings)
+    comparison.cells.setdefault((row, column), Cell()).runs.append(result)
+    comparison.runs.append(result)
+
+
+def _add_averages(comparison: Comparison) -> None:
+    """A column for the mean over DomainBed's test environments, of the seeds that have them all."""
+    families: dict[str, list[str]] = defaultdict(list)
+    for column, settings in comparison.columns.items():
+        if "test_env" in settings:
+            families[column_label(settings | {"test_env": None})].append(column)
+    rows = dict.fromkeys(row for row, _ in comparison.cells)
+    for label, columns in families.items():
+        if len(columns) < 2:
+            continue
+        comparison.columns[label] = comparison.columns[columns[0]] | {"test_env": None}
+        for row in rows:
+            cells = [comparison.cell(row, column) for column in columns]
+            seeds = [seed for seed in cells[0].chosen if all(seed in c.chosen for c in cells)]
+            runs = [_mean_of([cell.chosen[seed] for cell in cells]) for seed in seeds]
+            runs += [run for cell in cells for run in cell.runs if run.state != "done"]
+            if runs:
+                comparison.cells[row, label] = Cell(runs)
+
+
+def _mean_of(runs: list[Result]) -> Result:
+    figures = {metric: fmean(run.figures[metric] for run in runs) for metric in runs[0].figures}
+    return replace(runs[0], figures=figures, groups=[], curve=[])
+
+
+def _labels(
+    results: list[Result], name: Callable[[Result], str], settings: Callable[[Result], Config]
+) -> list[str]:
+    """Each result's name, then just enough of its settings to tell it from its namesakes."""
+    labels = [name(result) for result in results]
+    words = [{key: spelled(value) for key, value in settings(r).items()} for r in results]
+
+    def split(members: list[int]) -> None:
+        for key in dict.fromkeys(key for member in members for key in words[member]):
+            parts = _partition(members, [words[member].get(key) for member in members])
+            if len(parts.keys() - {None}) > 1:
+                for value, part in parts.items():
+                    for member in part if value is not None else ():
+                        labels[member] += f" {key}={value}"
+                    split(part)
+                return
+
+    for namesakes in _partition(range(len(results)), labels).values():
+        split(namesakes)
+    return [printable(label) for label in labels]
+
+
+def _partition(members: Iterable[int], keys: Iterable[str | None]) -> dict[str | None, list[int]]:
+    parts = defaultdict(list)
+    for member, key in zip(members, keys, strict=True):
+        parts[key].append(member)
+    return parts

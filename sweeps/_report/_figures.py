@@ -1,0 +1,215 @@
+"""The plots of a comparison."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from sweeps._report import _statistics
+from sweeps._report._comparison import Cell, Comparison, column_label
+from sweeps._report._options import METRICS
+from sweeps._roles import printable
+from wgdro_plugin.data._noise import parse_noise
+
+STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a label with dollar signs is text
+    "text.usetex": False,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": "0.9",
+}
+MOST_GROUPS = 8
+_MOST_METHODS = 20
+_MOST_PANELS = 12
+_COLOURS = [colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2))]
+_MARKERS = "osD^vP<X>"
+_Panels = dict[str, list[tuple[float, str]]]  # by title: each column and its place on the axis
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str
+    caption: str
+    figure: Figure
+
+
+def comparison_plots(comparison: Comparison) -> Iterator[Plot]:
+    """Call it, and save the figures, under STYLE."""
+    what, cut = METRICS[comparison.metric][0], _what_is_cut(comparison)
+    bars = "Bars are one standard deviation over seeds."
+    if panels := _noise_panels(comparison):
+        figure = _lines(comparison, panels, "noise rate")
+        yield Plot("noise", f"Test {what} against noise in the group labels. {bars}{cut}", figure)
+    if panels := _share_panels(comparison):
+        figure = _lines(comparison, panels, "labelled share", logarithmic=True)
+        yield Plot(
+            "labeled", f"Test {what} against the share of labelled rows. {bars}{cut}", figure
+        )
+    if any(run.groups for run in comparison.runs):
+        caption = f"Test accuracy of each group (at most the {MOST_GROUPS} worst). {bars}{cut}"
+        yield Plot("groups", caption, _group_bars(comparison))
+    if figure_of_curves := _curves(comparison):
+        caption = (
+            "Learning curves of the first seed's chosen runs. Each shows the score of its own "
+            f"selection rule, so heights under different rules cannot be compared.{cut}"
+        )
+        yield Plot("curves", caption, figure_of_curves)
+
+
+def _what_is_cut(comparison: Comparison) -> str:
+    if len(comparison.rows) <= _MOST_METHODS and len(comparison.columns) <= _MOST_PANELS:
+        return ""
+    return f" Only the first {_MOST_METHODS} methods and {_MOST_PANELS} panels are drawn."
+
+
+def _noise_panels(comparison: Comparison) -> _Panels:
+    """One for each kind of noise; the clean labels are the first point of each."""
+    panels: _Panels = defaultdict(list)
+    for column, settings in comparison.columns.items():
+        kind, rate = parse_noise(settings["group_noise"])
+        if rate:
+            clean = column_label(settings | {"group_noise": "none"})
+            points = panels[f"{kind} noise" + ("" if clean == "none" else f", {clean}")]
+            if not points and clean in comparison.columns:
+                points.append((0.0, clean))
+            points.append((rate, column))
+    return {title: sorted(points) for title, points in panels.items() if len(points) > 1}
+
+
+def _share_panels(comparison: Comparison) -> _Panels:
+    panels: _Panels = defaultdict(list)
+    for column, settings in comparison.columns.items():
+        if (share := settings["labeled_fraction"]) < 1:
+            whole = column_label(settings | {"labeled_fraction": 1})
+            title = column.replace(f"labeled_fraction={share}", "").strip() or "no noise"
+            if not panels[title] and whole in comparison.columns:
+                panels[title].append((1.0, whole))
+            panels[title].append((share, column))
+    return {title: sorted(points) for title, points in panels.items() if len(points) > 1}
+
+
+def _lines(
+    comparison: Comparison, panels: _Panels, label: str, logarithmic: bool = False
+) -> Figure:
+    y_label = f"{METRICS[comparison.metric][0]} (%){_estimate_mark(comparison)}"
+    figure, axes = _panel_figure(comparison, list(panels), label, y_label)
+    for title, panel in axes.items():
+        for row, style in _styles(comparison).items():
+            cells = {x: comparison.cell(row, column) for x, column in panels[title]}
+            values = {x: list(cell.values(comparison.metric).values()) for x, cell in cells.items()}
+            if xs := [x for x in values if values[x]]:
+                means, spreads = _percent([values[x] for x in xs])
+                panel.errorbar(xs, means, spreads, capsize=2, elinewidth=0.6, **style)
+        if logarithmic:
+            panel.set_xscale("log")
+            panel.minorticks_off()
+        ticks = [x for x, _ in panels[title]]
+        panel.set_xticks(ticks, [f"{100 * x:g}%" for x in ticks])
+    return figure
+
+
+def _group_bars(comparison: Comparison) -> Figure:
+    least: dict[str, float] = {}
+    for group in (group for run in comparison.runs for group in run.groups):
+        least[group["name"]] = min(least.get(group["name"], 1), group["accuracy"])
+    names = sorted(sorted(least, key=least.__getitem__)[:MOST_GROUPS])
+    y_label = f"accuracy (%){_estimate_mark(comparison)}"
+    figure, axes = _panel_figure(comparison, list(comparison.columns), "group", y_label, across=2)
+    styles = _styles(comparison)
+    width = 0.85 / len(styles)
+    for column, panel in axes.items():
+        for position, (row, style) in enumerate(styles.items()):
+            by_group = _group_accuracies(comparison.cell(row, column))
+            if shown := [index for index, name in enumerate(names) if by_group[name]]:
+                means, spreads = _percent([by_group[names[index]] for index in shown])
+                xs = np.array(shown) + (position + 0.5) * width - 0.425
+                panel.bar(
+                    xs, means, width, yerr=spreads, color=style["color"], error_kw={"lw": 0.6}
+                )
+        labels = [printable(name)[:40].replace(" / ", " /\n", len(name) > 12) for name in names]
+        panel.set_xticks(range(len(names)), labels, fontsize=8)
+        panel.set_ylim(0, 100)
+    return figure
+
+
+def _curves(comparison: Comparison) -> Figure | None:
+    curves: dict[str, dict[str, list[tuple[float, float]]]] = defaultdict(dict)
+    styles, unit = _styles(comparison), "step"
+    for column in list(comparison.columns)[:_MOST_PANELS]:
+        for row in styles:
+            run = next(iter(comparison.cell(row, column).chosen.values()), None)
+            if run and (curve := run.learning_curve()):
+                curves[column][row] = curve
+                unit = "epoch" if run.settings["table"].get("finetune") else unit
+    if not curves:
+        return None
+    figure, axes = _panel_figure(comparison, list(curves), unit, "validation score (%)", across=2)
+    for column, panel in axes.items():
+        panel.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        for row, curve in curves[column].items():
+            steps, scores = np.array(curve).T
+            panel.plot(steps, 100 * scores, markevery=1 + len(steps) // 6, **styles[row])
+    return figure
+
+
+def _panel_figure(
+    comparison: Comparison, titles: list[str], x_label: str, y_label: str, across: int = 3
+) -> tuple[Figure, dict[str, Axes]]:
+    titles, styles = titles[:_MOST_PANELS], _styles(comparison)
+    across = min(across, len(titles))
+    down = math.ceil(len(titles) / across)
+    height = max(3.2 * down + 0.4, 0.2 * len(styles) + 0.8)
+    figure = Figure((2.6 + min(4.4 * across, 9.5), height), layout="constrained")
+    axes: dict[str, Axes] = {}
+    for index, title in enumerate(titles):
+        first = next(iter(axes.values()), None)
+        panel = axes[title] = figure.add_subplot(down, across, index + 1, sharey=first)
+        panel.set(title=title, xlabel=x_label, ylabel="" if index % across else y_label)
+        panel.grid(axis="y")
+    labels = [
+        row[:50] + " (fits on validation)" * any(r.fits_on_validation for r in runs)
+        for row in styles
+        for runs in [comparison.chosen_in(row)]
+    ]
+    handles = [Line2D([], [], **style) for style in styles.values()]
+    figure.legend(handles, labels, loc="outside right center", frameon=False)
+    figure.suptitle(comparison.title, fontsize=10)
+    return figure, axes
+
+
+def _styles(comparison: Comparison) -> dict[str, dict[str, Any]]:
+    return {
+        row: {"color": _COLOURS[i], "marker": _MARKERS[i % len(_MARKERS)], "ms": 4, "lw": 1.3}
+        for i, row in enumerate(comparison.rows[:_MOST_METHODS])
+    }
+
+
+def _estimate_mark(comparison: Comparison) -> str:
+    estimated = [run.is_estimate for run in comparison.runs if run.state == "done"]
+    return ", estimated" if all(estimated) else ", partly estimated" if any(estimated) else ""
+
+
+def _group_accuracies(cell: Cell) -> dict[str, list[float]]:
+    by_group = defaultdict(list)
+    for group in (group for run in cell.chosen.values() for group in run.groups):
+        by_group[group["name"]].append(group["accuracy"])
+    return by_group
+
+
+def _percent(samples: list[list[float]]) -> tuple[list[float], list[float]]:
+    """Each sample's mean and standard deviation."""
+    spreads = [100 * (_statistics.spread(sample) or 0) for sample in samples]
+    return [100 * fmean(sample) for sample in samples], spreads

@@ -1,0 +1,112 @@
+"""One run, as a report sees it."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from sweeps._folder import Run, SweepFolder
+from sweeps._report._options import METRICS
+from sweeps._roles import role_of
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._settings import Config
+from wgdro_plugin.training._metrics import DENOISED_GROUPS
+from wgdro_plugin.training._summary import read_json
+
+
+@dataclass(kw_only=True)
+class Result:
+    path: Path
+    dataset: str
+    method: str  # a variant's name, or else the algorithm
+    algorithm: str
+    seed: str
+    settings: dict[str, Config]  # by role: table, column, row and tuned
+    state: str = "missing"  # or "failed" or "done"; the rest is known once it is done
+    selection: dict[str, Any] = field(default_factory=dict)
+    figures: dict[str, float] = field(default_factory=dict)  # by metric
+    groups: list[dict[str, Any]] = field(default_factory=list)  # of the test split
+    groups_are: str = ""
+    fits_on_validation: bool = False
+    curve: list[tuple[float, float]] | None = None  # None: results.jsonl has it
+
+    @property
+    def is_estimate(self) -> bool:
+        return self.groups_are == DENOISED_GROUPS
+
+    @classmethod
+    def planned(cls, run: Run, path: Path) -> Self:
+        config = run.config
+        settings: dict[str, Config] = {role: {} for role in ("table", "column", "row", "tuned")}
+        for name, value in config.items():
+            if name != "seed":
+                settings[role_of(name, value)][name] = value
+        dataset = config.get("dataset") or Path(config["data"]).stem
+        if config.get("backbone"):
+            protocol = "fine-tuned" if config.get("finetune") else "frozen"
+            dataset += f", {protocol} {Path(config['backbone']).name}"
+        return cls(
+            path=path,
+            dataset=dataset,
+            method=run.variant or config["algorithm"],
+            algorithm=config["algorithm"],
+            seed=str(config["seed"]),
+            settings=settings,
+        )
+
+    def read_summary(self) -> Self:
+        path = self.path / "summary.json"
+        if not path.exists():
+            return self
+        summary = read_json(path)
+        try:
+            self.selection, test = summary["selection"], summary["test"]
+            self.groups, self.groups_are = test["groups"], test["groups_are"]
+        except (KeyError, TypeError) as error:
+            raise InputError(f"{path} is damaged. Delete it and launch again") from error
+        self.state, self.fits_on_validation = "done", bool(summary.get("fits_on_validation"))
+        found = {metric: _entry(summary, keys) for metric, (_, keys) in METRICS.items()}
+        self.figures = {metric: value for metric, value in found.items() if value is not None}
+        return self
+
+    def learning_curve(self) -> list[tuple[float, float]]:
+        """The validation score by step or epoch, at the weight decay that was chosen."""
+        if self.curve is not None:
+            return self.curve
+        return [
+            (record["step" if "step" in record else "epoch"], record["val_selection_score"])
+            for record in read_records(self.path)
+            if record.keys() & {"step", "epoch"}
+            and "val_selection_score" in record
+            and record.get("weight_decay") == self.selection.get("weight_decay")
+        ]
+
+
+def sweep_results(folder: SweepFolder, runs: list[Run]) -> list[Result]:
+    results = [Result.planned(run, folder.run_dir(run)).read_summary() for run in runs]
+    for run, result in zip(runs, results, strict=True):
+        if result.state != "done" and folder.failure(run):
+            result.state = "failed"
+    return results
+
+
+def train_result(path: Path) -> Result:
+    """Of a folder that `wgdro train` wrote."""
+    config = read_json(path / "config.json")["config"]
+    return Result.planned(Run(path.name, config), path).read_summary()
+
+
+def read_records(folder: Path) -> list[dict[str, Any]]:
+    """A last line without its newline is still being written, or was cut by a kill."""
+    path = folder / "results.jsonl"
+    try:
+        lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+        return [dict(json.loads(line)) for line in lines]
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged. Delete that run's folder and run it again") from error
+
+
+def _entry(content: Any, keys: tuple[str, ...]) -> Any:
+    for key in keys:
+        content = (content or {}).get(key)
+    return content

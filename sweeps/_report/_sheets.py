@@ -1,0 +1,64 @@
+"""The figures in full precision, as fractions, for report.csv and runs.csv."""
+
+from collections.abc import Iterator
+from statistics import fmean
+from typing import Any
+
+from sweeps._report import _statistics
+from sweeps._report._comparison import Comparison
+from sweeps._report._options import METRICS, WORST
+from sweeps._report._tables import baseline_of, interval_of
+from sweeps._roles import spelled
+from wgdro_plugin._settings import Config
+
+
+def cell_records(comparison: Comparison, options: Config) -> Iterator[dict[str, Any]]:
+    """One for each method, setting and metric. A cell without a finished run has an empty one."""
+    baseline = baseline_of(comparison, options)
+    for (row, column), cell in comparison.cells.items():
+        first = next(iter(cell.chosen.values()), cell.runs[0])
+        for metric in METRICS:
+            values = cell.values(metric)
+            if not values and metric != comparison.metric:
+                continue
+            low, high = (metric == WORST and interval_of(cell)) or (None, None)
+            theirs = comparison.cell(baseline, column).values(metric)
+            difference, half, _ = _statistics.paired_difference(values, theirs) or (None,) * 3
+            yield {
+                "dataset": comparison.title,
+                "method": row,
+                "setting": column,
+                "metric": metric,
+                "mean": fmean(values.values()) if values else None,
+                "standard_deviation": _statistics.spread(values.values()),
+                "interval_low": low,
+                "interval_high": high,
+                "baseline": baseline,
+                "difference": difference,
+                "difference_half_interval": half,
+                "seeds": " ".join(values),
+                "selection": first.selection.get("rule"),
+                "test_groups": first.groups_are,
+                "fits_on_validation": first.fits_on_validation,
+                "runs_missing": sum(run.state == "missing" for run in cell.runs),
+                "runs_failed": sum(run.state == "failed" for run in cell.runs),
+            }
+
+
+def run_records(comparison: Comparison) -> Iterator[dict[str, Any]]:
+    for (row, column), cell in comparison.cells.items():
+        if comparison.columns[column].get("test_env", 0) is None:
+            continue  # the mean over environments is no run
+        for run in cell.runs:
+            yield {
+                "run": run.path.name,
+                "dataset": comparison.title,
+                "method": row,
+                "setting": column,
+                "seed": run.seed,
+                "state": run.state,
+                "chosen": cell.chosen.get(run.seed) is run,
+                **{f"selection_{k}": v for k, v in run.selection.items() if k != "description"},
+                **run.figures,
+                **{name: spelled(value) for name, value in run.settings["tuned"].items()},
+            }

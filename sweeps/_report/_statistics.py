@@ -1,0 +1,52 @@
+"""The statistics of a report."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from statistics import fmean, pstdev, stdev
+
+from scipy.special import betaincinv, stdtrit
+
+_TAIL = 0.025
+_ROUNDING = 1e-9  # in floating point, 94.7 − 94.6 is more than 0.1
+
+
+def spread(values: Collection[float]) -> float | None:
+    return stdev(values) if len(values) > 1 else None
+
+
+def worst_group_interval(groups: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    """A 95% interval for the least accuracy of `groups`, each an accuracy and a count.
+
+    Its ends are the least of the groups' Clopper-Pearson bounds. The lower end fails only if the
+    truly worst group's bound does; the upper end if any group's does, so those share their tail.
+    """
+    lows, highs = [], []
+    for accuracy, count in groups:
+        right, wrong = accuracy * count, (1 - accuracy) * count
+        lows.append(betaincinv(right, wrong + 1, _TAIL) if right > 0 else 0.0)
+        highs.append(betaincinv(right + 1, wrong, 1 - _TAIL / len(groups)) if wrong > 0 else 1.0)
+    return float(min(lows)), float(min(highs))
+
+
+def paired_difference(
+    ours: Mapping[str, float], theirs: Mapping[str, float]
+) -> tuple[float, float | None, int] | None:
+    """Over the seeds that both have: the mean, half of its 95% t interval, and their number."""
+    differences = [ours[seed] - theirs[seed] for seed in ours if seed in theirs]
+    if not differences:
+        return None
+    n = len(differences)
+    half = float(stdtrit(n - 1, 1 - _TAIL)) * stdev(differences) / math.sqrt(n) if n > 1 else None
+    return fmean(differences), half, n
+
+
+def error_bar(values: Collection[float]) -> float:
+    """The standard error as DomainBed, and so OoD-Bench, computes it."""
+    return pstdev(values) / math.sqrt(len(values))
+
+
+def ranking_point(mean: float, erm_mean: float, erm_error: float) -> int:
+    """OoD-Bench's score on one dataset. The edge of the error bar counts as inside."""
+    if abs(mean - erm_mean) <= erm_error + _ROUNDING:
+        return 0
+    return 1 if mean > erm_mean else -1

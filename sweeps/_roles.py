@@ -1,0 +1,36 @@
+"""What each setting is in a report: a table, a column, a row, a repeat or a hyperparameter."""
+
+from typing import Any
+
+from wgdro_plugin.data._noise import NOISE_SETTINGS
+from wgdro_plugin.data._options import DATA_SETTINGS
+
+TABLE_SETTINGS = (*(setting.name for setting in DATA_SETTINGS), "finetune", "test_groups")
+COLUMN_SETTINGS = tuple(setting.name for setting in NOISE_SETTINGS)
+# They change the denoised validation groups, so scores cannot be compared across their values.
+_CHANGE_THE_JUDGE = ("noise_rate", "n_components")
+
+
+def role_of(name: str, value: Any) -> str:
+    if name in TABLE_SETTINGS:
+        return "table"
+    if name in COLUMN_SETTINGS:
+        return "column"
+    if name == "seed":
+        return "seed"
+    is_number = type(value) in (int, float) or name == "weight_decay"  # None: a grid of its own
+    return "tuned" if is_number and name not in _CHANGE_THE_JUDGE else "row"
+
+
+def spelled(value: Any) -> str:
+    """A setting's value as a sweep file would have it."""
+    if isinstance(value, list):
+        return "+".join(map(spelled, value))
+    if value is None:
+        return "default"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def printable(text: object) -> str:
+    """One line without control characters, which a terminal would obey."""
+    return "".join(c if c.isprintable() else " " for c in str(text))
