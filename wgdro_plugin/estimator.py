@@ -76,7 +76,7 @@ class WeightedGroupDROClassifier(ClassifierMixin, BaseEstimator):
     step_size : how fast weight moves to the worst group.
     weight_decay : None chooses it on the validation rows.
     n_components : principal components kept. None keeps all up to 512 features, else 256.
-    steps : full-batch gradient steps.
+    steps : full-batch gradient steps. None takes 100 for two classes, else 300.
     validation_fraction : the share of rows held out where `fit` gets no validation data.
     random_state : seeds the folds and the validation split.
 
@@ -99,7 +99,7 @@ class WeightedGroupDROClassifier(ClassifierMixin, BaseEstimator):
         step_size: float = 0.3,
         weight_decay: float | None = None,
         n_components: int | None = None,
-        steps: int = 300,
+        steps: int | None = None,
         validation_fraction: float = 0.2,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
@@ -141,13 +141,14 @@ class WeightedGroupDROClassifier(ClassifierMixin, BaseEstimator):
         config = _config(**settings)
         coding = Coding.fit(y, attributes, attributes_val)
         train = Split(X, coding.observed(y, attributes), n_components=self.n_components)
+        val = None
         if X_val is not None:
             X_val, y_val = validate_data(self, X_val, y_val, dtype=_FLOATS, reset=False)
             val = train.held_out(X_val, coding.observed(y_val, attributes_val, "attributes_val"))
-        estimate, denoiser = _estimate(self.group_estimator, train, coding, config)
+        estimate, denoiser = _estimate(self.group_estimator, train, coding, config, val)
         self._coding, self._denoiser, self._components = coding, denoiser, train.components
         memberships = estimate.memberships
-        if X_val is None:
+        if val is None:
             train, memberships, val, validation = _hold_out(train, memberships, share, config)
         else:
             validation = Validation.of(train, val, config, (estimate, denoiser))
@@ -255,9 +256,9 @@ def _config(group_estimator: str, noise_model: str, random_state: Any, **setting
 
 
 def _estimate(
-    name: str, split: Split, coding: Coding, config: Config
+    name: str, split: Split, coding: Coding, config: Config, val: Split | None = None
 ) -> tuple[GroupEstimate, Denoiser | None]:
-    estimate, denoiser = estimate_memberships(name, split, config)
+    estimate, denoiser = estimate_memberships(name, split, config, val)
     if estimate.identifiable is False and estimate.noise_rate == 0 and len(coding.values) > 1:
         warnings.warn(estimate.note, stacklevel=3)
     groups = tuple((label, value) for label in coding.classes.tolist() for value in coding.values)

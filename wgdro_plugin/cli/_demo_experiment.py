@@ -46,10 +46,9 @@ def run_demo(output_dir: str) -> None:
 
 def _run(dataset: Dataset, algorithm: str, noise: str, seed: int) -> tuple[float, float]:
     """The worst-group test accuracy, and the estimated noise rate."""
-    settings = {"algorithm": algorithm, "group_noise": noise, "seed": seed, "steps": 100}
-    config = resolve_config(settings)
+    config = resolve_config({"algorithm": algorithm, "group_noise": noise, "seed": seed})
     train, val = dataset.training_splits(config)
-    fitted = estimate_memberships(algorithm_class(algorithm).estimator(config), train, config)
+    fitted = estimate_memberships(algorithm_class(algorithm).estimator(config), train, config, val)
     validation = Validation.of(train, val, config, fitted)
     model = fit_model(train, fitted[0].memberships, val, validation, config).model
     predictions = class_logits(model, Examples(dataset.inputs[dataset.rows("test")])).argmax(1)

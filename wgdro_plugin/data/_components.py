@@ -8,7 +8,7 @@ from sklearn.utils.extmath import randomized_svd
 _USUAL_COMPONENTS = 256
 _WIDEST_KEPT_WHOLE = 512
 _MOST_ROWS_FITTED = 20_000  # more rows hardly move the leading components
-_ROWS_PER_BLOCK = 8192
+_CELLS_PER_BLOCK = 2**20
 
 
 @dataclass(frozen=True)
@@ -21,29 +21,42 @@ class Components:
         """Columns are standardised first, so their units do not matter."""
         if n_components is None:
             n_components = x.shape[1] if x.shape[1] <= _WIDEST_KEPT_WHOLE else _USUAL_COMPONENTS
-        mean = x.mean(0, dtype=np.float64)
-        blocks = _blocks(x)
-        spread = np.sqrt(sum(((block - mean) ** 2).sum(0) for block in blocks) / len(x))
-        varies = x.max(0) > x.min(0)
-        inverse_spread = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
-        rows = np.random.default_rng(0).permutation(len(x))[:_MOST_ROWS_FITTED]
-        sample = np.concatenate(
-            [((x[part] - mean) * inverse_spread).astype(np.float32) for part in _blocks(rows)]
-        )
-        if min(sample.shape) > 2 * n_components:
+        mean, inverse_spread = _moments(x)
+        reduces = min(x.shape) > 2 * n_components
+        # A rare category may be absent from a sample, so narrow tables are read whole.
+        if reduces and len(x) > _MOST_ROWS_FITTED:
+            x = x[np.random.default_rng(0).choice(len(x), _MOST_ROWS_FITTED, replace=False)]
+        standard = x - mean.astype(x.dtype)
+        standard *= inverse_spread.astype(x.dtype)
+        if reduces:
             _, singular, directions = randomized_svd(
-                sample, n_components, n_oversamples=32, n_iter=2, random_state=0
+                standard.astype(np.float32, copy=False), n_components, n_iter=1, random_state=0
             )
         else:
-            _, singular, directions = np.linalg.svd(sample, full_matrices=False)
+            # The triangular factor has the same components, at the size of the narrower side.
+            triangle = np.linalg.qr(standard, mode="r")
+            _, singular, directions = np.linalg.svd(triangle, full_matrices=False)
         kept = int(np.clip(np.count_nonzero(singular > 1e-4 * singular[0]), 1, n_components))
-        scale = np.sqrt(np.mean(singular[:kept] ** 2) / len(sample)) or 1.0
+        scale = np.sqrt(np.mean(singular[:kept] ** 2) / len(x)) or 1.0
         return cls(mean, directions[:kept].T * inverse_spread[:, None] / scale)
 
     def transform(self, x: np.ndarray) -> np.ndarray:
-        basis = self.basis.astype(np.float32)
-        return np.concatenate([(b - self.mean).astype(np.float32) @ basis for b in _blocks(x)])
+        mean, basis = self.mean.astype(x.dtype), self.basis.astype(x.dtype)
+        return np.concatenate([(b - mean) @ basis for b in _blocks(x)], dtype=np.float32)
 
 
-def _blocks(rows: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(rows, len(rows) // _ROWS_PER_BLOCK + 1)
+def _moments(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean, and 1 over its standard deviation, or 0 if it is constant."""
+    origin = x[0]  # measuring from a row keeps large offsets, such as dates, from costing digits
+    total, squares = np.zeros((2, x.shape[1]))
+    for block in _blocks(x):
+        moved = block - origin
+        total += moved.sum(0)
+        squares += np.einsum("nd,nd->d", moved, moved, dtype=np.float64)
+    spread = np.sqrt(np.maximum(squares / len(x) - (total / len(x)) ** 2, 0))
+    inverse_spread = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-30)
+    return origin + total / len(x), inverse_spread
+
+
+def _blocks(x: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(x, x.size // _CELLS_PER_BLOCK + 1)

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wgdro_plugin._settings import Config
-from wgdro_plugin.data._observed import MISSING
+from wgdro_plugin.data._observed import symmetric_transition
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._estimators import estimate_memberships
+
+_LEAST_NOISE = 0.01
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,16 @@ def audit_labels(split: Split, config: Config) -> Audit:
     assert denoiser is not None
     observed, memberships = split.observed, estimate.memberships
     labeled, unlabeled = np.flatnonzero(observed.labeled), np.flatnonzero(~observed.labeled)
-    blind = replace(observed, group=np.full(len(observed), MISSING))
-    prior = denoiser.memberships(denoiser.training_scores(split), blind)
-    others = 1 - observed.one_hot()
-    wrong, surprise = (memberships * others).sum(1), (prior * others).sum(1)
-    # Where no noise is found every posterior is 0, and the features' surprise orders the rows.
-    suspects = labeled[np.lexsort((-surprise[labeled], -wrong[labeled]))]
-    suggestion = ((memberships + 1e-9 * prior) * others).argmax(1) % observed.space.n_attributes
+    # Where little or no noise is found, a little is assumed, so that the rows still have an order.
+    floor = symmetric_transition(len(denoiser.values), 1.0) * _LEAST_NOISE
+    transition = np.maximum(denoiser.model.transition, floor)
+    doubter = replace(denoiser, model=replace(denoiser.model, transition=transition))
+    others = doubter.memberships(denoiser.training_scores(split), observed) * (
+        1 - observed.one_hot()
+    )
+    wrong, suggestion = others.sum(1), others.argmax(1) % observed.space.n_attributes
+    suggestion = np.where(wrong > 0, suggestion, observed.attribute)
+    suspects = labeled[np.argsort(-wrong[labeled], kind="stable")]
     # A label removes a row's uncertainty, which weighs most in the loss of a small group.
     usefulness = (memberships * (1 - memberships)) @ (1 / np.maximum(memberships.sum(0), 1))
     wanted = unlabeled[np.argsort(-usefulness[unlabeled], kind="stable")]

@@ -14,11 +14,12 @@ from wgdro_plugin.groups._two_stage import Denoiser, fit_two_stage
 
 
 def estimate_memberships(
-    estimator: str, train: Split, config: Config
+    estimator: str, train: Split, config: Config, val: Split | None = None
 ) -> tuple[GroupEstimate, Denoiser | None]:
     """The training rows' memberships; "em" also gives the means to denoise held-out rows.
 
     "none" puts all rows in one group and "classes" groups them by class: neither reads a label.
+    "em" consults `val` only for a noise rate that the training labels cannot identify.
     """
     observed = train.observed
     if estimator == "none":
@@ -38,6 +39,7 @@ def estimate_memberships(
     elif estimator == "em":
         estimate, denoiser = fit_two_stage(
             train,
+            val,
             seed=config["seed"],
             noise_model=config.get("noise_model", "constant"),
             noise_rate=config.get("noise_rate"),

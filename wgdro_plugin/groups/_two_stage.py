@@ -1,6 +1,7 @@
 """The two-stage EM: memberships from noisy and missing labels, with the noise learned."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from wgdro_plugin.groups._probe import Probe, fit_probes
 _FEWEST_LABELS = 3  # of one value; rarer values keep their labels
 _CELLS_SEARCHED = 100_000  # rows × values that choose the ridge strength
 _CELLS_FITTED = 4_000_000
+_POOLED = "Training labels alone could not identify the noise, so validation labels helped."
 _CURE = "so the given labels are kept. If you know the rate, state it as noise_rate"
 
 
@@ -25,6 +27,10 @@ class Denoiser:
     probe: Probe
     model: NoiseModel
     judge: NoiseModel | None = None  # for instance noise: labels that it disputes are set aside
+
+    @property
+    def finds_noise(self) -> bool:
+        return bool(self.model.transition.diagonal().min() < 0.95)
 
     def held_out(self, split: Split) -> np.ndarray:
         """Memberships for rows that the probe has not seen, whose group shares may differ."""
@@ -47,7 +53,8 @@ class Denoiser:
     def training_scores(self, train: Split) -> np.ndarray:
         """A labelled row gets the score of the fold that did not see it."""
         scores = self.probe.scores(train.z)
-        scores[_positions(train.observed, self.values) != MISSING] = self.probe.out_of_fold
+        rows = np.flatnonzero(_positions(train.observed, self.values) != MISSING)
+        scores[rows] = self.probe.out_of_fold[: len(rows)]
         return scores
 
     def trusted_labels(self, scores: np.ndarray, observed: Observed) -> np.ndarray:
@@ -94,11 +101,29 @@ class _Labeled:
             sharpness=sharpness,
         )
 
+    def with_held_out(self, val: Split, values: np.ndarray) -> "_Labeled":
+        """These rows and the labelled ones of `val`, whose classes get biases of their own."""
+        label = _positions(val.observed, values)
+        rows = label != MISSING
+        probes = [
+            replace(probe, out_of_fold=np.vstack([probe.out_of_fold, probe.scores(val.z[rows])]))
+            for probe in self.probes
+        ]
+        y = np.concatenate([self.y, val.observed.y[rows] + self.n_classes])
+        return _Labeled(probes, y, np.concatenate([self.label, label[rows]]), 2 * self.n_classes)
+
     def best_probe(self, transition: np.ndarray | None = None) -> Probe:
-        return min(
-            self.probes,
-            key=lambda probe: self.likelihood(probe, transition, cells=_CELLS_SEARCHED).fit()[1],
-        )
+        """Walk from the middle ridge strength in each direction, while the likelihood rises."""
+
+        @cache
+        def loss(i: int) -> float:
+            return self.likelihood(self.probes[i], transition, cells=_CELLS_SEARCHED).fit()[1]
+
+        best = len(self.probes) // 2
+        for step in (1, -1):
+            while 0 <= best + step < len(self.probes) and loss(best + step) < loss(best):
+                best += step
+        return self.probes[best]
 
     def fit_with(self, transition: np.ndarray) -> tuple[Probe, NoiseModel]:
         probe = self.best_probe(transition)
@@ -114,7 +139,12 @@ class _Labeled:
 
 
 def fit_two_stage(
-    train: Split, *, seed: int, noise_model: str = "constant", noise_rate: float | None = None
+    train: Split,
+    val: Split | None = None,
+    *,
+    seed: int,
+    noise_model: str = "constant",
+    noise_rate: float | None = None,
 ) -> tuple[GroupEstimate, Denoiser]:
     """The training rows' estimate, and the means to denoise other rows."""
     observed = train.observed
@@ -127,6 +157,11 @@ def fit_two_stage(
         denoiser, report = _instance_noise(labeled, values, observed)
     else:
         denoiser, report = _constant_noise(labeled, values, observed, noise_rate)
+        if val is not None and noise_rate is None and not report["identifiable"]:
+            # Validation labels are often more numerous, or more evenly spread over the groups.
+            pooled = _constant_noise(labeled.with_held_out(val, values), values, observed, None)
+            if pooled[1]["identifiable"] and pooled[0].finds_noise:
+                denoiser, report = pooled[0], pooled[1] | {"note": _POOLED}
     transition = np.eye(observed.space.n_attributes)
     transition[np.ix_(values, values)] = report.pop("transition")
     memberships = denoiser.memberships(denoiser.training_scores(train), observed)

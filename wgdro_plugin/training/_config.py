@@ -95,8 +95,8 @@ TRAINING_SETTINGS = (
     Setting(
         "steps",
         int,
-        300,
-        "full-batch steps of the linear head",
+        None,
+        "full-batch steps of the linear head (default: 100 for two classes, else 300)",
         within="[1, inf)",
         only=Condition("to a frozen head", lambda c: not c.get("finetune") and _uses_a_head(c)),
     ),

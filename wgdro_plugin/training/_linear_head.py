@@ -73,7 +73,8 @@ class LinearHead:
         config: Config,
     ) -> None:
         device = default_device()
-        self.steps, self.components = config["steps"], train.components
+        n_classes, self.components = train.observed.space.n_classes, train.components
+        self.steps = config["steps"] or (100 if n_classes == 2 else 300)
         # Early heads, which have not yet fitted the small groups' few rows, are often the best.
         stops = [*range(0, 30, 2), *range(30, self.steps, 10)]
         self.stops = [*(stop for stop in stops if stop < self.steps), self.steps]
@@ -83,10 +84,13 @@ class LinearHead:
             for array in (train.z, val.z, memberships)
         )
         self.y = torch.tensor(train.observed.y, device=device)
-        self.variances = self.z.square().mean(0) + 1e-6
-        decays = WEIGHT_DECAYS if config["weight_decay"] is None else [config["weight_decay"]]
-        blocks = [list(decays)] if algorithm.stackable else [[decay] for decay in decays]
-        sizes = [train.observed.space.n_classes, memberships.shape[1], self.z.shape[1]]
+        # With more classes the loss is flatter in each weight: longer steps and less decay suit it.
+        flatness = 2 / n_classes
+        self.variances = flatness**0.5 * self.z.square().mean(0) + 1e-6
+        decays = [float(f"{decay * flatness:.2g}") for decay in WEIGHT_DECAYS]
+        decays = decays if config["weight_decay"] is None else [config["weight_decay"]]
+        blocks = [decays] if algorithm.stackable else [[decay] for decay in decays]
+        sizes = [n_classes, memberships.shape[1], self.z.shape[1]]
         self.blocks = [_Heads(algorithm, config, block, sizes).to(device) for block in blocks]
         self.modules = nn.ModuleList(self.blocks)
         # With plain momentum the head and the group weights can chase each other for ever.

@@ -29,7 +29,9 @@ class Scorer:
     denoised: tuple[GroupEstimate, Denoiser] | None = None  # where there are no true groups
 
     @classmethod
-    def of(cls, dataset: Dataset, train: Split, config: Config) -> "Scorer":
+    def of(
+        cls, dataset: Dataset, train: Split, config: Config, val: Split | None = None
+    ) -> "Scorer":
         if scores_on_given_groups(dataset, config):
             return cls(dataset)
         stated = {
@@ -37,7 +39,7 @@ class Scorer:
         }
         if config.get("group_estimator") != "em":
             stated.pop("noise_rate", None)
-        estimate, denoiser = estimate_memberships("em", train, stated)
+        estimate, denoiser = estimate_memberships("em", train, stated, val)
         assert denoiser is not None
         return cls(dataset, (estimate, denoiser))
 

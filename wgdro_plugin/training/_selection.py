@@ -41,7 +41,7 @@ class Validation:
             counts = train.observed.one_hot().sum(0)
             return cls(rule, val.observed.y, val.observed.one_hot(), counts)
         if denoiser is None:
-            estimate, denoiser = estimate_memberships("em", train, {"seed": config["seed"]})
+            estimate, denoiser = estimate_memberships("em", train, {"seed": config["seed"]}, val)
             assert denoiser is not None
         return cls(rule, val.observed.y, denoiser.held_out(val), estimate.memberships.sum(0))
 
