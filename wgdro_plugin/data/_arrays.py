@@ -36,6 +36,6 @@ def read_arrays(path: str | Path, *names: str, optional: Iterable[str] = ()) -> 
     return arrays
 
 
-def write_arrays(path: str | Path, **arrays: Any) -> None:
+def write_arrays(path: str | Path, /, **arrays: Any) -> None:
     with atomic_write(path) as file:
         np.savez(file, **arrays)
