@@ -4,11 +4,23 @@ An image's red shows its class and its blue its attribute, so a small network ca
 """
 
 import csv
+import os
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from PIL import Image
+
+TEXT = ("amazon", "civilcomments", "yelp")
+IMAGES = ("camelyon17", "celebA", "domainnet", "fmow", "iwildcam", "rxrx1", "waterbirds")
+
+
+def make_all(root):
+    """Returns `root`."""
+    for name in (*TEXT, *IMAGES):
+        globals()[f"make_{name.lower()}"](root)
+    return root
 
 
 def make_waterbirds(root, n=96):
@@ -138,7 +150,7 @@ def save_image_backbone(folder):
     return Path(folder)
 
 
-def save_text_backbone(folder):
+def save_text_backbone(folder, kind="bert"):
     """A tiny untrained encoder that knows the words of the text datasets above."""
     import torch
     import transformers
@@ -147,10 +159,20 @@ def save_text_backbone(folder):
     Path(folder).mkdir(parents=True, exist_ok=True)
     (Path(folder) / "vocab.txt").write_text("\n".join(words))
     torch.manual_seed(0)
-    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
-    config = transformers.BertConfig(vocab_size=len(words), num_hidden_layers=1, **sizes)
-    transformers.BertModel(config).save_pretrained(folder)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.AutoConfig.for_model(kind, vocab_size=len(words), **sizes)
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
     return Path(folder)
+
+
+@contextmanager
+def offline(folder):
+    """An environment for subprocesses, which fail the test if they try to use the network."""
+    log = Path(folder) / "network_attempts.txt"
+    guard = Path(__file__).parent / "hosts" / "wilds" / "offline"
+    kept = {name: value for name, value in os.environ.items() if not name.endswith("_OFFLINE")}
+    yield kept | {"PYTHONPATH": str(guard), "NETWORK_LOG": str(log), "PYTHONDONTWRITEBYTECODE": "1"}
+    assert not log.exists(), log.read_text()
 
 
 _WORDS = ["awful", "poor", "fair", "good", "great", "north", "south", "so", "very", "well"]

@@ -61,12 +61,17 @@ def pandas_1_behaviour() -> Iterator[None]:
     import pandas as pd
 
     with ExitStack() as stack:
-        stack.enter_context(pd.option_context("future.infer_string", False))
+        stack.enter_context(patch.object(pd, "read_csv", partial(_read_as_objects, pd.read_csv)))
         to_datetime = partial(pd.to_datetime, format="ISO8601")
         stack.enter_context(patch.object(pd, "to_datetime", to_datetime))
         for kind in (pd.Series, pd.DataFrame):
             stack.enter_context(patch.object(kind, "values", _writable(kind.values)))
         yield
+
+
+def _read_as_objects(read_csv: Any, *arguments: Any, **options: Any) -> Any:
+    table = read_csv(*arguments, **options)
+    return table.astype({name: object for name in table if table[name].dtype.kind == "O"})
 
 
 def _writable(values: Any) -> property:

@@ -38,7 +38,7 @@ def open_folder(name: str, root_dir: str | None, load: Callable[[], Any]) -> Any
     located = patch.object(WILDSDataset, "initialize_data_dir", return_value=str(folder))
     with located, pandas_1_behaviour():
         try:
-            return load()
+            source = load()
         except Exception as error:  # the loaders check nothing, so damage shows in many ways
             reason = " ".join(f"{type(error).__name__}: {error}".split())[:200]
             if "not recognized" in reason or "unexpected keyword" in reason:
@@ -46,6 +46,9 @@ def open_folder(name: str, root_dir: str | None, load: Callable[[], Any]) -> Any
                     f"WILDS refuses an option of {name} ({reason}). Mend it"
                 ) from error
             raise _incomplete(name, folder, f"WILDS cannot read it ({reason})") from error
+    if np.isnan(np.asarray(source.split_array, float)).any():
+        raise _incomplete(name, folder, "a row of its metadata is cut short")
+    return source
 
 
 def _find_folder(name: str, root_dir: str | None) -> Path:
@@ -67,6 +70,9 @@ def _find_folder(name: str, root_dir: str | None) -> Path:
         )
     if not (folder / known.index_file).is_file():
         raise _incomplete(name, folder, f"it has no {known.index_file}")
+    archive = folder / _ARCHIVE
+    if archive.exists() and archive.stat().st_size and not any(folder.glob("RELEASE_*")):
+        raise _incomplete(name, folder, "it has no RELEASE file")  # so a table may end early
     return folder
 
 

@@ -1,5 +1,6 @@
 """What happens when one of WILDS's programs imports `wilds`. None of it changes a stock figure."""
 
+import multiprocessing
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -54,6 +55,7 @@ def on_wilds(wilds: ModuleType) -> None:
         vars(main)["get_dataset"] = wilds.get_dataset
     if trains:
         _restore_adamw()
+        _keep_forking()
         # The trainer builds its parser inside main(), so this is the only way to its flags.
         vars(main)["argparse"] = SimpleNamespace(
             **vars(main.argparse) | {"ArgumentParser": _trainer_parser}
@@ -69,6 +71,12 @@ def _restore_adamw() -> None:
         raise InputError("run_expt.py needs transformers. Run: pip install transformers") from error
     if not hasattr(transformers, "AdamW"):
         vars(transformers)["AdamW"] = partial(AdamW, eps=1e-6, weight_decay=0.0)  # its defaults
+
+
+def _keep_forking() -> None:
+    """Python 3.14 would start loader workers afresh, without these bridges."""
+    if sys.platform == "linux" and multiprocessing.get_start_method(allow_none=True) is None:
+        multiprocessing.set_start_method("fork")
 
 
 def _trainer_parser(*arguments: Any, **options: Any) -> Any:

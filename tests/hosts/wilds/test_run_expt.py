@@ -1,0 +1,205 @@
+"""Our algorithms and noise inside an unedited run_expt.py."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from tests import wilds_folders
+from wgdro_plugin.algorithms import ALGORITHMS
+from wgdro_plugin.data._dataset import load_dataset
+from wgdro_plugin.training._config import resolve_config
+
+WITHOUT_US = """
+import sys, types, transformers
+sys.meta_path[:] = [f for f in sys.meta_path if "wgdro" not in type(f).__module__]
+def scatter(src, index, dim_size, reduce):
+    sums = src.new_zeros(dim_size).scatter_add(0, index, src)
+    return sums / src.new_zeros(dim_size).scatter_add(0, index, src.new_ones(len(src))).clamp(min=1)
+sys.modules["torch_scatter"] = types.SimpleNamespace(scatter=scatter)
+sys.modules["outdated"] = transformers.AdamW = None
+"""
+NEW_ALGORITHM = """
+import sys, types
+from wgdro_plugin._settings import Setting
+from wgdro_plugin.algorithms import ALGORITHMS, _base
+class Flat(_base.Algorithm):
+    settings = (Setting("flat_level", float, 0.0, "the objective"),)
+    def loss(self, batch):
+        return 0 * batch.losses.sum() + self.config["flat_level"]
+sys.modules["wgdro_plugin.algorithms._flat"] = types.SimpleNamespace(Flat=Flat)
+ALGORITHMS["Flat"] = "_flat"
+"""
+
+
+def observed(root, split, **settings):
+    config = resolve_config({"dataset": "waterbirds", "root_dir": str(root), **settings})
+    return load_dataset(config).observed(split, config)
+
+
+def relabelled(root, change):
+    """A Waterbirds with the same images, whose `place` is change(split name, place)."""
+    path = wilds_folders.make_waterbirds(root) / "metadata.csv"
+    table = pd.read_csv(path)
+    for number, split in enumerate(("train", "val")):
+        rows = table["split"] == number
+        table.loc[rows, "place"] = change(split, table.loc[rows, "place"].to_numpy())
+    table.to_csv(path, index=False)
+    return root
+
+
+def assert_same_run(one, other):
+    torch.testing.assert_close(one.state(), other.state(), rtol=0, atol=0)
+    for name in ("train_algo", "train_eval", "val_algo", "val_eval", "test_eval"):
+        pd.testing.assert_frame_equal(one.table(name), other.table(name), check_exact=True)
+
+
+def test_plain_command_on_real_images(wilds_dir, data_dir, tmp_path):
+    flags = "--dataset waterbirds --algorithm WGDRO_EM --model resnet18 --n_epochs 1"
+    flags += " --model_kwargs pretrained=False --batch_size 16 --target_resolution 32 32"
+    program = [sys.executable, wilds_dir / "examples/run_expt.py", *flags.split()]
+    with wilds_folders.offline(tmp_path) as environment:
+        command = [*program, "--root_dir", data_dir / "sample"]
+        subprocess.run(command, cwd=tmp_path, env=environment, check=True)
+    for split in ("val", "test"):
+        name = f"waterbirds_split:{split}_seed:0_epoch:best_pred.csv"
+        assert np.loadtxt(tmp_path / "logs" / name).shape == (120,)
+    assert "on denoised memberships" in (tmp_path / "logs/log.txt").read_text()
+
+
+def test_stock_run_is_unchanged(run_expt):
+    flags = "--algorithm groupDRO --seed 3 --lr 0.01"
+    with_us, without = run_expt(flags), run_expt(flags, before=WITHOUT_US)
+    assert_same_run(with_us, without)
+    assert with_us.out == without.out
+    assert "invalid choice" in run_expt("--algorithm WGDRO_EM", before=WITHOUT_US, status=2).err
+
+
+@pytest.mark.parametrize("algorithm", ["groupDRO", "WGDRO_EM", "deepCORAL"])
+def test_noise_is_the_same_as_wrong_labels_on_disk(run_expt, root, tmp_path, algorithm):
+    """So the noise reaches the sampler, loss and validation metric, and the truth does not."""
+    noise = {"group_noise": "attribute:0.3", "seed": 1}
+    wrong = relabelled(tmp_path, lambda split, _: observed(root, split, **noise).attribute)
+    flags = f"--algorithm {algorithm} --seed 1 --lr 0.01"
+    noisy = run_expt(f"{flags} --group_noise attribute:0.3")
+    assert_same_run(noisy, run_expt(flags, root_dir=wrong))
+    assert noisy.table("val_eval").filter(like="count").iloc[0].tolist() != [6] * 4
+
+
+@pytest.mark.parametrize("algorithm", ["groupDRO", "WGDRO_FewLabel", "ERM"])
+def test_hidden_labels_change_nothing(run_expt, root, tmp_path, algorithm):
+    hiding = {"labeled_fraction": 0.5, "hide_val_labels": True}
+
+    def flip_hidden(split, place):
+        return np.where(observed(root, split, **hiding).labeled, place, 1 - place)
+
+    flags = f"--algorithm {algorithm} --labeled_fraction 0.5 --hide_val_labels --lr 0.01"
+    run = run_expt(flags)
+    assert_same_run(run, run_expt(flags, root_dir=relabelled(tmp_path, flip_hidden)))
+    trained_on = run.table("train_algo")["count"].sum()
+    assert trained_on == (24 if algorithm == "groupDRO" else 48)
+    assert run.table("val_eval").filter(like="count").sum(axis=1).item() == 12
+
+
+def test_uniform_noise_may_contradict_the_class_and_spares_the_test_split(run_expt, root):
+    run = run_expt("--algorithm ERM --group_noise uniform:0.5")
+    for split in ("train", "val"):
+        seen = observed(root, split, group_noise="uniform:0.5")
+        assert seen.contradicted.any()
+        counts = run.table(f"{split}_eval").filter(like="count").iloc[0]
+        assert counts.tolist() == np.bincount(seen.group).tolist()
+    assert run.table("test_eval").filter(like="count").iloc[0].tolist() == [6] * 4
+
+
+def test_em_finds_the_noise_in_the_frozen_features(run_expt, tmp_path):
+    wilds_folders.make_waterbirds(tmp_path, 400)
+    flags = "--algorithm WGDRO_EM --group_noise attribute:0.2 --noise_model instance"
+    (figures,) = run_expt(flags, root_dir=tmp_path).table("val_eval").to_dict("records")
+    assert figures["estimated_noise_rate"] == pytest.approx(0.2, abs=0.07)
+    assert 0 <= figures["selection_denoised"] <= 1
+
+
+@pytest.mark.parametrize("name", sorted(set(ALGORITHMS) - {"ERM", "GroupDRO", "DFR"}))
+def test_each_algorithm_trains(run_expt, name):
+    flags = f"--algorithm {name} --group_noise uniform:0.2 --lr 0.01 --weight_decay 0"
+    run = run_expt(f"{flags} --log_every 1")
+    assert np.isfinite(run.table("train_algo")["objective"]).all()
+    assert run.state()["model.0.bn1.bias"].any()  # it starts at zero
+
+
+def test_a_new_line_in_the_table_is_offered_with_its_flags(run_expt):
+    run = run_expt("--algorithm Flat --flat_level 7", before=NEW_ALGORITHM)
+    assert run.table("train_algo")["objective"].item() == 7
+
+
+@pytest.mark.parametrize("dataset", sorted(set(wilds_folders.IMAGES) - {"waterbirds"}))
+def test_each_image_dataset(run_expt, dataset):
+    flags = "--algorithm WGDRO_EM --group_noise uniform:0.2 --labeled_fraction 0.8"
+    run = run_expt(f"{flags} --save_last False --resize_scale 0.15", dataset)
+    assert ("on denoised memberships" in run.out) == (dataset == "celebA")
+    assert len(run.table("test_eval")) == 1
+
+
+@pytest.mark.parametrize(
+    ("dataset", "model", "flags"),
+    [
+        ("civilcomments", "distilbert", "--algorithm WGDRO_EM --group_noise uniform:0.2"),
+        ("amazon", "distilbert", "--algorithm ERM"),
+        ("yelp", "bert", "--algorithm WGDRO_EM --group_estimator em_published --group_epochs 1"),
+    ],
+)
+def test_text_on_current_transformers(run_expt, tmp_path, dataset, model, flags):
+    folder = tmp_path / "text"  # the host then finds a folder with the model's name
+    wilds_folders.save_text_backbone(folder / f"{model}-base-uncased", model)
+    assert run_expt(flags, dataset, folder=folder).state()
+
+
+def test_published_estimator_on_pixels(run_expt):
+    flags = "--algorithm WGDRO_FewLabel --group_estimator few_label --labeled_fraction 0.5"
+    run = run_expt(f"{flags} --group_epochs 2 --hard_assignments")
+    assert "Group model: cnn" in run.out
+    assert "selection_observed" in run.table("val_eval")
+
+
+def test_supplied_memberships_follow_their_rows(run_expt, root, tmp_path):
+    np.save(tmp_path / "true.npy", observed(root, "train").one_hot())
+    flags = "--algorithm WeightedGroupDRO --frac 0.75 --lr 0.01"
+    supplied = run_expt(f"{flags} --memberships {tmp_path / 'true.npy'}")
+    assert_same_run(supplied, run_expt(f"{flags} --smoothing 0"))
+
+
+def test_resume_keeps_the_group_weights_and_eval_only_repeats_the_figures(run_expt):
+    flags = "--algorithm WGDRO_EM --group_noise uniform:0.2 --save_best True"
+    first = run_expt(f"{flags} --group_dro_step_size 0.5")
+    weights = first.state()["model.2.objective.log_weights"]
+    assert weights.std() > 0
+    run = run_expt(f"{flags} --step_size 0 --resume --n_epochs 2", folder=first.folder)
+    assert run.state()["batches_done"] == 4
+    torch.testing.assert_close(run.state()["model.2.objective.log_weights"], weights)
+    table = run_expt(f"{flags} --eval_only", folder=run.folder).table("val_eval")
+    best = table["selection_denoised"][:2].argmax()
+    assert table.iloc[-1].equals(table.iloc[best])
+
+
+def test_selection_for_a_stock_algorithm_and_val_metric_for_ours(run_expt):
+    assert (
+        "Validation selection_worst_class"
+        in run_expt("--algorithm ERM --selection worst_class").out
+    )
+    assert "Validation adj_acc_avg" in run_expt("--algorithm WGDRO_EM --val_metric adj_acc_avg").out
+
+
+@pytest.mark.parametrize("name", ["IRM", "DANN", "AFN", "FixMatch", "PseudoLabel"])
+def test_the_hosts_other_algorithms_run_under_noise(run_expt, name):
+    run = run_expt(f"--algorithm {name} --group_noise uniform:0.3 --labeled_fraction 0.9")
+    assert np.isfinite(run.table("train_algo")["objective"]).all()
+
+
+def test_workers_where_python_would_not_fork(run_expt):
+    before = "import multiprocessing.context as c\n"
+    before += "c._default_context._actual_context = None\n"
+    before += "c._default_context._default_context = c.ForkServerContext()"
+    assert run_expt("--algorithm WGDRO_EM --loader_kwargs num_workers=1", before=before).state()
