@@ -75,11 +75,10 @@ def _result(folder: Path, records: list[dict[str, Any]]) -> Result:
             "tuned": {"hparams_seed": arguments["hparams_seed"]},
         },
     )
-    if "val_selection_score" in records[0] or (folder / "summary.json").exists():
-        result.curve = [(r["step"], r["val_selection_score"]) for r in records]
+    result.curve = [(r["step"], _training_domain_score(folder, r, test)) for r in records]
+    if (folder / "summary.json").exists():  # on our datasets
         return result.read_summary()
     if (folder / "done").exists():
-        result.curve = [(r["step"], _training_domain_score(folder, r, test)) for r in records]
         best = max(range(len(records)), key=[score for _, score in result.curve].__getitem__)
         step, score = result.curve[best]
         result.state, result.selection = "done", _RULE | {"score": score, "step": step}

@@ -106,6 +106,7 @@ def _lines(
 ) -> Figure:
     y_label = f"{METRICS[comparison.metric][0]} (%){_estimate_mark(comparison)}"
     figure, axes = _panel_figure(comparison, list(panels), label, y_label)
+    highest = max(points[-1][0] for points in panels.values())
     for title, panel in axes.items():
         for row, style in _styles(comparison).items():
             cells = {x: comparison.cell(row, column) for x, column in panels[title]}
@@ -116,6 +117,8 @@ def _lines(
         if logarithmic:
             panel.set_xscale("log")
             panel.minorticks_off()
+        else:
+            panel.set_xlim(-0.05 * highest, 1.05 * highest)  # so that slopes compare across panels
         ticks = [x for x, _ in panels[title]]
         panel.set_xticks(ticks, [f"{100 * x:g}%" for x in ticks])
     return figure

@@ -1,0 +1,31 @@
+import pytest
+
+from sweeps._cli import main
+from sweeps._execute import execute
+
+
+@pytest.fixture
+def sweeps(capsys):
+    """Runs the command in this process; gives its status, output and error output."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def no_workers(monkeypatch):
+    """Trains in this process, which spares a worker's imports."""
+
+    def run_here(folder, runs, threads, workers):
+        return ((run, execute(folder, run, threads, wait=True)) for run in runs)
+
+    monkeypatch.setattr("sweeps._launch.run_locally", run_here)
+
+
+@pytest.fixture
+def no_plots(monkeypatch):
+    monkeypatch.setattr("sweeps._report._write.comparison_plots", lambda comparison: ())
