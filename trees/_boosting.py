@@ -26,7 +26,9 @@ def _expected(scores: np.ndarray, is_probability: bool) -> np.ndarray:
     if len(scores) > 1:
         return softmax(scores, axis=0)
     with np.errstate(over="ignore"):
-        return 1 / (1 + np.exp(-scores))
+        odds = np.exp(np.negative(scores, dtype=np.float32))  # four times as fast as in float64
+    totals = np.add(1, odds, dtype=np.float64)
+    return np.reciprocal(totals, out=totals)
 
 
 def _targets(sample: Sample) -> np.ndarray:
@@ -73,8 +75,7 @@ class RegretBoosting(RegretModel):
         self._keep(locals())
 
     def _grow(self, sample: Sample, weight: float, seed: int, threads: Threads) -> list[Tree]:
-        # With rows in order of environment, a histogram fills one layer at a time, in the cache.
-        sample = sample.subset(np.argsort(sample.environments.astype(np.uint16), kind="stable"))
+        sample = sample.subset(sample.rows_by_environment())
         rows = np.arange(len(sample.y), dtype=np.uint32)
         table = Table.prepare(sample.X, rows, self.max_bins, threads)
         grower = self._grower(table, sample, weight, 1, threads)
@@ -85,9 +86,9 @@ class RegretBoosting(RegretModel):
         trees: list[Tree] = []
         for _ in range(self.n_estimators):
             for output, expected in enumerate(_expected(scores, sample.n_classes > 0)):
-                records["target"] = residuals = targets[output] - expected
+                np.subtract(targets[output], expected, out=records["target"])
                 tree, leaves = grower.grow(records, rows, int(random.integers(2**63)))
-                steps = self._newton_steps(tree, leaves, sample, residuals, expected)
+                steps = self._newton_steps(tree, leaves, sample, expected)
                 scores[output] += steps[:, 0].take(leaves)
                 is_first = len(trees) < len(start)
                 trees.append(replace(tree, value=steps + start[output] * is_first))
@@ -98,15 +99,15 @@ class RegretBoosting(RegretModel):
         tree: Tree,
         leaves: np.ndarray,
         sample: Sample,
-        residuals: np.ndarray,
         expected: np.ndarray,
     ) -> np.ndarray:
-        slopes = node_sums(tree.children_right, leaves, sample.weights * residuals)
         curvatures = weights = tree.weighted_n_node_samples[:, None]
         if sample.n_classes:
-            spreads = sample.weights * expected * (1 - expected)
+            spreads = 1 - expected
+            spreads *= expected
+            spreads *= sample.weights
             curvatures = node_sums(tree.children_right, leaves, spreads) + _LEAST_SHARE * weights
-        return self.learning_rate * slopes / (curvatures + self.l2_regularization)
+        return self.learning_rate * tree.value * weights / (curvatures + self.l2_regularization)
 
     def _combine(self, trees: list[Tree], X: np.ndarray) -> np.ndarray:
         n_classes = len(self.classes_) if is_classifier(self) else 0

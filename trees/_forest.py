@@ -12,13 +12,10 @@ from trees._inputs import Sample
 from trees._single import with_means
 
 
-def resample(environments: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """How often each row is drawn when every environment keeps its size."""
-    sizes = np.bincount(environments)
-    by_environment = np.argsort(environments.astype(np.uint16), kind="stable")
-    places = (random.random(len(environments)) * sizes[environments]).astype(np.int64)
-    drawn = by_environment[(np.cumsum(sizes) - sizes)[environments] + places]
-    return np.bincount(drawn, minlength=len(environments))
+def resample(sizes: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """How often each row is drawn, where environments of these sizes follow one another."""
+    places = (random.random(sizes.sum()) * np.repeat(sizes, sizes)).astype(np.int64)
+    return np.bincount(np.repeat(np.cumsum(sizes) - sizes, sizes) + places, minlength=len(places))
 
 
 class _RegretForest(RegretModel):
@@ -47,14 +44,15 @@ class _RegretForest(RegretModel):
         self._keep(locals())
 
     def _grow(self, sample: Sample, weight: float, seed: int, threads: Threads) -> list[Tree]:
+        sample = sample.subset(sample.rows_by_environment())
         record_of = np.arange(len(sample.y), dtype=np.uint32)
         table = Table.prepare(sample.X, record_of, self.max_bins, threads)
-        all_records = sample.records()
+        all_records, sizes = sample.records(), np.bincount(sample.environments)
 
         def grow(number: int) -> Tree:
             random, weights = np.random.default_rng([seed, number]), sample.weights
             if self.bootstrap:
-                weights = weights * resample(sample.environments, random)
+                weights = weights * resample(sizes, random)
             records = all_records.view(np.uint8).copy().view(all_records.dtype)
             records["weight"] = weights
             grower = self._grower(table, sample, weight, sample.n_columns, Threads())

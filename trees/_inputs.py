@@ -44,6 +44,9 @@ class Sample:
         X, y, weights = self.X[keep], self.y[keep], self.weights[keep]
         return replace(self, X=X, y=y, weights=weights, environments=environments)
 
+    def rows_by_environment(self) -> np.ndarray:
+        return np.argsort(self.environments.astype(np.uint16), kind="stable")
+
     def pooled(self) -> Self:
         return replace(self, environments=np.zeros_like(self.environments))
 

@@ -29,7 +29,7 @@ def measure(
 
     The column `contrast_regret` holds the environment's term, which may be negative.
     """
-    order = np.argsort(sample.environments, kind="stable")
+    order = sample.rows_by_environment()
     groups = np.split(order, np.cumsum(np.bincount(sample.environments))[:-1])
     environments = [
         _Environment(rows, laps_of(sample.X[rows]), shows)

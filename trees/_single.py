@@ -57,7 +57,7 @@ class _RegretTree(RegretModel):
         records, record_of = _shared_records(sample)
         table = Table.prepare(sample.X, record_of, self.max_bins, threads)
         grower = self._grower(table, sample, weight, sample.n_columns, threads)
-        rows = np.arange(len(record_of), dtype=np.uint32)
+        rows = sample.rows_by_environment()
         tree, leaves = grower.grow(records, rows, seed, use_up_table=True)
         del table, grower
         return [with_means(tree, leaves, sample, sample.weights)]

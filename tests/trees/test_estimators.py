@@ -99,8 +99,8 @@ def test_cross_validation_reports_the_brier_score_averaged_over_environments():
 
 
 def test_a_resample_keeps_each_environments_size():
-    e = np.random.default_rng(0).choice(3, 2000, p=[0.9, 0.09, 0.01])
-    draws = resample(e, np.random.default_rng(1))
+    e = np.repeat([0, 1, 2], [1800, 195, 5])
+    draws = resample(np.bincount(e), np.random.default_rng(1))
     assert np.array_equal(np.bincount(e, draws), np.bincount(e))
     assert np.mean(draws == 0) == pytest.approx(1 / np.e, abs=0.03)
 

@@ -72,44 +72,41 @@ def _fill_bins(values: np.ndarray, stops: np.ndarray) -> int:
 
 @kernel
 def _encode(X: np.ndarray, highest: np.ndarray, n_bins: np.ndarray, codes: np.ndarray) -> None:
-    for start in range(0, len(X), 256):
-        block, out = X[start : start + 256], codes[start : start + 256]
+    for row in range(len(X)):
         for f in range(X.shape[1]):
-            for row in range(len(block)):
-                out[row, f] = 0
-            for shift in range(7, -1, -1):  # many binary searches in step hide each other's waits
-                half = np.uint64(1 << shift)
-                if half < n_bins[f]:
-                    for row in range(len(block)):
-                        code = np.uint64(out[row, f])
-                        is_above = block[row, f] > highest[f, code + half - np.uint64(1)]
-                        out[row, f] = code + half * np.uint64(is_above)
-            for row in range(len(block)):
-                if np.isnan(block[row, f]):
-                    out[row, f] = n_bins[f]
+            value, code = X[row, f], np.uint64(0)
+            for shift in range(7, -1, -1):  # a binary search without branches
+                is_above = value > highest[f, code + np.uint64((1 << shift) - 1)]
+                code += np.uint64(is_above) << np.uint64(shift)
+            codes[row, f] = n_bins[f] if np.isnan(value) else np.int64(code)
 
 
 @inlined
-def value_of(code: int, feature: int, bins: Bins) -> np.float32:
-    is_missing = code == bins.offsets[feature + 1] - bins.offsets[feature] - 1
-    return MISSING if is_missing else np.float32(code)
+def missing_code(feature: int, bins: Bins) -> int:
+    return bins.offsets[feature + 1] - bins.offsets[feature] - 1
 
 
 @routine
 def fill_histogram(growth: Growth, slot: int, rows: np.ndarray, features: np.ndarray) -> None:
-    bins, n_columns = growth.bins, len(growth.totals.pooled_mean)
-    histogram = bins.histograms[slot]
+    bins, histogram = growth.bins, growth.bins.histograms[slot]
     for f in features:
         for layer in range(len(histogram)):
             for cell in range(bins.offsets[f], bins.offsets[f + 1]):
                 for lane in range(4):
                     histogram[layer, np.uint64(cell), lane] = 0.0
+    n_columns, offsets = len(growth.totals.pooled_mean), bins.offsets[features[0] :]
+    are_in_order = growth.rules.max_features == len(growth.features)
     for row in rows:
         record = growth.records[growth.record_of[row]]
-        start = (record.environment * n_columns + record.column) * histogram.shape[1]
+        cells = histogram[np.uint64(record.environment * n_columns + record.column)]
         weight, amount = record.weight, record.weight * record.target
-        for f in features:
-            add_to_cell(histogram, start + bins.offsets[f] + bins.codes[row, f], 1, weight, amount)
+        if are_in_order:
+            codes = bins.codes[row][features[0] :]
+            for i in range(len(features)):
+                add_to_cell(cells, offsets[i] + codes[i], 1, weight, amount)
+        else:
+            for f in features:
+                add_to_cell(cells, bins.offsets[f] + bins.codes[row, f], 1, weight, amount)
 
 
 @routine
@@ -124,19 +121,28 @@ def subtract_histogram(bins: Bins, slot: int, features: np.ndarray) -> None:
 
 
 @routine
-def list_cells(growth: Growth, slot: int, feature: int, scratch: Scratch) -> np.int64:
-    """Write the histogram's filled cells to the scratch items and cells; return their number."""
+def list_cells(growth: Growth, slot: int, feature: int, scratch: Scratch, pooled: bool) -> np.int64:
+    """Write the histogram's filled cells to the scratch items and cells; return their number.
+
+    `pooled` sums the environments into one.
+    """
     bins, histogram = growth.bins, growth.bins.histograms[slot]
     n_columns, n_items = len(growth.totals.pooled_mean), np.uint64(0)
-    for code in range(bins.offsets[feature + 1] - bins.offsets[feature]):
-        value, position = value_of(code, feature, bins), np.uint64(bins.offsets[feature] + code)
+    offset, missing = bins.offsets[feature], missing_code(feature, bins)
+    n_layers = n_columns if pooled else len(histogram)
+    for code in range(missing + 1):
+        value = MISSING if code == missing else np.float32(code)
         environment = column = 0
-        for layer in range(len(histogram)):
+        for first in range(n_layers):
+            layer, count, weight, amount = np.uint64(first), 0.0, 0.0, 0.0
+            while layer < np.uint64(len(histogram)):
+                sums = histogram[layer, np.uint64(offset + code)]
+                count, weight, amount = count + sums[0], weight + sums[1], amount + sums[2]
+                layer += np.uint64(n_layers)
             item, cell = scratch.items[n_items], scratch.cells[n_items]
-            count, weight = histogram[layer, position, 0], histogram[layer, position, 1]
             item.value, item.record = value, n_items
             cell.count, cell.weight = count, max(weight, 0.0)  # subtraction leaves rounding
-            cell.target = histogram[layer, position, 2] / weight if weight > 0 else 0.0
+            cell.target = amount / weight if weight > 0 else 0.0
             cell.environment, cell.column = environment, column
             n_items += np.uint64(count > 0)
             column += 1
@@ -146,19 +152,26 @@ def list_cells(growth: Growth, slot: int, feature: int, scratch: Scratch) -> np.
 
 
 @routine
-def list_rows(growth: Growth, rows: np.ndarray, feature: int, scratch: Scratch) -> None:
-    """Write `rows` to the scratch items in order of bin."""
+def list_rows(growth: Growth, rows: np.ndarray, feature: int, scratch: Scratch) -> int:
+    """Write `rows` to the scratch items in order of bin; return their number, or 0 for one bin."""
     bins, places = growth.bins, scratch.places
-    n_bins = bins.offsets[feature + 1] - bins.offsets[feature]
-    for code in range(n_bins):
+    for row in rows:
+        if bins.codes[row, feature] != bins.codes[rows[0], feature]:
+            break
+    else:
+        return 0
+    missing = missing_code(feature, bins)
+    for code in range(missing + 1):
         places[code] = 0
     for row in rows:
         places[bins.codes[row, feature]] += 1
     total = 0
-    for code in range(n_bins):
+    for code in range(missing + 1):
         places[code], total = total, total + places[code]
     for row in rows:
         code = bins.codes[row, feature]
         item = scratch.items[places[code]]
         places[code] += 1
-        item.value, item.record = value_of(code, feature, bins), growth.record_of[row]
+        item.value = MISSING if code == missing else np.float32(code)
+        item.record = growth.record_of[row]
+    return len(rows)

@@ -43,7 +43,7 @@ def score_feature(
 ) -> None:
     """Write the feature's best cut to `cut`, or a score of -inf if it cannot pass `to_beat`."""
     cut.score = -np.inf
-    if not items[0].value < items[len(items) - 1].value:
+    if len(items) == 0 or not items[0].value < items[len(items) - 1].value:
         return
     gap = first_missing(items)
     gain, step = best_pooled_cut(items, records, gap, rules.min_samples_leaf, totals, sweep)

@@ -68,9 +68,9 @@ class Grower:
     def grow(
         self, records: np.ndarray, rows: np.ndarray, seed: int, *, use_up_table: bool = False
     ) -> tuple[Tree, np.ndarray]:
-        """A tree that lacks its values, and the leaf of each of the table's rows in `rows`.
+        """A tree whose values are the mean targets, and the leaf of each of `rows` in the table.
 
-        `use_up_table` spares a copy of the sorted features, and leaves them unsorted.
+        `rows` must be in order of environment. `use_up_table` spares a copy of the sorted features, and leaves them unsorted.
         """
         growth = self._growth._replace(records=records, rows=rows.astype(np.uint32))
         if (ordered := self._table.ordered) is not None:
@@ -146,8 +146,9 @@ class Grower:
         inner = nodes["left"] != LEAF
         left = np.where(inner, place[nodes["left"]], LEAF)
         right = np.where(inner, place[nodes["left"] + 1], LEAF)
-        leaves, weights = np.zeros(len(self._table.X), np.int64), np.zeros(len(nodes))
-        _fill_leaves(growth, nodes, right, leaves, weights)
+        leaves, sums = np.zeros(len(self._table.X), np.int64), np.zeros((2, len(nodes)))
+        weights, amounts = sums
+        _fill_leaves(growth, nodes, right, leaves, sums)
         # Where training saw no gap, a gap follows the heavier child.
         is_heavier = weights[left] > weights[right]
         missing_left = np.where(nodes["saw_missing"], nodes["missing_left"], is_heavier)
@@ -160,7 +161,7 @@ class Grower:
             gain=np.where(inner, nodes["gain"], 0.0),
             n_node_samples=nodes["stop"] - nodes["start"],
             weighted_n_node_samples=weights,
-            value=np.empty((len(nodes), 0)),
+            value=(amounts / weights)[:, None],
             directions=np.array(self._directions, TERM).reshape(-1, MOST_TERMS),
         )
         return tree, leaves
@@ -178,17 +179,19 @@ class Grower:
 
 @kernel
 def _fill_leaves(
-    growth: Growth, nodes: np.ndarray, right: np.ndarray, leaves: np.ndarray, weights: np.ndarray
+    growth: Growth, nodes: np.ndarray, right: np.ndarray, leaves: np.ndarray, sums: np.ndarray
 ) -> None:
+    """Note each row's leaf, and sum each node's weights and weighted targets."""
     for index in range(len(nodes) - 1, -1, -1):
         if right[index] != LEAF:
-            weights[index] = weights[index + 1] + weights[right[index]]
+            for line in sums:
+                line[index] = line[index + 1] + line[right[index]]
             continue
-        weight = 0.0
+        weight = amount = 0.0
         for row in growth.rows[nodes[index].start : nodes[index].stop]:
-            leaves[row] = index
-            weight += growth.records[growth.record_of[row]].weight
-        weights[index] = weight
+            leaves[row], record = index, growth.records[growth.record_of[row]]
+            weight, amount = weight + record.weight, amount + record.weight * record.target
+        sums[0, index], sums[1, index] = weight, amount
 
 
 def _subset(ordered: np.ndarray, rows: np.ndarray) -> np.ndarray:

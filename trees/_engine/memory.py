@@ -20,7 +20,7 @@ from trees._engine.state import (
     Totals,
 )
 
-_ROWS_PER_CELL = 2  # a histogram pays only in a node with this many rows for each cell
+_CACHED_CELLS = 65_536
 _CACHE_LINE = 64
 
 
@@ -82,7 +82,9 @@ def _allocate_bins(binning: Binning | None, n_layers: int) -> Bins:
         return Bins(np.empty((0, 0), np.uint8), np.empty(0, np.int64), np.empty((0, 0, 0, 4)), 0)
     n_rows, n_features = binning.codes.shape
     n_bins = int(binning.offsets[-1])
-    histogram_rows = _ROWS_PER_CELL * n_layers * n_bins // n_features
+    # A histogram pays once a node has a row for each cell, or more if it outgrows the cache.
+    rows_per_cell = 1 if n_layers * n_bins <= _CACHED_CELLS else 3
+    histogram_rows = rows_per_cell * n_layers * n_bins // n_features
     shape = (0, 0, 0, 4)
     if n_rows >= histogram_rows:
         # An odd length keeps the layers from competing for the same places in the cache.

@@ -11,13 +11,14 @@ from trees._engine.binned import (
     fill_histogram,
     list_cells,
     list_rows,
+    missing_code,
     subtract_histogram,
-    value_of,
 )
-from trees._engine.compiled import inlined, kernel, routine
+from trees._engine.compiled import kernel, routine
 from trees._engine.criteria import score_feature
 from trees._engine.ordered import partition_items
-from trees._engine.state import CONTRAST, LEAF, MISSING, ROUNDING, Growth, Scratch
+from trees._engine.state import CONTRAST, LEAF, MISSING, ROUNDING, Growth, Scratch, Totals
+from trees._engine.sweeps import best_pooled_cut, first_missing
 
 
 @kernel
@@ -68,24 +69,38 @@ def _open(growth: Growth, node: Any) -> bool:
 @routine
 def _sum_rows(growth: Growth, rows: np.ndarray) -> bool:
     """Fill in the weights, means and impurity, and say whether the targets differ."""
-    totals, progress = growth.totals, growth.totals.progress[0]
-    n_columns = len(totals.pooled_mean)
+    totals, n_columns = growth.totals, len(growth.totals.pooled_mean)
     first = growth.records[growth.record_of[rows[0]]]
     origin = first.target if n_columns == 1 else 0.0  # keeps the variance from cancelling
     for e in range(len(totals.counts)):
         totals.counts[e], totals.weights[e] = 0, 0.0
-    square, differ = 0.0, False
-    for row in rows:
-        record = growth.records[growth.record_of[row]]
-        e, target = record.environment, record.target - origin
-        if totals.counts[e] == 0:
-            for column in range(n_columns):
-                totals.means[e, column] = 0.0
-        totals.counts[e] += 1
-        totals.weights[e] += record.weight
-        totals.means[e, record.column] += record.weight * target
-        square += record.weight * target * target
-        differ |= (record.target != first.target) | (record.column != first.column)
+    square, differ, stop = 0.0, False, 0
+    while stop < len(rows):  # rows come in order of environment, so the sums stay in registers
+        e = growth.records[growth.record_of[rows[stop]]].environment
+        for column in range(n_columns):
+            totals.means[e, column] = 0.0
+        count, weight, amount = 0, 0.0, 0.0
+        for row in rows[stop:]:
+            record = growth.records[growth.record_of[row]]
+            if record.environment != e:
+                break
+            target = record.target - origin
+            count, weight = count + 1, weight + record.weight
+            if n_columns == 1:
+                amount += record.weight * target
+            else:
+                totals.means[e, record.column] += record.weight * target
+            square += record.weight * target * target
+            differ |= (record.target != first.target) | (record.column != first.column)
+        totals.counts[e], totals.weights[e], stop = count, weight, stop + count
+        totals.means[e, 0] += amount
+    _take_means(totals, origin, square)
+    return differ
+
+
+@routine
+def _take_means(totals: Totals, origin: float, square: float) -> None:
+    progress, n_columns = totals.progress[0], len(totals.pooled_mean)
     progress.weight = 0.0
     for column in range(n_columns):
         totals.pooled_mean[column] = 0.0
@@ -99,7 +114,6 @@ def _sum_rows(growth: Growth, rows: np.ndarray) -> bool:
         mean = totals.pooled_mean[column] / progress.weight
         progress.impurity = max(0.0, progress.impurity - mean * mean)
         totals.pooled_mean[column] = origin + mean
-    return differ
 
 
 @kernel
@@ -130,14 +144,28 @@ def scan(growth: Growth, scratch: Scratch, index: int, first: int, last: int) ->
         if is_exact:
             items = growth.ordered[feature][node.start : node.stop]
         elif has_histogram:
-            items = scratch.items[: list_cells(growth, node.slot, feature, scratch)]
-            records = scratch.cells
+            n_cells = _list_promising_cells(growth, node.slot, feature, scratch, best)
+            items, records = scratch.items[:n_cells], scratch.cells
         else:
-            list_rows(growth, rows, feature, scratch)
-            items = scratch.items[: len(rows)]
+            items = scratch.items[: list_rows(growth, rows, feature, scratch)]
         cut = growth.cuts[i]
         score_feature(items, records, growth.rules, growth.totals, scratch.sweep, best, cut)
         best = max(best, cut.score)
+
+
+@routine
+def _list_promising_cells(
+    growth: Growth, slot: int, feature: int, scratch: Scratch, to_beat: float
+) -> int:
+    """As `list_cells`, but none if the pooled cells, which are fewer, rule the feature out."""
+    totals, fewest = growth.totals, growth.rules.min_samples_leaf
+    if to_beat > 0 and len(totals.counts) > 1:
+        items = scratch.items[: list_cells(growth, slot, feature, scratch, np.bool_(True))]
+        gap = first_missing(items)
+        gain, _ = best_pooled_cut(items, scratch.cells, gap, fewest, totals, scratch.sweep)
+        if gain + 2 * ROUNDING * totals.progress[0].impurity < to_beat:
+            return 0
+    return list_cells(growth, slot, feature, scratch, np.bool_(False))
 
 
 @kernel
@@ -160,16 +188,14 @@ def mark(growth: Growth, index: int) -> None:
     feature, low, missing_left = node.feature, node.low, node.missing_left
     if len(growth.ordered) > 0:
         for item in growth.ordered[feature][node.start : node.stop]:
-            growth.goes_left[item.row] = _goes_left(item.value, low, missing_left)
+            growth.goes_left[item.row] = (item.value <= low) | (
+                missing_left & (item.value == MISSING)
+            )
     else:
+        codes, last_left = bins.codes[:, feature], np.int64(low)
+        also_left = missing_code(feature, bins) if missing_left else -1
         for row in growth.rows[node.start : node.stop]:
-            value = value_of(bins.codes[row, feature], feature, bins)
-            growth.goes_left[row] = _goes_left(value, low, missing_left)
-
-
-@inlined
-def _goes_left(value: float, low: float, missing_left: bool) -> bool:
-    return (value <= low) | (missing_left & (value == MISSING))
+            growth.goes_left[row] = (codes[row] <= last_left) | (codes[row] == also_left)
 
 
 @kernel
