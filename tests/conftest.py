@@ -32,3 +32,23 @@ def wilds_dir():
 @pytest.fixture(autouse=True)
 def private_feature_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("WGDRO_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "feature_cache"))
+
+
+@pytest.fixture(scope="session")
+def features_file(tmp_path_factory):
+    import numpy as np
+
+    from tests.synthetic import benchmark_arrays
+
+    path = tmp_path_factory.mktemp("features") / "shortcut.npz"
+    np.savez(path, **benchmark_arrays())
+    return path
+
+
+@pytest.fixture(scope="session")
+def tiny_backbone(tmp_path_factory):
+    from tests.wilds_folders import save_image_backbone
+
+    folder = tmp_path_factory.mktemp("backbone")
+    save_image_backbone(folder)
+    return folder

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, Self
 
 import torch
@@ -13,7 +14,9 @@ __all__ = ["SoftGroupDROLoss"]
 def _group_losses(losses: Tensor, memberships: Tensor) -> tuple[Tensor, Tensor]:
     """Each group's membership-weighted mean loss (0 if it has no mass), and which have mass."""
     dtype = torch.promote_types(losses.dtype, torch.float32)
-    with torch.autocast(losses.device.type, enabled=False):
+    kind = losses.device.type
+    has_autocast = torch.amp.is_autocast_available(kind)
+    with torch.autocast(kind, enabled=False) if has_autocast else nullcontext():
         memberships = memberships.to(losses.device, dtype)
         mass = memberships.sum(0)
         present = mass > 0

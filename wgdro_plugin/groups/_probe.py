@@ -36,7 +36,7 @@ def fit_probes(z: np.ndarray, attribute: np.ndarray, n_values: int, seed: int) -
     n_folds = fold.max() + 1
     for held_out in fold == np.arange(n_folds)[:, None]:
         z_out, targets_out = z[held_out], targets[held_out]
-        n_in = len(z) - len(z_out)
+        n_in = max(len(z) - len(z_out), 1)
         z_mean = (z_sum - z_out.sum(0)) / n_in
         target_mean = (target_sum - targets_out.sum(0)) / n_in
         variances, axes = np.linalg.eigh(gram - z_out.T @ z_out - n_in * np.outer(z_mean, z_mean))

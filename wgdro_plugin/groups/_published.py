@@ -44,6 +44,7 @@ class GroupLearner(nn.Module):
     def posterior(self, x: Tensor, y: Tensor, observed: Tensor) -> Tensor:
         return self._e_step(self.network(x, y), observed)
 
+    @torch.enable_grad()
     def update(
         self, x: Tensor, y: Tensor, observed: Tensor, weights: Tensor | None = None
     ) -> Tensor:

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._settings import resolve
+from wgdro_plugin.data._noise import NOISE_SETTINGS, observe
+from wgdro_plugin.data._observed import MISSING, GroupSpace, Observed
+
+N = 80_000
+TRUTH = Observed.of(np.arange(N) // 2 % 2, np.arange(N) % 2, GroupSpace(2, 2))
+
+
+def seen(truth=TRUTH, split="train", seed=0, **settings):
+    return observe(truth, split, resolve(NOISE_SETTINGS, settings, {"seed": seed}))
+
+
+@pytest.mark.parametrize(
+    ("noise", "matrix"),
+    [
+        ("uniform:0.3", [[70, 10, 10, 10], [10, 70, 10, 10], [10, 10, 70, 10], [10, 10, 10, 70]]),
+        ("variable:0.6", [[40, 20, 20, 20], [15, 40, 30, 15], [20, 20, 40, 20], [30, 15, 15, 40]]),
+        ("attribute:0.2", [[80, 20, 0, 0], [20, 80, 0, 0], [0, 0, 80, 20], [0, 0, 20, 80]]),
+    ],
+)
+def test_each_kind_has_its_transition_matrix(noise, matrix):
+    percent = 400 / N * TRUTH.one_hot().T @ seen(group_noise=noise).one_hot()
+    assert percent == pytest.approx(np.array(matrix), abs=1)
+
+
+def test_the_seed_and_split_fix_each_rows_fate():
+    first = seen(group_noise="uniform:0.3").group
+    assert np.array_equal(first, seen(group_noise=" Uniform: .30").group)
+    assert not np.array_equal(first, seen(group_noise="uniform:0.3", seed=1).group)
+    assert not np.array_equal(first, seen(group_noise="uniform:0.3", split="val").group)
+    milder = seen(group_noise="uniform:0.1").group
+    assert np.array_equal(first[milder != TRUTH.group], milder[milder != TRUTH.group])
+
+
+def test_noise_keeps_gaps_and_invents_no_value():
+    attribute = np.array([0, 2, MISSING] * 100)
+    truth = Observed.of(np.arange(300) % 2, attribute, GroupSpace(2, 4))
+    noisy = seen(truth, group_noise="uniform:0.9")
+    assert np.array_equal(noisy.labeled, truth.labeled)
+    assert set(noisy.group) == {MISSING, 0, 2, 4, 6}
+
+
+def test_hiding_spares_validation_unless_asked():
+    assert seen(labeled_fraction=0.1).labeled.sum() == N / 10
+    assert seen(split="val", labeled_fraction=0.1).labeled.all()
+    assert seen(split="val", labeled_fraction=0.1, hide_val_labels=True).labeled.sum() == N / 10
+
+
+def test_the_thesis_sample_doubles_the_minority_groups():
+    group = np.repeat([0, 1, 2, 3], [50_000, 8_000, 8_000, 30_000])
+    truth = Observed(group // 2, group, GroupSpace(2, 2))
+    kept = seen(truth, labeled_fraction=0.1, label_sampling="minority_doubled").labeled
+    shares = np.array([kept[group == g].mean() for g in range(4)])
+    assert kept.mean() == pytest.approx(0.1)
+    assert shares / shares[0] == pytest.approx([1, 2, 2, 1], rel=0.08)
+
+
+@pytest.mark.parametrize("noise", ["uniform:1", "uniform:-0.1", "uniform", "uniform:nan", "x:0.1"])
+def test_bad_noise_is_refused(noise):
+    with pytest.raises(InputError, match=r"\[0, 1\)|Choose from"):
+        seen(group_noise=noise)
