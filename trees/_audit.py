@@ -38,7 +38,7 @@ def audit(
     table = measure(model, trees, sample, max_depth, min_samples_environment)
     table["environment"] = names[table["environment"].to_numpy()]
     total_weight = sample.weights.sum() * len(trees)
-    return Audit(table, trees, node_numbers(model), labels_for(model), total_weight)
+    return Audit(table, trees, node_numbers(model), labels_for(model, sample.X), total_weight)
 
 
 def _check_count(name: str, value: object) -> None:
@@ -68,11 +68,11 @@ class Audit:
         weighted = table.assign(**{name: table[name] * table["weight"] for name in averaged})
         cuts = weighted.groupby(["tree", "node", "depth"])[["rows", "weight", "gain", *KINDS]].sum()
         cuts[averaged] = cuts[averaged].div(cuts["weight"], axis=0)
-        self._cuts = _without_negative_contrast(cuts.reset_index())
+        self._cuts = cuts.reset_index()
 
     def by_node(self, *, by_environment: bool = False) -> pd.DataFrame:
         """Each cut, averaged over its environments by their weight, or once for each of them."""
-        table = _without_negative_contrast(self._table) if by_environment else self._cuts
+        table = _without_negative_contrast(self._table if by_environment else self._cuts)
         starts = np.cumsum([0, *(tree.node_count for tree in self._trees)])
         places = starts[table["tree"]] + table["node"].to_numpy()
         names = np.concatenate([self._labels.features_of(tree) for tree in self._trees])
@@ -94,18 +94,21 @@ class Audit:
     def by_feature(self) -> pd.DataFrame:
         """Sums over each feature's cuts, weighted by their share of the rows, per tree.
 
-        The largest contrast regret comes first.
+        The largest contrast regret comes first. It is summed within each depth before negative
+        sums become 0, so that the chance disagreements of many small nodes cancel.
         """
-        names, figures = self._labels.features, ["gain", *KINDS]
-        totals = np.zeros((len(names), 1 + len(figures)))
-        for number, cuts in self._cuts.groupby("tree"):
-            nodes, reach = cuts["node"].to_numpy(), cuts[["weight"]].to_numpy() / self._total_weight
-            positions, features, shares = feature_shares(self._trees[number], nodes, len(names))
-            np.add.at(totals[:, 0], features, 1)
-            amounts = (cuts[figures].to_numpy() * reach)[positions] * shares[:, None]
-            np.add.at(totals[:, 1:], features, amounts)
-        table = pd.DataFrame(totals, pd.Index(names, name="feature"), ["cuts", *figures])
-        return table.astype({"cuts": int}).sort_values(list(KINDS[::-1]), ascending=False)
+        names, figures, parts = self._labels.features, ["gain", *KINDS], []
+        edges = self._cuts["tree"].searchsorted(range(len(self._trees) + 1))
+        for number, tree in enumerate(self._trees):
+            cuts = self._cuts.iloc[edges[number] : edges[number + 1]]
+            places, features, shares = feature_shares(tree, cuts["node"].to_numpy(), len(names))
+            cuts = cuts.iloc[places]
+            part = cuts[figures].mul(shares * cuts["weight"] / self._total_weight, axis=0)
+            parts.append(part.assign(cuts=1, feature=features, depth=cuts["depth"]))
+        table = _without_negative_contrast(pd.concat(parts).groupby(["feature", "depth"]).sum())
+        table = table.groupby("feature").sum().reindex(range(len(names)), fill_value=0)
+        table = table.set_axis(pd.Index(names, name="feature"))[["cuts", *figures]]
+        return table.sort_values(list(KINDS[::-1]), ascending=False)
 
     def to_text(self, tree: int = 0, *, max_depth: int | None = None) -> str:
         """One of the model's trees, with each cut's regret."""
@@ -120,7 +123,7 @@ class Audit:
         if number not in range(len(self._trees)):
             raise InputError(f"there is no tree {number}. Choose from 0 to {len(self._trees) - 1}")
         cuts = self._cuts[self._cuts["tree"] == number].set_index("node")
-        return self._trees[number], cuts, self._labels
+        return self._trees[number], _without_negative_contrast(cuts), self._labels
 
     def __repr__(self) -> str:
         top = self.by_feature().head(10).to_string(float_format="{:.4g}".format)

@@ -12,18 +12,19 @@ from sklearn.base import is_classifier
 from trees._boosting import RegretBoosting
 from trees._engine.state import LEAF
 from trees._engine.tree import Tree, parents
+from trees._regrets import KINDS
 from wgdro_plugin._errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_PLOTTED_LEAVES = 128
-_SHORT = {"regret": "regret", "threshold_regret": "threshold", "contrast_regret": "contrast"}
 
 
 @dataclass(frozen=True)
 class Labels:
     features: list[str]
+    with_gaps: set[int]  # for other features, where a gap would go is not worth showing
     classes: list[str] | None  # None where a leaf holds one number
 
     def features_of(self, tree: Tree) -> np.ndarray:
@@ -43,18 +44,19 @@ class Labels:
         return f"{self.classes[value.argmax()]} ({value.max():.0%})"
 
 
-def labels_for(model: Any) -> Labels:
+def labels_for(model: Any, X: np.ndarray) -> Labels:
     numbered = (f"x{i}" for i in range(model.n_features_in_))
     has_shares = is_classifier(model) and not isinstance(model, RegretBoosting)
     classes = [str(label) for label in model.classes_] if has_shares else None
-    return Labels(list(getattr(model, "feature_names_in_", numbered)), classes)
+    with_gaps = set(np.flatnonzero(np.isnan(X).any(axis=0)).tolist())
+    return Labels(list(getattr(model, "feature_names_in_", numbered)), with_gaps, classes)
 
 
 def _described(
     tree: Tree, cuts: pd.DataFrame, labels: Labels, max_depth: int | None
 ) -> Iterator[tuple[int, int, str, list[str]]]:
     """Each shown node in preorder: its number, its depth, its test or prediction, and figures."""
-    names, regrets = labels.features_of(tree), cuts[list(_SHORT)].to_dict("index")
+    names, regrets = labels.features_of(tree), cuts[list(KINDS)].to_dict("index")
     for node, depth in enumerate(tree.depth):
         if max_depth is not None and depth > max_depth:
             continue
@@ -66,9 +68,11 @@ def _described(
         test = f"{names[node]} <= {tree.threshold[node]:.6g}"
         if np.isinf(tree.threshold[node]):
             test = f"{names[node]} is not missing"
-        elif tree.missing_go_to_left[node] and tree.feature[node] < len(labels.features):
+        elif tree.missing_go_to_left[node] and tree.feature[node] in labels.with_gaps:
             test += " or missing"
-        figures += [f"{_SHORT[kind]} {value:.3g}" for kind, value in regrets.get(node, {}).items()]
+        figures += [
+            f"{kind.replace('_', ' ')} {value:.3g}" for kind, value in regrets.get(node, {}).items()
+        ]
         yield node, depth, test, figures
 
 
@@ -90,12 +94,13 @@ def as_plot(tree: Tree, cuts: pd.DataFrame, labels: Labels, max_depth: int, kind
     worst = max(regrets, default=0) or 1
     scale = cm.ScalarMappable(colors.Normalize(0, worst), "Oranges")
     style: dict[str, Any] = {"ha": "center", "va": "center", "size": 8, "parse_math": False}
-    size = (1.35 * width + 2, 1.4 * height + 0.3)
+    size = (1.4 * width + 1.5, 1.4 * height + 0.3)
     figure, axes = pyplot.subplots(figsize=size, layout="constrained")
     for node, _, title, figures in shown:
         fill = scale.to_rgba(regrets[node]) if node in regrets else "0.93"
         ink = "white" if regrets.get(node, 0) > 0.65 * worst else "black"
-        text = "\n".join([textwrap.fill(title, 20, max_lines=3, placeholder=" ..."), *figures])
+        parts = title.replace(" <= ", "\n<= ").splitlines()
+        text = "\n".join([*(textwrap.fill(part, 20, max_lines=3) for part in parts), *figures])
         box = {"boxstyle": "round", "facecolor": fill, "edgecolor": "0.5"}
         axes.text(*places[node], text, color=ink, bbox=box, **style)
         if node > 0:

@@ -64,12 +64,14 @@ def test_the_audit_of_a_scikit_learn_tree_is_the_literal_one(problem, n_leaves, 
 def test_depth_and_feature_tables_sum_up_the_nodes():
     X, y, e = shifting()
     sites = np.array(["a", "b", "c"])[e]
-    report = trees.audit(RandomForestClassifier(3, max_depth=3).fit(X, y), X, y, sites)
+    report = trees.audit(
+        RandomForestClassifier(3, max_depth=3, random_state=0).fit(X, y), X, y, sites
+    )
     each, cuts = report.by_node(by_environment=True).xs("b", level=2), report.by_node()
     assert report.by_depth().loc["b", 2] == pytest.approx(each[each.depth == 2].regret.mean())
     on_x1 = cuts[cuts.feature == "x1"]
     assert report.by_feature().loc["x1", "cuts"] == len(on_x1)
-    for kind in ("regret", "contrast_regret"):
+    for kind in FIGURES:
         expected = (on_x1[kind] * on_x1.rows / 600).sum() / 3
         assert report.by_feature().loc["x1", kind] == pytest.approx(expected)
 
@@ -80,17 +82,18 @@ def test_depth_and_feature_tables_sum_up_the_nodes():
         trees.RegretTreeClassifier(regret_weight=0, max_depth=4),
         trees.RegretForestClassifier(10, regret_weight=0, max_depth=4),
         trees.RegretBoostingClassifier(10, regret_weight=0),
-        DecisionTreeClassifier(max_depth=4),
-        ExtraTreesRegressor(5, max_depth=4),
+        DecisionTreeClassifier(),
+        ExtraTreesRegressor(3),
     ],
     ids=lambda model: type(model).__name__,
 )
 def test_the_audit_shows_a_shortcut_that_helps_in_every_environment(model):
-    X, y, e = stack(colour, (0.1, 0.2), 3000, np.random.default_rng(0))
+    X, y, e = stack(colour, (0.1, 0.2), 2000, np.random.default_rng(0))
     frame = pd.DataFrame(X, columns=["a", "b", "noise", "colour"])
     model.set_params(random_state=0).fit(frame, y)
     found = trees.audit(model, frame, y, e).by_feature()
     assert found.index[0] == "colour"
+    assert found.loc["colour", "contrast_regret"] > 5 * found.loc["noise", "contrast_regret"]
     assert found.loc["colour", "threshold_regret"] == 0  # a bit has only one cut
 
 
@@ -124,7 +127,7 @@ def test_text_and_plot_show_each_cut_with_its_regret():
     model = trees.RegretTreeClassifier(regret_weight=0, max_depth=1).fit(frame, y)
     report = trees.audit(model, frame, y, e)
     assert report.to_text().splitlines() == [
-        "$cost$ <= 1.5  [8 rows, regret 0.125, threshold 0.125, contrast 0]",
+        "$cost$ <= 1.5  [8 rows, regret 0.125, threshold regret 0.125, contrast regret 0]",
         "|  yes: a (100%)  [4 rows]",
         "|  no: b (75%)  [4 rows]",
     ]
