@@ -41,7 +41,7 @@ class _OfficialSplits:
         args, name = training_arguments(), self._wgdro_name
         _check_arguments(name, root, test_envs, args)
         config = run_config(name, hparams, args) | self._location(absolute_path(str(root)))
-        dataset = load_dataset(config)
+        dataset = _load(config)
         train, val, test = (dataset.rows(split) for split in ("train", "val", "test"))
         plain, augmented = self._sources(dataset, config, hparams)
         self.input_shape = tuple(plain[0][0].shape)
@@ -85,7 +85,7 @@ class _OfficialSplits:
 
 class GroupedFile(_OfficialSplits):
     N_STEPS = 3001
-    CHECKPOINT_FREQ = 50
+    CHECKPOINT_FREQ = 25
     N_WORKERS = 0
 
     def _location(self, root: str) -> Config:
@@ -135,6 +135,13 @@ def _check_arguments(
     for flag, default in _HOST_DEFAULTS.items():
         if args and getattr(args, flag) != default:
             raise InputError(f"{name} keeps its official splits. Leave out --{flag}")
+
+
+def _load(config: Config) -> Dataset:
+    try:
+        return load_dataset(config)
+    except InputError as error:  # the host has another name for that flag
+        raise InputError(str(error).replace("--root_dir", "--data_dir")) from error
 
 
 def _training_splits(dataset: Dataset, config: Config) -> dict[str, Split]:

@@ -19,16 +19,20 @@ from wgdro_plugin.hosts.domainbed._run import Draws, Run, begin, tell, training_
 
 
 def patch_stock_datasets(datasets: Any) -> None:
-    """Also those that the user added to the host's module."""
+    """Also those that the user adds, in the host's module or later."""
     base = datasets.MultipleDomainDataset
-    classes = {c for c in vars(datasets).values() if inspect.isclass(c) and issubclass(c, base)}
-    for stock in classes:
-        if list(inspect.signature(stock).parameters)[1:3] == ["test_envs", "hparams"]:
-            _patch(stock)
+    for stock in {c for c in vars(datasets).values() if inspect.isclass(c) and issubclass(c, base)}:
+        _patch(stock)
+    base.__init_subclass__ = classmethod(_patch)
 
 
 def _patch(stock: Any) -> None:
     signature = inspect.signature(stock)
+    names = list(signature.parameters)
+    # The host's base classes take more than (root, test_envs, hparams).
+    is_dataset = len(names) == 3 or names[1:3] == ["test_envs", "hparams"]
+    if not is_dataset or hasattr(stock, "_wgdro_name"):
+        return
 
     @wrap(stock, "__init__")
     def construct(original: Any, self: Any, *arguments: Any, **keywords: Any) -> None:
@@ -36,8 +40,9 @@ def _patch(stock: Any) -> None:
             return original(self, *arguments, **keywords)
         self._wgdro_entered = True
         given = signature.bind(*arguments, **keywords).arguments
-        test_envs, hparams, args = given["test_envs"], given["hparams"], training_arguments()
-        config = run_config(type(self).__name__, hparams or {}, args)
+        test_envs, hparams = given.get(names[1]) or [], given.get(names[2]) or {}
+        args = training_arguments()
+        config = run_config(type(self).__name__, hparams, args)
         involves_us = is_simulated(config) or is_our_algorithm(config["algorithm"])
         try:
             original(self, *arguments, **keywords)

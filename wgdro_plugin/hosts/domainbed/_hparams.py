@@ -40,8 +40,8 @@ _IMAGE_SETTINGS = (
     replace(_DATA["image_size"], only=Condition("with backbone", lambda c: c["backbone"])),
 )
 _Draw = Callable[[np.random.RandomState], Any]
-_LR: tuple[float, _Draw] = (1e-3, lambda random: 10 ** random.uniform(-4, -2.5))
-_DECAY: tuple[float, _Draw] = (0.1, lambda random: 10 ** random.uniform(-2.5, -0.5))
+_LR: tuple[float, _Draw] = (1e-4, lambda random: 10 ** random.uniform(-4.5, -3))
+_DECAY: tuple[float, _Draw] = (0.03, lambda random: 10 ** random.uniform(-2.5, -0.7))
 # The host's defaults suit a pretrained ResNet. These suit its MLP on frozen features.
 _ON_FEATURES: dict[str, tuple[Any, _Draw]] = {
     "lr": _LR,
@@ -119,7 +119,8 @@ def _refuse_vain_hparams(
     taken = [setting.name for setting in settings]
     involves_us = is_our_algorithm(algorithm) or is_our_dataset(dataset)
     # In a run of the host's own, any other name may belong to the user's changes to it.
-    ours = {*taken, *all_settings(), "environments"} if involves_us else set(taken)
+    others = {*all_settings(), "environments"} - defaults.keys() if involves_us else ()
+    ours = {*taken, *others}
     for name in sorted(given.keys() - {*taken, *defaults}):
         if name in ours:
             raise InputError(

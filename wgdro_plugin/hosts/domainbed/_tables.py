@@ -15,7 +15,8 @@ from wgdro_plugin.hosts.domainbed._hparams import (
 
 _LABEL_DEFAULTS = {setting.name: setting.default for setting in LABEL_SETTINGS}
 _LATEX = str.maketrans(
-    {special: f"\\{special}" for special in "#$%&_{}"}
+    {special: f"\\{special}" for special in "#$&_{}"}
+    | {"%": r"\char37{}"}  # the host would escape a \% again
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 )
 
@@ -62,7 +63,6 @@ def _keep_apart(records: list[Config]) -> None:
 
 def _label_words(record: Config) -> list[str]:
     config = resolve(LABEL_SETTINGS, record.get("hparams", {}), drop_unused=True)
-    config.pop("noise_seed", None)
     return [
         value if name == "group_noise" else f"{name}={value}"
         for name, value in config.items()
