@@ -72,11 +72,22 @@ def one_sided(data, name):
     return np.where(data.truth(name) == 1, 0.3, 0.05)
 
 
+def boundary_distance(data, name):
+    probe = LogisticRegression(C=0.01, max_iter=1000).fit(data.train.z, data.truth("train"))
+    return np.abs(probe.decision_function(getattr(data, name).z))
+
+
 def near_boundary(data, name):
     """A fifth of the labels; the chance falls from 0.8 with a row's rank in distance."""
-    probe = LogisticRegression(C=0.01, max_iter=1000).fit(data.train.z, data.truth("train"))
-    distance = np.abs(probe.decision_function(getattr(data, name).z))
+    distance = boundary_distance(data, name)
     return 0.8 * (1 - distance.argsort().argsort() / len(distance)) ** 3
+
+
+def always_at_boundary(data, name):
+    """About a fifth; the nearest rows are all flipped, so their labels teach the opposite."""
+    distance = boundary_distance(data, name)
+    chance = np.exp(-1.5 * distance / distance.std())
+    return np.minimum(0.2 * chance / chance.mean(), 1)
 
 
 def simulated(*noises):
@@ -93,6 +104,7 @@ CASES = [
     *simulated("none", "uniform:0.1", "uniform:0.3", "uniform:0.5"),
     *simulated("variable:0.1", "attribute:0.2"),
     *UNEVEN,
+    ("`instance`, all flipped at the boundary", {"noise_model": "instance"}, always_at_boundary),
     *((f"{share:.0%} labelled", {"labeled_fraction": share}, None) for share in (0.1, 0.02, 0.01)),
     ("10% labelled and `attribute:0.2`", BOTH, None),
 ]

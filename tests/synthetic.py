@@ -63,7 +63,7 @@ def image_table(folder, n=60):
     y, attribute = np.arange(n) % 2, np.arange(n) // 2 % 2
     (folder / "images").mkdir(parents=True)
     for i in range(n):
-        pixels = rng.integers(60, size=(24, 32, 3)) + [180 * y[i], 0, 180 * attribute[i]]
+        pixels = rng.integers(60, size=(24, 32, 3)) + 180 * np.array([y[i], 0, attribute[i]])
         Image.fromarray(pixels.astype(np.uint8)).save(folder / "images" / f"{i:03}.png")
     paths = [f"images/{i:03}.png" for i in range(n)]
     table = pd.DataFrame({"file": paths, "kind": y, "light": np.array(["dim", "blue"])[attribute]})

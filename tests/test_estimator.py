@@ -90,7 +90,14 @@ def test_a_search_routes_attributes_to_the_fit_and_the_scorer():
         )
         search.fit(X, Y, attributes=NOISY)
     assert search.best_params_ == {"weightedgroupdroclassifier__step_size": 0.3}
-    assert search.best_score_ == pytest.approx(true_worst_group(search), abs=0.08)
+
+
+def test_the_scorer_sees_through_noisy_labels():
+    model = WeightedGroupDROClassifier(random_state=0).fit(X, Y, NOISY)
+    model.coef_[0, 2:4] += [-0.2, 0.2]  # now it leans on the shortcut
+    noisy = (*TEST[:2], flipped(TEST[2], 0.2, seed=4))
+    assert worst_group_scorer()(model, *noisy) == pytest.approx(true_worst_group(model), abs=0.02)
+    assert worst_group_scorer(denoise=False)(model, *noisy) > true_worst_group(model) + 0.03
 
 
 def test_the_plain_scorer_takes_any_classifier():

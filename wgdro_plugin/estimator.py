@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.pipeline import Pipeline
@@ -19,9 +18,9 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.data._coding import Coding
 from wgdro_plugin.data._labels import held_out_rows
 from wgdro_plugin.data._split import Split
+from wgdro_plugin.groups._denoiser import Denoiser
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._estimators import estimate_memberships
-from wgdro_plugin.groups._two_stage import Denoiser
 from wgdro_plugin.training._config import resolve_config
 from wgdro_plugin.training._fit import fit_model
 from wgdro_plugin.training._metrics import present_group_accuracies
@@ -29,6 +28,7 @@ from wgdro_plugin.training._selection import Validation
 
 __all__ = ["WeightedGroupDROClassifier", "estimate_groups", "worst_group_scorer"]
 
+_Array = Any  # whatever scikit-learn takes: an array, a list or a data frame
 _ALGORITHMS = {
     "em": "WGDRO_EM",
     "em_published": "WGDRO_EM",
@@ -40,9 +40,9 @@ _FLOATS = [np.float64, np.float32]
 
 
 def estimate_groups(
-    X: ArrayLike,
-    y: ArrayLike,
-    attributes: ArrayLike,
+    X: _Array,
+    y: _Array,
+    attributes: _Array,
     *,
     group_estimator: str = "em",
     noise_model: str = "constant",
@@ -115,13 +115,13 @@ class WeightedGroupDROClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(
         self,
-        X: ArrayLike,
-        y: ArrayLike,
-        attributes: ArrayLike | None = None,
+        X: _Array,
+        y: _Array,
+        attributes: _Array = None,
         *,
-        X_val: ArrayLike | None = None,
-        y_val: ArrayLike | None = None,
-        attributes_val: ArrayLike | None = None,
+        X_val: _Array = None,
+        y_val: _Array = None,
+        attributes_val: _Array = None,
     ) -> Self:
         """Estimate the groups, train, and choose the model on validation rows.
 
@@ -159,21 +159,21 @@ class WeightedGroupDROClassifier(ClassifierMixin, BaseEstimator):
         self.validation_score_ = progress.best_score[0]
         return self
 
-    def decision_function(self, X: ArrayLike) -> np.ndarray:
+    def decision_function(self, X: _Array) -> np.ndarray:
         check_is_fitted(self)
         X = validate_data(self, X, dtype=_FLOATS, reset=False)
         scores = X @ self.coef_.T + self.intercept_
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
+    def predict(self, X: _Array) -> np.ndarray:
         best = self._logits(X).argmax(1)
         return self.classes_[best]
 
-    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+    def predict_proba(self, X: _Array) -> np.ndarray:
         """These suit a world of equally likely groups, and are not calibrated."""
         return softmax(self._logits(X), axis=1)
 
-    def _logits(self, X: ArrayLike) -> np.ndarray:
+    def _logits(self, X: _Array) -> np.ndarray:
         scores = self.decision_function(X)
         return np.column_stack([np.zeros_like(scores), scores]) if scores.ndim == 1 else scores
 
@@ -211,9 +211,7 @@ class _WorstGroupScorer:
         request.score.add_request(param="attributes", alias=True)
         return request
 
-    def __call__(
-        self, estimator: Any, X: ArrayLike, y: ArrayLike, attributes: ArrayLike | None = None
-    ) -> float:
+    def __call__(self, estimator: Any, X: _Array, y: _Array, attributes: _Array = None) -> float:
         if attributes is None:
             raise InputError(
                 "the worst-group scorer got no attributes. Call sklearn.set_config("
@@ -227,7 +225,7 @@ class _WorstGroupScorer:
         return float(present_group_accuracies(estimator.predict(X) == y, memberships)[1].min())
 
 
-def _denoised(estimator: Any, X: Any, y: np.ndarray, attributes: ArrayLike) -> np.ndarray:
+def _denoised(estimator: Any, X: Any, y: np.ndarray, attributes: _Array) -> np.ndarray:
     while isinstance(estimator, Pipeline):
         X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
     if getattr(estimator, "_denoiser", None) is None:

@@ -28,7 +28,7 @@ class Backbone:
 
     def embed(self, inputs: Images | Texts) -> np.ndarray:
         is_text = isinstance(inputs, Texts)
-        model = {
+        model: dict[str, object] = {
             "name": self.name,
             "files": _folder_digest(self.name),
             "input": "text" if is_text else ["image", self.image_size],

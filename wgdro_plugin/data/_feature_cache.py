@@ -52,7 +52,8 @@ def cached_features(
 def _embed_shard(
     folder: Path, shard: dict[str, str], embed: Callable[[list[str]], np.ndarray]
 ) -> dict[str, np.ndarray]:
-    digests, done = list(shard), {}
+    digests = list(shard)
+    done: dict[str, np.ndarray] = {}
     try:
         for start in range(0, len(digests), _ITEMS_PER_BATCH):
             batch = digests[start : start + _ITEMS_PER_BATCH]
@@ -66,7 +67,7 @@ def _embed_shard(
 
 
 def _stored(folder: Path, wanted: set[str]) -> dict[str, np.ndarray]:
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for path in sorted(folder.glob("*.npz")):
         try:
             header = read_arrays(path, "format", "digests")

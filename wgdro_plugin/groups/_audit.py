@@ -1,11 +1,10 @@
 """Which labels are most likely wrong, and which missing ones are most worth having."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from wgdro_plugin._settings import Config
-from wgdro_plugin.data._observed import symmetric_transition
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._estimators import estimate_memberships
@@ -29,12 +28,7 @@ def audit_labels(split: Split, config: Config) -> Audit:
     observed, memberships = split.observed, estimate.memberships
     labeled, unlabeled = np.flatnonzero(observed.labeled), np.flatnonzero(~observed.labeled)
     # Where little or no noise is found, a little is assumed, so that the rows still have an order.
-    floor = symmetric_transition(len(denoiser.values), 1.0) * _LEAST_NOISE
-    transition = np.maximum(denoiser.model.transition, floor)
-    doubter = replace(denoiser, model=replace(denoiser.model, transition=transition))
-    others = doubter.memberships(denoiser.training_scores(split), observed) * (
-        1 - observed.one_hot()
-    )
+    others = denoiser.training(split, _LEAST_NOISE) * (1 - observed.one_hot())
     wrong, suggestion = others.sum(1), others.argmax(1) % observed.space.n_attributes
     suggestion = np.where(wrong > 0, suggestion, observed.attribute)
     suspects = labeled[np.argsort(-wrong[labeled], kind="stable")]

@@ -8,9 +8,10 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._observed import MISSING, one_hot
 from wgdro_plugin.data._split import Split
+from wgdro_plugin.groups._denoiser import Denoiser
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._smoothing import smoothed_memberships
-from wgdro_plugin.groups._two_stage import Denoiser, fit_two_stage
+from wgdro_plugin.groups._two_stage import fit_two_stage
 
 
 def estimate_memberships(

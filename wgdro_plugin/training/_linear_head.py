@@ -31,6 +31,8 @@ class _Linear(nn.Module):
 class _Heads(nn.Module):
     """One algorithm and its heads, one for each of `decays`."""
 
+    decay: Tensor
+
     def __init__(
         self, algorithm: type[Algorithm], config: Config, decays: list[float], sizes: list[int]
     ) -> None:

@@ -9,9 +9,9 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._noise import is_simulated
 from wgdro_plugin.data._split import Split
+from wgdro_plugin.groups._denoiser import Denoiser
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._estimators import estimate_memberships
-from wgdro_plugin.groups._two_stage import Denoiser
 from wgdro_plugin.training import _metrics
 
 
@@ -34,7 +34,7 @@ class Scorer:
     ) -> "Scorer":
         if scores_on_given_groups(dataset, config):
             return cls(dataset)
-        stated = {
+        stated: Config = {
             key: config[key] for key in ("seed", "noise_model", "noise_rate") if key in config
         }
         if config.get("group_estimator") != "em":

@@ -10,9 +10,9 @@ import numpy as np
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._observed import one_hot
 from wgdro_plugin.data._split import Split
+from wgdro_plugin.groups._denoiser import Denoiser
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._estimators import estimate_memberships
-from wgdro_plugin.groups._two_stage import Denoiser
 from wgdro_plugin.training import _metrics
 
 _LEAST_MASS = 5  # the accuracy of a smaller group is too coarse to choose by

@@ -1,0 +1,58 @@
+"""A fitted probe and noise model, applied to rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wgdro_plugin.data._observed import MISSING, Observed, one_hot, symmetric_transition
+from wgdro_plugin.data._split import Split
+from wgdro_plugin.groups._labeled import positions
+from wgdro_plugin.groups._likelihood import Likelihood, NoiseModel
+from wgdro_plugin.groups._probe import Probe
+
+
+@dataclass(frozen=True)
+class Denoiser:
+    values: np.ndarray  # the attribute values that it covers
+    probe: Probe
+    model: NoiseModel
+
+    def training(self, train: Split, least_noise: float = 0.0) -> np.ndarray:
+        """The training rows' memberships, if at least `least_noise` of the labels is wrong."""
+        floor = symmetric_transition(len(self.values), 1.0) * least_noise
+        model = replace(self.model, transition=np.maximum(self.model.transition, floor))
+        observed = train.observed
+        label = positions(observed, self.values)
+        return self._spread(model.posterior(self._out_of_fold(train), observed.y, label), observed)
+
+    def held_out(self, split: Split) -> np.ndarray:
+        """Memberships for rows that the probe has not seen, whose group shares may differ."""
+        scores, y = self.probe.scores(split.z), split.observed.y
+        label, model = positions(split.observed, self.values), self.model
+        if (rows := label != MISSING).any():
+            refitted, _ = Likelihood(
+                scores[rows],
+                y[rows],
+                label[rows],
+                len(model.bias),
+                transition=model.transition,
+                sharpness=model.sharpness,
+            ).fit()
+            has_labels = np.isin(np.arange(len(model.bias)), y[rows])[:, None]
+            model = replace(model, bias=np.where(has_labels, refitted.bias, model.bias))
+        return self._spread(model.posterior(scores, y, label), split.observed)
+
+    def _out_of_fold(self, train: Split) -> np.ndarray:
+        """A labelled row gets the score of the fold that did not see it."""
+        scores = self.probe.scores(train.z)
+        rows = np.flatnonzero(positions(train.observed, self.values) != MISSING)
+        scores[rows] = self.probe.out_of_fold[: len(rows)]
+        return scores
+
+    def _spread(self, posterior: np.ndarray, observed: Observed) -> np.ndarray:
+        """Memberships from a belief over `values`. Rows of other values keep their label."""
+        attribute = observed.attribute
+        belief = one_hot(attribute, observed.space.n_attributes)
+        covered = (attribute == MISSING) | np.isin(attribute, self.values)
+        belief[np.ix_(covered, self.values)] = posterior[covered]
+        return observed.space.spread(observed.y, belief)
