@@ -1,5 +1,6 @@
 """Our algorithms and noise inside an unedited run_expt.py."""
 
+import re
 import subprocess
 import sys
 
@@ -192,10 +193,22 @@ def test_selection_for_a_stock_algorithm_and_val_metric_for_ours(run_expt):
     assert "Validation adj_acc_avg" in run_expt("--algorithm WGDRO_EM --val_metric adj_acc_avg").out
 
 
-@pytest.mark.parametrize("name", ["IRM", "DANN", "AFN", "FixMatch", "PseudoLabel"])
-def test_the_hosts_other_algorithms_run_under_noise(run_expt, name):
-    run = run_expt(f"--algorithm {name} --group_noise uniform:0.3 --labeled_fraction 0.9")
+def test_irm_under_noise_and_hiding(run_expt):
+    run = run_expt("--algorithm IRM --group_noise uniform:0.3 --labeled_fraction 0.75")
+    assert "36 of 48 training rows have a group label" in run.out
     assert np.isfinite(run.table("train_algo")["objective"]).all()
+
+
+@pytest.mark.parametrize("name", ["DANN", "AFN", "FixMatch"])
+def test_noise_reaches_an_unlabeled_split(run_expt, name):
+    flags = f"--algorithm {name} --group_noise uniform:0.5 --unlabeled_split test_unlabeled"
+    flags += " --batch_size 16 --unlabeled_batch_size 8 --resize_scale 0.15 --save_last False"
+    if name == "DANN":
+        flags += " --n_groups_per_batch 2 --unlabeled_n_groups_per_batch 2"
+    run = run_expt(flags, "domainnet")
+    counts = re.search(r"Unlabeled.*\n.* n = (\d+)\n.* n = (\d+)", run.out).groups()
+    assert sum(map(int, counts)) == 32
+    assert counts != ("16", "16")
 
 
 def test_workers_where_python_would_not_fork(run_expt):

@@ -73,7 +73,7 @@ def prepare_groups(
         fitted = (
             (GroupEstimate(memberships=_supplied(plan, train)), None)
             if plan.config.get("memberships")
-            else estimate_memberships(plan.estimator, train, plan.config)
+            else estimate_memberships(plan.estimator, train, plan.config, val)
         )
         if plan.rule:
             dataset.validation = Validation.of(train, val, plan.config, fitted)

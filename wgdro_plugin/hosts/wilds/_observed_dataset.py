@@ -11,8 +11,9 @@ from wilds.datasets.wilds_dataset import WILDSDataset, WILDSSubset
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
-from wgdro_plugin.data._observed import Observed
-from wgdro_plugin.data._wilds import Grouping
+from wgdro_plugin.data._noise import observe
+from wgdro_plugin.data._observed import GroupSpace, Observed
+from wgdro_plugin.data._wilds import Grouping, split_names
 from wgdro_plugin.training._selection import Validation
 
 _GROUP_FREE_METRICS = ("acc_avg", "recall-macro_all", "F1-macro_all")
@@ -42,11 +43,15 @@ class ObservedDataset(WILDSDataset):
         self._rows = {split: grouping.rows[dataset.rows(split)] for split in ("train", "val")}
         self._observed = {split: dataset.observed(split, config) for split in self._rows}
         self._labeled = np.ones(len(source), bool)
-        self._metadata_fields = [*source.metadata_fields, "row"]
-        row_numbers = torch.arange(len(source))[:, None]
-        self._metadata_array = torch.cat([source.metadata_array, row_numbers], 1)
+        _add_row_numbers(self)
         for split, rows in self._rows.items():
-            self._write_groups(rows, self._observed[split], grouping)
+            _write_groups(self, rows, self._observed[split], grouping)
+            self._labeled[rows] = self._observed[split].labeled
+        seen, given = self._observed["train"], dataset.given(dataset.rows("train"))
+        self.simulation = (
+            f"{seen.labeled.sum():,} of {len(seen):,} training rows have a group label, and "
+            f"{(seen.group != given.group)[seen.labeled].mean():.1%} of those were made wrong.\n"
+        )
         if not self._labeled.all():
             self._mark_unlabeled(grouping.fields[0] if grouping.fields else "y")
 
@@ -97,15 +102,6 @@ class ObservedDataset(WILDSDataset):
                 results["estimated_noise_rate"] = self.estimated_noise_rate
         return results, text
 
-    def _write_groups(self, rows: np.ndarray, observed: Observed, grouping: Grouping) -> None:
-        label, attribute = np.divmod(observed.group.clip(min=0), observed.space.n_attributes)
-        columns = dict(zip(grouping.fields, grouping.combinations[attribute].T, strict=True))
-        if grouping.by_class:
-            columns["y"] = np.where(observed.labeled, label, observed.y)
-        for field, values in columns.items():
-            self._metadata_array[rows, self._metadata_fields.index(field)] = torch.as_tensor(values)
-        self._labeled[rows] = observed.labeled
-
     def _mark_unlabeled(self, field: str) -> None:
         """The host's grouper refuses −1, so its logs get one more value of `field`."""
         column = self._metadata_fields.index(field)
@@ -114,3 +110,30 @@ class ObservedDataset(WILDSDataset):
         names = self._source.metadata_map or {}
         known = list(names.get(field, range(n_values)))[:n_values]
         self._metadata_map = names | {field: [*known, "unlabelled"]}
+
+
+def corrupt_unlabeled_split(source: Any, host: Namespace, config: Config) -> None:
+    """WILDS's rows without a class also train, so their groups get the same noise."""
+    grouping = Grouping.of(source, host.groupby_fields)
+    in_split = split_names(source)[grouping.rows] == host.unlabeled_split
+    rows = grouping.rows[in_split]
+    y = source.metadata_array[rows, source.metadata_fields.index("y")].numpy().clip(min=0)
+    space = GroupSpace(y.max(initial=0) + 1, len(grouping.combinations), grouping.by_class)
+    given = Observed.of(y, grouping.attribute[in_split], space)
+    _add_row_numbers(source)  # the host's grouper wants the same fields in both datasets
+    _write_groups(source, rows, observe(given, "train", config), grouping)
+
+
+def _add_row_numbers(dataset: Any) -> None:
+    row_numbers = torch.arange(len(dataset))[:, None]
+    dataset._metadata_fields = [*dataset.metadata_fields, "row"]
+    dataset._metadata_array = torch.cat([dataset.metadata_array, row_numbers], 1)
+
+
+def _write_groups(dataset: Any, rows: np.ndarray, observed: Observed, grouping: Grouping) -> None:
+    label, attribute = np.divmod(observed.group.clip(min=0), observed.space.n_attributes)
+    columns = dict(zip(grouping.fields, grouping.combinations[attribute].T, strict=True))
+    if grouping.by_class:
+        columns["y"] = np.where(observed.labeled, label, observed.y)
+    for field, values in columns.items():
+        dataset.metadata_array[rows, dataset.metadata_fields.index(field)] = torch.as_tensor(values)

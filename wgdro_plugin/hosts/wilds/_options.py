@@ -113,10 +113,9 @@ def _refuse_idle_components(plan: Plan) -> None:
 
 
 def _refuse_conflicts(plan: Plan, host: Namespace, has_images: bool) -> None:
-    if host.unlabeled_split:
-        raise InputError(
-            "unlabeled_split does not work with wgdro's algorithms or flags. Leave one of them out"
-        )
+    if host.unlabeled_split and (plan.algorithm or plan.config["labeled_fraction"] < 1):
+        other = host.algorithm if plan.algorithm else "labeled_fraction"
+        raise InputError(f"unlabeled_split does not work with {other}. Leave it out")
     if plan.rule and (host.val_metric or host.val_metric_decreasing):
         raise InputError("selection and val_metric both choose the epoch. Give one of them")
     if plan.config.get("group_model") == "cnn" and not has_images:

@@ -12,6 +12,7 @@ from typing import Any
 from wgdro_plugin._errors import unknown_name
 from wgdro_plugin._settings import Setting
 from wgdro_plugin.algorithms._base import Algorithm
+from wgdro_plugin.data._noise import is_simulated
 from wgdro_plugin.hosts.wilds._imports import reported, require
 from wgdro_plugin.hosts.wilds._options import (
     Plan,
@@ -96,16 +97,24 @@ class _Run:
         stock(host, logger)
 
     def get_dataset(self, stock: Callable[..., Any], **options: Any) -> Any:
-        from wgdro_plugin.hosts.wilds._observed_dataset import ObservedDataset
+        from wgdro_plugin.hosts.wilds._observed_dataset import (
+            ObservedDataset,
+            corrupt_unlabeled_split,
+        )
 
-        host = self.host
+        host, source = self.host, stock(**options)
+        if options.get("unlabeled"):
+            corrupt_unlabeled_split(source, host, self.plan.config)
+            return source
         samples_groups = host.uniform_over_groups or host.train_loader == "group"
         self.dataset = ObservedDataset(
-            stock(**options),
+            source,
             host.groupby_fields,
             self.plan.config,
             trains_on_labeled_only=samples_groups and self.plan.estimator == "none",
         )
+        if is_simulated(self.plan.config):
+            self.logger.write(self.dataset.simulation)
         if host.train_loader == "group":
             self.dataset.check_group_batches(host)
         return self.dataset
