@@ -33,6 +33,11 @@ def run_command(program: str, command: Callable[[], int | None]) -> int:
     except (InputError, OSError) as error:
         print(f"{program}: error: {' '.join(str(error).splitlines())}", file=sys.stderr)
         return 2
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and type(error).__name__ != "OutOfMemoryError":
+            raise  # torch's error goes by name, because importing torch is slow
+        print(f"{program}: error: out of memory. Use smaller batches or data", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         print(f"{program}: interrupted", file=sys.stderr)
         return 130

@@ -2,11 +2,10 @@
 
 import io
 import json
-import pickle
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,7 @@ from wgdro_plugin.training._loop import Progress
 from wgdro_plugin.training._selection import Validation
 from wgdro_plugin.training._summary import FORMAT, estimate_figures, read_json
 
+_GROUP_ARRAYS = ("train", "val", "train_counts", "figures")
 _MAY_MOVE = ("data", "root_dir", "memberships")  # their content is in the fingerprint
 
 
@@ -85,9 +85,12 @@ class RunFolder:
 
     def load_groups(self) -> dict[str, Any]:
         """The arrays train, val and train_counts, and the estimate's entries in a summary."""
-        arrays = read_arrays(
-            self.memberships_file, "format", "train", "val", "train_counts", "figures"
-        )
+        try:
+            arrays = read_arrays(self.memberships_file, "format", *_GROUP_ARRAYS)
+        except InputError as error:
+            raise InputError(
+                f"{self.memberships_file} is damaged. Delete it and run the same command again"
+            ) from error
         _files.check_format(self.memberships_file, arrays.pop("format").item(), FORMAT)
         return arrays | {"figures": json.loads(arrays["figures"].item())}
 
@@ -107,12 +110,12 @@ class RunFolder:
             with zipfile.ZipFile(path) as archive:  # torch.load does not verify checksums
                 if archive.testzip():
                     raise zipfile.BadZipFile
-            content = torch.load(path, map_location="cpu", weights_only=True)
-            _files.check_format(path, content.pop("format", None), FORMAT)
-            about = content.pop("about")
-            return replace(Progress(), **content), about
-        except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, AttributeError) as error:
+            content = dict(torch.load(path, map_location="cpu", weights_only=True))
+        except Exception as error:  # zipfile, pickle and torch each have several kinds
             raise InputError(
                 f"{path} is damaged, or holds more than tensors and plain values. Restore it, or "
                 "delete it and any summary.json beside it, and train again"
             ) from error
+        _files.check_format(path, content.pop("format", None), FORMAT)
+        about = content.pop("about")
+        return Progress(**content), about

@@ -14,6 +14,7 @@ from wgdro_plugin.data._split import Split
 from wgdro_plugin.training._loop import Candidate, Weights
 
 WEIGHT_DECAYS = (0.003, 0.03, 0.3, 1.0, 3.0, 10.0)
+_MOST_LOGITS_STACKED = 100_000_000
 
 
 class _Linear(nn.Module):
@@ -91,7 +92,8 @@ class LinearHead:
         self.variances = flatness**0.5 * self.z.square().mean(0) + 1e-6
         decays = [float(f"{decay * flatness:.2g}") for decay in WEIGHT_DECAYS]
         decays = decays if config["weight_decay"] is None else [config["weight_decay"]]
-        blocks = [decays] if algorithm.stackable else [[decay] for decay in decays]
+        fits = len(decays) * n_classes * len(train) <= _MOST_LOGITS_STACKED
+        blocks = [decays] if algorithm.stackable and fits else [[decay] for decay in decays]
         sizes = [n_classes, memberships.shape[1], self.z.shape[1]]
         self.blocks = [_Heads(algorithm, config, block, sizes).to(device) for block in blocks]
         self.modules = nn.ModuleList(self.blocks)

@@ -19,6 +19,9 @@ class Network(nn.Module):
         self.featurizer = featurizer
         width = getattr(featurizer, "head_hidden_size", featurizer.num_features)
         self.classifier = nn.Linear(width, n_classes)  # type: ignore[arg-type]
+        # A random head would add noise that short runs never train away.
+        nn.init.zeros_(self.classifier.weight)
+        nn.init.zeros_(self.classifier.bias)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.classifier(self.featurizer(x))
