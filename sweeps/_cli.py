@@ -84,7 +84,7 @@ def _launch(arguments: list[str]) -> int:
 
         write_report(launch.folder.path, launch.folder.path, {}, "terminal")
     if failed:
-        print(f"sweeps: error: {failed} runs failed. A new launch retries them", file=sys.stderr)
+        print(f"sweeps: error: failed runs: {failed}. A new launch retries them", file=sys.stderr)
     return 1 if failed else 0
 
 

@@ -1,5 +1,6 @@
 """One attempt at one run, in this process. Every launcher ends here."""
 
+import errno
 import json
 import os
 import platform
@@ -33,8 +34,9 @@ def execute(folder: SweepFolder, run: Run, threads: int, *, wait: bool) -> Failu
             with _logged_to(folder.log_file(run)):
                 _train(run, folder.run_dir(run), threads)
         except Exception as error:
-            failure = _failure_of(error)
-            folder.record_failure(run, failure)
+            if not folder.is_done(run):  # else only the log's last lines were lost
+                failure = failure_of(error)
+                folder.record_failure(run, failure)
         return failure
 
 
@@ -49,11 +51,11 @@ def _train(run: Run, path: Path, threads: int) -> None:
     print(f"{verb} at {time.strftime('%F %T')} on {place}", flush=True)
     # A frozen run trains on one thread by itself, and only one at a time embeds, on all cores.
     with thread_count(threads) if run.config.get("finetune") else nullcontext():
-        summary, _ = train_run(run.config, path, dataset_of(run))
+        summary, _ = train_run(run.config, path, _dataset_of(run))
     print(group_table(summary))
 
 
-def dataset_of(run: Run) -> "Dataset":
+def _dataset_of(run: Run) -> "Dataset":
     """The last one stays loaded, with its principal components, for the next run."""
     config = run.config
     if run_name(config) != run.name:
@@ -70,10 +72,12 @@ def _load(settings: str, content: str | None) -> "Dataset":
     return load_dataset(json.loads(settings))
 
 
-def _failure_of(error: Exception) -> Failure:
+def failure_of(error: Exception) -> Failure:
     words = " ".join(str(error).split())
     if isinstance(error, InputError):
         return Failure(words, may_pass=False)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return Failure(f"{error.strerror}. Free some space and launch again", may_pass=False)
     return Failure(f"{type(error).__name__}: {words}", may_pass=True)
 
 

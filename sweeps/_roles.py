@@ -4,11 +4,13 @@ from typing import Any
 
 from wgdro_plugin.data._noise import NOISE_SETTINGS
 from wgdro_plugin.data._options import DATA_SETTINGS
+from wgdro_plugin.training._config import TRAINING_SETTINGS
 
 TABLE_SETTINGS = (*(setting.name for setting in DATA_SETTINGS), "finetune", "test_groups")
 COLUMN_SETTINGS = tuple(setting.name for setting in NOISE_SETTINGS)
 # They change the denoised validation groups, so scores cannot be compared across their values.
 _CHANGE_THE_JUDGE = ("noise_rate", "n_components")
+_NUMBERS = [s.name for s in TRAINING_SETTINGS if s.kind in (int, float)]  # some default to None
 
 
 def role_of(name: str, value: Any) -> str:
@@ -18,7 +20,7 @@ def role_of(name: str, value: Any) -> str:
         return "column"
     if name == "seed":
         return "seed"
-    is_number = type(value) in (int, float) or name == "weight_decay"  # None: a grid of its own
+    is_number = type(value) in (int, float) or name in _NUMBERS
     return "tuned" if is_number and name not in _CHANGE_THE_JUDGE else "row"
 
 

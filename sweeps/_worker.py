@@ -10,7 +10,7 @@ from queue import SimpleQueue
 
 from filelock import Timeout
 
-from sweeps._execute import execute
+from sweeps._execute import execute, failure_of
 from sweeps._folder import Run, SweepFolder
 
 
@@ -27,7 +27,7 @@ def serve(folder: SweepFolder, threads: int) -> None:
         except Timeout:
             answer = "busy"
         except OSError as error:  # the run's folder cannot be made
-            answer = {"error": f"{error}. Mend that and launch again", "may_pass": False}
+            answer = asdict(failure_of(error))
         print(json.dumps(answer), file=answers)
 
 

@@ -4,15 +4,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sweeps._execute import dataset_of
-from sweeps._folder import Run
 from sweeps._report._comparison import Comparison
 from sweeps._report._figures import MOST_GROUPS, Plot
 from sweeps._roles import printable
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.data._arrays import read_arrays
+from wgdro_plugin.data._dataset import load_dataset
 from wgdro_plugin.data._images import open_image
 from wgdro_plugin.data._raw import Images
+from wgdro_plugin.training._folder import RunFolder
 from wgdro_plugin.training._summary import read_json
 
 
@@ -22,9 +21,11 @@ def examples_plot(comparison: Comparison, row: str) -> Plot | None:
     if not runs:
         return None
     run = next((r for r in runs if r.settings["column"]["labeled_fraction"] < 1), runs[0])
-    config = read_json(run.path / "summary.json")["config"]
-    dataset = dataset_of(Run(run.path.name, config))
-    memberships = read_arrays(run.path / "memberships.npz", "train")["train"]
+    folder = RunFolder(run.path)
+    memberships, config = folder.load_groups()["train"], read_json(folder.summary_file)["config"]
+    dataset = load_dataset(config)
+    if not read_json(folder.config_file)["fingerprint"].startswith(dataset.fingerprint()):
+        raise InputError(f"{dataset.name} has changed since the run. Launch the sweep again")
     rows = dataset.rows("train")
     if memberships.shape != (len(rows), len(dataset.group_names)):
         raise InputError(f"{row} estimates no memberships. Name another row")

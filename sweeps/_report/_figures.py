@@ -1,6 +1,7 @@
 """The plots of a comparison."""
 
 import math
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -183,13 +184,15 @@ def _panel_figure(
         panel.set(title=title, xlabel=x_label, ylabel="" if index % across else y_label)
         panel.grid(axis="y")
     labels = [
-        row[:50] + " (fits on validation)" * any(r.fits_on_validation for r in runs)
+        textwrap.fill(row, 36, max_lines=4)
+        + " (fits on validation)" * any(r.fits_on_validation for r in runs)
         for row in styles
         for runs in [comparison.chosen_in(row)]
     ]
     handles = [Line2D([], [], **style) for style in styles.values()]
     figure.legend(handles, labels, loc="outside right center", frameon=False)
-    figure.suptitle(comparison.title, fontsize=10)
+    unfinished = any(run.state != "done" for run in comparison.runs)
+    figure.suptitle(comparison.title + " (some runs are missing)" * unfinished, fontsize=10)
     return figure, axes
 
 

@@ -28,6 +28,7 @@ class Result:
     groups: list[dict[str, Any]] = field(default_factory=list)  # of the test split
     groups_are: str = ""
     fits_on_validation: bool = False
+    version: str = ""  # of wgdro
     curve: list[tuple[float, float]] | None = None  # None: results.jsonl has it
 
     @property
@@ -65,6 +66,7 @@ class Result:
         except (KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged. Delete it and launch again") from error
         self.state, self.fits_on_validation = "done", bool(summary.get("fits_on_validation"))
+        self.version = _entry(summary, ("packages", "wgdro")) or ""
         found = {metric: _entry(summary, keys) for metric, (_, keys) in METRICS.items()}
         self.figures = {metric: value for metric, value in found.items() if value is not None}
         return self

@@ -240,8 +240,10 @@ def _notes(comparisons: list[Comparison]) -> list[str]:
         notes.append("Test groups are the true ones.")
     if any(run.fits_on_validation for run in done):
         notes.append("‡ Fits on validation data.")
+    if len(versions := sorted({run.version for run in done} - {""})) > 1:
+        notes.append(printable(f"The runs come from several releases: {', '.join(versions)}."))
     if len(done) == len(runs):
-        return [*notes, f"All {len(runs)} runs finished."]
+        return [*notes, f"All {len(runs)} runs finished." if len(runs) > 1 else "The run finished."]
     notes.append("* Some runs of this cell are missing or failed; n counts the seeds that it has.")
     for state, count in Counter(run.state for run in runs if run.state != "done").items():
         names = [run.path.name for run in runs if run.state == state][:_MOST_RUNS_NAMED]

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from sweeps._cli import main
@@ -24,6 +26,16 @@ def no_workers(monkeypatch):
         return ((run, execute(folder, run, threads, wait=True)) for run in runs)
 
     monkeypatch.setattr("sweeps._launch.run_locally", run_here)
+
+
+@pytest.fixture
+def domainbed(domainbed_dir, tmp_path_factory, monkeypatch):
+    """The checkout, for other processes. Its import of WILDS would ask PyPI for a version."""
+    stubs = tmp_path_factory.mktemp("stubs")
+    (stubs / "outdated.py").write_text("raise ImportError")
+    monkeypatch.setenv("PYTHONPATH", str(stubs), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    return domainbed_dir
 
 
 @pytest.fixture

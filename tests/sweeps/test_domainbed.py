@@ -90,11 +90,11 @@ def test_means_agree_with_domainbeds_own_selection(tmp_path, sweeps, domainbed_d
         assert ours[key] == pytest.approx(sum(figures) / len(figures))
 
 
-def test_a_run_on_our_dataset_is_read_from_its_summary(tmp_path, sweeps, domainbed_dir):
-    command = [sys.executable, "-B", "-m", "domainbed.scripts.train", "--dataset", "GroupedFile"]
+def test_a_run_on_our_dataset_is_read_from_its_summary(tmp_path, sweeps, domainbed):
+    command = [sys.executable, "-m", "domainbed.scripts.train", "--dataset", "GroupedFile"]
     command += ["--data_dir", make_features(tmp_path / "f.npz"), "--algorithm", "WGDRO_EM"]
     command += ["--hparams", '{"group_noise": "uniform:0.3"}', "--steps", "20"]
-    subprocess.run([*command, "--output_dir", tmp_path / "run"], cwd=domainbed_dir, check=True)
+    subprocess.run([*command, "--output_dir", tmp_path / "run"], cwd=domainbed, check=True)
     worst = json.loads((tmp_path / "run" / "summary.json").read_text())["test"]
     key = ("WGDRO_EM", "uniform:0.3", "worst_group_accuracy")
     assert means(sweeps, tmp_path)[key] == worst["worst_group_accuracy"]

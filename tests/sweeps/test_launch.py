@@ -10,6 +10,8 @@ import pytest
 from sweeps._execute import execute
 from sweeps._folder import SweepFolder
 from sweeps._local import worker_devices
+from sweeps._plan import plan_runs
+from sweeps._sweep_file import read_sweep_file
 from tests.sweeps import helpers
 from tests.sweeps.helpers import AWKWARD, logs, start, summaries, wait_for, write_sweep
 from wgdro_plugin.training._run import train_run
@@ -119,6 +121,16 @@ def test_a_full_disk_is_named_and_spoils_nothing(tmp_path, sweeps, no_workers):
         assert status and "Free some space" in error and before.items() <= files(out).items()
     assert sweeps("launch", sweep, "--output_dir", out)[0] == 0
     assert_same_as_alone(out, tmp_path)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no /dev/full")
+def test_a_worker_outlives_a_log_that_cannot_be_written(tmp_path, sweeps):
+    sweep = write_sweep(tmp_path, "steps = 5\n[grid]\nseed = [0, 1]")
+    folder, first = SweepFolder(tmp_path / "out"), plan_runs(read_sweep_file(sweep, {}))[0]
+    folder.run_dir(first).mkdir(parents=True)
+    folder.log_file(first).symlink_to("/dev/full")
+    status, table, progress = sweeps("launch", sweep, "--output_dir", folder.path, "--workers", 1)
+    assert status == 1 and "Free some space" in progress and "1 of 2 runs failed" in table
 
 
 def test_the_last_launch_decides_what_is_reported(tmp_path, sweeps, no_workers):

@@ -60,7 +60,7 @@ def test_a_preempted_job_is_requeued_and_ends_as_a_local_run_does(slurm, tmp_pat
     assert "queued" in sweeps("status", out)[1]
     wait_for(lambda: epochs.append(records.read_text().count("\n")) or epochs[-1] == 80, 600)
     assert epochs == sorted(epochs) and 0 < epochs[0] < 80  # it never went back to the start
-    assert "All 2 runs finished" in launch.communicate()[0] and launch.returncode == 0
+    assert "[2/2]" in launch.communicate()[1] and launch.returncode == 0
     assert "Resuming from the checkpoint" in logs(out)[records.parent.name]
     assert sweeps(*arguments, "--output_dir", tmp_path / "local")[0] == 0
     assert summaries(out) == summaries(tmp_path / "local")
@@ -102,14 +102,13 @@ def test_refused_resources_are_one_line(slurm, tmp_path, sweeps):
     assert status == 2 and "invalid partition" in error.splitlines()[-1].lower()
 
 
-def test_domainbeds_sweep_runs_on_slurm(slurm, tmp_path, sweeps, domainbed_dir):
+def test_domainbeds_sweep_runs_on_slurm(slurm, tmp_path, sweeps, domainbed):
     out, data = tmp_path / AWKWARD, helpers.make_features(tmp_path / "f.npz")
     command = [sys.executable, "-m", "domainbed.scripts.sweep", "launch", "--output_dir", out]
     command += ["--data_dir", data, "--datasets", "GroupedFile", "--algorithms", "ERM", "WGDRO_EM"]
     command += ["--command_launcher", "slurm", "--n_hparams", "1", "--n_trials", "1"]
-    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
     flags = ["--steps", "20", "--single_test_envs", "--skip_confirmation"]
-    subprocess.run([*command, *flags], cwd=domainbed_dir, env=environment, check=True)
+    subprocess.run([*command, *flags], cwd=domainbed, check=True)
     wait_for(lambda: len(list(out.glob("*/done"))) == 2)
     assert "All 2 runs finished" in sweeps("report", out)[1]
 
