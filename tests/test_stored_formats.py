@@ -1,0 +1,49 @@
+"""What a release stored opens in every later one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.synthetic import train, wgdro
+from wgdro_plugin.data._feature_cache import cached_features
+from wgdro_plugin.data._raw import Texts
+
+FLAGS = {"target": "outcome", "attribute": "site", "steps": 6, "weight_decay": 0.3}
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(Path(__file__).parent / "fixtures" / "format_1", tmp_path / "stored")
+
+
+def test_a_finished_run_predicts_as_it_did_and_is_not_redone(stored, capsys):
+    data, output = stored / "people.csv", stored / "new.csv"
+    assert wgdro("predict", run_dir=stored / "finished", data=data, output=output) == 0
+    pd.testing.assert_frame_equal(pd.read_csv(output), pd.read_csv(stored / "predictions.csv"))
+    train(stored / "finished", data=data, **FLAGS)
+    assert "already complete" in capsys.readouterr().out
+
+
+def test_an_interrupted_run_resumes_to_the_finished_runs_result(stored):
+    first_record = (stored / "interrupted" / "results.jsonl").read_text()
+    summary = train(stored / "interrupted", data=stored / "people.csv", **FLAGS)
+    finished = json.loads((stored / "finished" / "summary.json").read_text())
+    assert (stored / "interrupted" / "results.jsonl").read_text().startswith(first_record)
+    assert summary["selection"] == pytest.approx(finished["selection"])
+    assert summary["test"]["average_accuracy"] == finished["test"]["average_accuracy"]
+
+
+def test_a_features_file_keeps_its_labels_and_their_standing(stored):
+    summary = train(stored / "run", data=stored / "features.npz", steps=2)
+    assert summary["attribute_values"] == ["north", "south"]
+    assert summary["test"]["groups_are"] == "denoised estimate"
+
+
+def test_the_feature_cache_is_found_again(stored, monkeypatch):
+    monkeypatch.setenv("WGDRO_CACHE_DIR", str(stored / "cache"))
+    texts = Texts(["three", "one"])
+    features = cached_features({"name": "letters"}, texts.digests(), list(texts.items), pytest.fail)
+    assert features.tolist() == [[5], [3]]
