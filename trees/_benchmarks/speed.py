@@ -73,7 +73,7 @@ def run(seed: int = 0, repeats: int = 3) -> Tables:
     title = f"Boosting, {ROUNDS} trees of depth 3: milliseconds a tree, with and without setting up"
     if importlib.util.find_spec("lightgbm") is None:
         title += " (install lightgbm to compare with it)"
-    yield title, pd.DataFrame({f"{n} threads": _boosting(rows, n, repeats) for n in threads}).T
+    yield title, pd.DataFrame({f"n_jobs={n}": _boosting(rows, n, repeats) for n in threads}).T
     yield f"A forest of 20 trees on 1 thread: {size}", _forests(rows)
     yield "Ten times the rows, on 1 thread; memory is the fit's peak", _scaling(seed, repeats)
     command, root = [sys.executable, "-c", _SECOND_PROCESS], Path(__file__).parents[2]
@@ -83,7 +83,7 @@ def run(seed: int = 0, repeats: int = 3) -> Tables:
 
 def _single_trees(rows: tuple[np.ndarray, ...], threads: list[int], repeats: int) -> pd.DataFrame:
     models = {"scikit-learn": DecisionTreeClassifier(max_depth=DEPTH)} | {
-        f"{search}, weight {weight}, {n} threads": _tree(max_bins, weight, n)
+        f"{search}, weight {weight}, n_jobs={n}": _tree(max_bins, weight, n)
         for search, max_bins in _SEARCHES.items()
         for weight in (1, 1000)
         for n in threads
