@@ -70,7 +70,8 @@ class Grower:
     ) -> tuple[Tree, np.ndarray]:
         """A tree whose values are the mean targets, and the leaf of each of `rows` in the table.
 
-        `rows` must be in order of environment. `use_up_table` spares a copy of the sorted features, and leaves them unsorted.
+        `rows` must be in order of environment. `use_up_table` spares a copy of the sorted
+        features, and leaves them unsorted.
         """
         growth = self._growth._replace(records=records, rows=rows.astype(np.uint32))
         if (ordered := self._table.ordered) is not None:
