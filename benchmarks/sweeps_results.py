@@ -73,7 +73,7 @@ def losses(sheet: Path) -> str:
 def fill(name: str, text: str) -> None:
     page = DOCS / "results.md"
     between = rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
-    page.write_text(re.sub(between, lambda _: f"\n{text}\n\n", page.read_text()))
+    page.write_text(re.sub(between, lambda _: f"\n{text}\n\n", page.read_text(), count=1))
 
 
 if __name__ == "__main__":

@@ -66,7 +66,8 @@ def test_the_trees_and_the_table_reader_load_no_torch():
 )
 def test_help_loads_nothing_heavy(words):
     module, *arguments = words.split()
-    code = f"import runpy; sys.argv[1:] = {[*arguments, '--help']}; runpy.run_module({module!r}, run_name='__main__')"
+    code = f"import runpy; sys.argv[1:] = {[*arguments, '--help']}; "
+    code += f"runpy.run_module({module!r}, run_name='__main__')"
     assert not HEAVY & loaded_by(code)
 
 

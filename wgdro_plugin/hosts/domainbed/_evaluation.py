@@ -10,8 +10,8 @@ import numpy as np
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import write_json
 from wgdro_plugin.data._dataset import SPLITS, Dataset
-from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._denoiser import Denoiser
+from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.hosts.domainbed._rows import Rows, outputs
 from wgdro_plugin.hosts.domainbed._run import Run, tell
 from wgdro_plugin.training._scoring import Scorer
