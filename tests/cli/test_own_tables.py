@@ -37,6 +37,13 @@ def test_figures_on_a_users_labels_are_called_a_denoised_estimate(run):
     assert summary["test"]["groups"][0]["name"] == "ill / north"
 
 
+def test_a_class_of_one_row_is_named(tmp_path, caplog):
+    table = people()
+    table.loc[3, "outcome"] = "ilk"
+    train(tmp_path / "run", data=written(table, tmp_path / "a.csv"), steps=2, **COLUMNS)
+    assert "'ilk' only at line 5" in caplog.text
+
+
 def test_a_file_as_people_save_it_gives_the_same_figures(tmp_path, run):
     table = people().rename(columns={"outcome": " Outcome", "site": "SITE"})
     table.loc[::5, "SITE"] = table["SITE"].str.upper() + " "

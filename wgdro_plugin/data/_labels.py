@@ -10,6 +10,7 @@ from wgdro_plugin import _limits
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._columns import as_labels, label_key, sorted_labels
 from wgdro_plugin.data._observed import MISSING
+from wgdro_plugin.data._table_values import warn_once
 
 _FEWEST_IDENTIFIERS = 20
 _SPLIT_NAMES = {
@@ -40,6 +41,11 @@ def class_codes(column: pd.Series) -> tuple[np.ndarray, list[str]]:
         raise InputError(
             f"the target {column.name!r} has {len(names):,} values in {len(codes):,} rows, so it "
             f"holds no classes (the limit is {_limits.MAX_CLASSES:,}). Bin it, or choose another"
+        )
+    if (lone := np.bincount(codes)[codes] == 1).any():
+        warn_once(
+            f"the target {column.name!r} is {names[codes[lone][0]]!r} only at "
+            f"{place(column, lone)}. That makes it a class of one row; mend it if it is a slip"
         )
     return codes, names
 
