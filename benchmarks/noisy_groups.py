@@ -84,7 +84,7 @@ def near_boundary(data, name):
 
 
 def always_at_boundary(data, name):
-    """About a fifth; the nearest rows are all flipped, so their labels teach the opposite."""
+    """The nearest rows are all flipped, so their labels teach the opposite."""
     distance = boundary_distance(data, name)
     chance = np.exp(-1.5 * distance / distance.std())
     return np.minimum(0.2 * chance / chance.mean(), 1)
