@@ -20,7 +20,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 # Preset: which tables of its report the page shows, and which figure.
 FROZEN = {
     "waterbirds_frozen": ((0, 2, 3), "noise"),
-    "table_3_1": ((1,), None),
+    "table_3_1": ((0,), None),
     "table_3_3": ((0,), None),
     "table_3_5": ((0,), None),
     "figure_3_2": ((), "examples"),
