@@ -52,3 +52,14 @@ def tiny_backbone(tmp_path_factory):
     folder = tmp_path_factory.mktemp("backbone")
     save_image_backbone(folder)
     return folder
+
+
+@pytest.fixture
+def no_workers(monkeypatch):
+    """Trains in this process, which spares a worker's imports."""
+    from sweeps._execute import execute
+
+    def run_here(folder, runs, threads, workers):
+        return ((run, execute(folder, run, threads, wait=True)) for run in runs)
+
+    monkeypatch.setattr("sweeps._launch.run_locally", run_here)

@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import sweeps._cli
+import trees._cli
 from tests.synthetic import image_table, people, shortcut, train, wgdro
 from wgdro_plugin import algorithms
 from wgdro_plugin.cli import main
@@ -24,10 +26,28 @@ def snippets(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 
 
+def run_here(words):
+    """A `wgdro …` or `python -m …` command, without the imports of a new process."""
+    mains = {
+        "wgdro": main,
+        "wgdro_plugin": main,
+        "trees": trees._cli.main,
+        "sweeps": sweeps._cli.main,
+    }
+    program, *arguments = words[2:] if words[1] == "-m" else words
+    assert mains[program](arguments) == 0, words
+
+
 @pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
 def test_examples(path, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", [str(path)])
+    start = subprocess.run
+    monkeypatch.setattr(
+        subprocess,
+        "run",
+        lambda words, **more: run_here(words) if "wgdro_plugin" in words else start(words, **more),
+    )
     runpy.run_path(str(path), run_name="__main__")
     assert re.search(r"\d\.\d", capfd.readouterr().out)
 
@@ -41,7 +61,7 @@ def test_python_snippets(page):
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/own_data.md"])
-def test_commands(page, tmp_path, monkeypatch, features_file, tiny_backbone):
+def test_commands(page, tmp_path, monkeypatch, features_file, tiny_backbone, no_workers):
     monkeypatch.chdir(tmp_path)
     for name in ("patients", "new_patients"):
         people().to_csv(f"{name}.csv", index=False)
@@ -54,11 +74,11 @@ def test_commands(page, tmp_path, monkeypatch, features_file, tiny_backbone):
     commands = [shlex.split(line.replace("resnet18.a1_in1k", str(tiny_backbone))) for line in lines]
     ours = [words for words in commands if words[0] == "wgdro" or {"trees", "sweeps"} & {*words}]
     assert len(ours) >= 6
-    for program, *words in ours:
-        status = main(words) if program == "wgdro" else subprocess.call([sys.executable, *words])
-        assert status == 0, words
+    for words in ours:
+        run_here(words)
 
 
+@pytest.mark.slow
 def test_the_demo_shows_noise_hurting_and_the_em_winning_it_back(tmp_path, capsys):
     assert wgdro("demo", output_dir=tmp_path) == 0
     rows = re.findall(r"^(none|uniform\S+)((?: +[\d.]+%){4})$", capsys.readouterr().out, re.M)

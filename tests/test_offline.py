@@ -38,6 +38,7 @@ def run_offline(code, folder):
         return subprocess.run([sys.executable, "-c", code], cwd=folder, env=environment).returncode
 
 
+@pytest.mark.slow
 def test_imports_and_commands_on_local_data(tmp_path):
     wilds_folders.make_celeba(tmp_path, 48)
     wilds_folders.make_civilcomments(tmp_path, 48)

@@ -119,6 +119,7 @@ def test_the_audit_points_at_lines_and_keeps_labels_as_text(tmp_path):
     assert "<b>south" not in page
 
 
+@pytest.mark.slow
 def test_clean_adult_race_labels_are_left_alone(tmp_path, data_dir):
     adult = pd.read_csv(data_dir / "tabular" / "adult.csv")
     adult["race"] = adult["race"] == adult["race"].mode()[0]

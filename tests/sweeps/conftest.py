@@ -3,7 +3,6 @@ import os
 import pytest
 
 from sweeps._cli import main
-from sweeps._execute import execute
 
 
 @pytest.fixture
@@ -16,16 +15,6 @@ def sweeps(capsys):
         return status, *capsys.readouterr()
 
     return run
-
-
-@pytest.fixture
-def no_workers(monkeypatch):
-    """Trains in this process, which spares a worker's imports."""
-
-    def run_here(folder, runs, threads, workers):
-        return ((run, execute(folder, run, threads, wait=True)) for run in runs)
-
-    monkeypatch.setattr("sweeps._launch.run_locally", run_here)
 
 
 @pytest.fixture

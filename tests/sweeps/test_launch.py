@@ -38,6 +38,7 @@ def files(folder):
     return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in paths}
 
 
+@pytest.mark.slow
 def test_two_launches_share_the_work_and_a_third_redoes_nothing(tmp_path, sweeps):
     out = tmp_path / AWKWARD
     arguments = ("launch", write_sweep(tmp_path, GRID), "--output_dir", out, "--workers", 1)
@@ -54,6 +55,7 @@ def test_two_launches_share_the_work_and_a_third_redoes_nothing(tmp_path, sweeps
     assert sweeps("status", out)[1] == "12 runs: 12 done\n"
 
 
+@pytest.mark.slow
 def test_ctrl_c_and_kills_lose_nothing_and_leave_no_worker(tmp_path, sweeps):
     out = tmp_path / "out"
     arguments = ("launch", write_sweep(tmp_path, GRID), "--output_dir", out, "--workers", 1)
@@ -124,6 +126,7 @@ def test_a_full_disk_is_named_and_spoils_nothing(tmp_path, sweeps, no_workers):
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no /dev/full")
+@pytest.mark.slow
 def test_a_worker_outlives_a_log_that_cannot_be_written(tmp_path, sweeps):
     sweep = write_sweep(tmp_path, "steps = 5\n[grid]\nseed = [0, 1]")
     folder, first = SweepFolder(tmp_path / "out"), plan_runs(read_sweep_file(sweep, {}))[0]

@@ -25,14 +25,12 @@ def images(tmp_path_factory):
     return root, ["--root_dir", root, "--backbone", backbone, "--image_size", 16, "--seed", 0]
 
 
-@pytest.mark.parametrize("name", THESIS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=pytest.mark.slow) if "finetuned" in n else n for n in THESIS]
+)
 def test_the_thesis_presets_run_on_celeba_and_quote_its_figures(images, sweeps, name):
     root, flags = images
-    flags = [
-        *flags,
-        "--dataset",
-        "celebA",
-    ]
+    flags = [*flags, "--dataset", "celebA"]
     flags += ["--epochs", 1, "--threads", 1] if "finetuned" in name else ["--steps", 1]
     if not name.startswith(("table_3_1", "table_3_3", "table_3_4")):
         flags += ["--group_epochs", 1]

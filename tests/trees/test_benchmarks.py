@@ -49,6 +49,7 @@ def test_colored_mnist_misleads_plain_trees(tmp_path):
     assert by_depth.loc[0.1, 1] >= 0
 
 
+@pytest.mark.slow
 def test_speed_runs_without_lightgbm(monkeypatch):
     monkeypatch.setitem(sys.modules, "lightgbm", None)
     monkeypatch.setattr(speed, "N_ROWS", 300)
