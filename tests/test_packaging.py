@@ -37,6 +37,7 @@ def test_it_installs_its_hook_and_uninstalls_without_a_trace(wheel, tmp_path):
     # Our dependencies are borrowed; a folder named in a .pth file has its own .pth files ignored.
     (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    environment["XDG_CACHE_HOME"] = str(tmp_path / "cache")
 
     def run(*words):
         done = subprocess.run(
@@ -56,6 +57,8 @@ def test_it_installs_its_hook_and_uninstalls_without_a_trace(wheel, tmp_path):
     )
     assert "demo" in run(python.with_name("wgdro"), "--help")
     assert "evaluate" in run("-m", "trees", "--help")
+    compiled = "from trees._engine.binned import _bin_stops; import numpy; "
+    run("-c", compiled + "_bin_stops(numpy.ones(3), 2)")  # one kernel, for numba's cache
     assert "table_3_2" in run("-m", "sweeps", "launch", "--help")
     run("-m", "pip", "uninstall", "--yes", "wgdro")
     assert "wgdro" not in run("-c", finders)

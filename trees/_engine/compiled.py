@@ -1,9 +1,10 @@
 """How kernels are compiled, and the one machine instruction that numba does not offer.
 
 numba renews a cached kernel only when the kernel's own file changes. After editing a function
-that another file's kernel calls, delete the `.nbi` files in `__pycache__`.
+that another file's kernel calls, delete ~/.cache/wgdro/kernels.
 """
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -18,10 +19,15 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and keep the machine code on disk."""
+    # numba's own place is inside the package, where the files would outlive an uninstall.
+    chosen, caches = numba.config.CACHE_DIR, os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    numba.config.CACHE_DIR = chosen or os.path.expanduser(os.path.join(caches, "wgdro", "kernels"))
     try:
         return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
         return numba.njit(**_OPTIONS)(function)
+    finally:
+        numba.config.CACHE_DIR = chosen
 
 
 def routine(function: Callable[..., Any]) -> Any:
