@@ -25,7 +25,7 @@ from sweeps._roles import printable
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import atomic_write, write_text
 from wgdro_plugin._settings import Config
-from wgdro_plugin.data._tables import write_csv
+from wgdro_plugin.tables import write_csv
 
 _MOST_DATASETS_PLOTTED = 12
 _OUR_FIGURE = re.compile(r"(noise|labeled|groups|curves|examples)(_\d+)?\.(png|pdf)")

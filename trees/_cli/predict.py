@@ -10,8 +10,7 @@ from trees._cli.problem import check_output, encode, read
 from trees._storage import read_model
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
-from wgdro_plugin.data._columns import TableEncoder
-from wgdro_plugin.data._tables import find_column, write_csv
+from wgdro_plugin.tables import TableEncoder, find_column, write_csv
 
 
 def run(config: Config) -> None:

@@ -9,9 +9,14 @@ import pandas as pd
 import trees
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
-from wgdro_plugin.data._columns import TableEncoder, as_labels, sorted_labels
-from wgdro_plugin.data._table_values import bad_cell
-from wgdro_plugin.data._tables import find_column, read_table
+from wgdro_plugin.tables import (
+    TableEncoder,
+    as_labels,
+    bad_cell,
+    find_column,
+    read_table,
+    sorted_labels,
+)
 
 _TREE_DEPTH = 5
 

@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> None:
         parser.refuse(given, "without a table", but=("data", "run_dir", "output"))
 
     from wgdro_plugin._runtime import SHOW_PROGRESS
-    from wgdro_plugin.data._tables import write_csv
+    from wgdro_plugin.tables import write_csv
     from wgdro_plugin.training._prediction import predict_table
 
     SHOW_PROGRESS.set(True)

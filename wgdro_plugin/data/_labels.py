@@ -8,9 +8,8 @@ import pandas as pd
 
 from wgdro_plugin import _limits
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.data._columns import as_labels, label_key, sorted_labels
 from wgdro_plugin.data._observed import MISSING
-from wgdro_plugin.data._table_values import warn_once
+from wgdro_plugin.tables import as_labels, label_key, sorted_labels, warn_once
 
 _FEWEST_IDENTIFIERS = 20
 _SPLIT_NAMES = {

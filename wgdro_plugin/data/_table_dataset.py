@@ -9,10 +9,9 @@ import pandas as pd
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data import _labels
-from wgdro_plugin.data._columns import TableEncoder, label_key
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._raw import Images, Inputs, Texts
-from wgdro_plugin.data._tables import find_column, read_table
+from wgdro_plugin.tables import TableEncoder, find_column, label_key, read_table
 
 _HELD_OUT_SHARE = 0.2
 RAW_COLUMNS = ("image_column", "text_column")

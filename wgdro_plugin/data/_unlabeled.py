@@ -8,11 +8,11 @@ import pandas as pd
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
-from wgdro_plugin.data._columns import TableEncoder
 from wgdro_plugin.data._features_file import load_features
 from wgdro_plugin.data._options import is_table
 from wgdro_plugin.data._raw import Images, Inputs
 from wgdro_plugin.data._table_dataset import RAW_COLUMNS, read_for, table_inputs
+from wgdro_plugin.tables import TableEncoder
 
 
 def read_unlabeled(config: Config, preprocessing: dict[str, Any]) -> tuple[Inputs, pd.DataFrame]:

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.data import _columns
-from wgdro_plugin.data._columns import TableEncoder, as_labels, label_key, sorted_labels
-from wgdro_plugin.data._table_values import warn_once
-from wgdro_plugin.data._tables import read_table, write_csv
+from wgdro_plugin.tables import _columns
+from wgdro_plugin.tables._columns import TableEncoder, as_labels, label_key, sorted_labels
+from wgdro_plugin.tables._read import read_table, write_csv
+from wgdro_plugin.tables._values import warn_once
 
 NAN = np.nan
 TRAINING = pd.DataFrame(

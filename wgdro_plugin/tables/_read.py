@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 
 from wgdro_plugin._errors import InputError, unknown_name
 from wgdro_plugin._files import atomic_write
-from wgdro_plugin.data._table_layout import read_cells
-from wgdro_plugin.data._table_values import (
+from wgdro_plugin.tables._layout import read_cells
+from wgdro_plugin.tables._values import (
     ALL_GAPS,
     ANY_NUMBER,
     PLAIN_NUMBER,

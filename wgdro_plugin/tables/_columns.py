@@ -13,7 +13,8 @@ import pandas as pd
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import check_format
-from wgdro_plugin.data._table_values import (
+from wgdro_plugin.tables._read import FORMULA_START, find_column, name_key
+from wgdro_plugin.tables._values import (
     ALL_GAPS,
     DATE,
     DOUBTFUL_GAPS,
@@ -26,7 +27,6 @@ from wgdro_plugin.data._table_values import (
     warn_once,
     without_gaps,
 )
-from wgdro_plugin.data._tables import FORMULA_START, find_column, name_key
 
 MAX_CATEGORIES = 1_000  # in one column
 MAX_FEATURES = 20_000  # after one-hot encoding

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.data import _table_layout
-from wgdro_plugin.data._table_values import warn_once
-from wgdro_plugin.data._tables import find_column, read_table, write_csv
+from wgdro_plugin.tables import _layout
+from wgdro_plugin.tables._read import find_column, read_table, write_csv
+from wgdro_plugin.tables._values import warn_once
 
 CLEAN = """\
 day,city,amount,n
@@ -310,12 +310,12 @@ def test_the_fast_parser_agrees_with_the_general_one(rows):
     text = "x,y\n1,2\n" + "\n".join(",".join([*row, ""][:2]) for row in rows)
 
     def cells():
-        table, _ = _table_layout.read_cells(io.StringIO(text))
+        table, _ = _layout.read_cells(io.StringIO(text))
         return table.index.tolist(), values(table)
 
     fast = cells()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_table_layout, "_regular_body", lambda *_: None)
+        patch.setattr(_layout, "_regular_body", lambda *_: None)
         assert cells() == fast
 
 
@@ -334,5 +334,5 @@ def test_real_tables_agree_with_pandas(data_dir, name):
 
 
 def test_torch_stays_unloaded():
-    code = "import sys, wgdro_plugin.data._columns; sys.exit('torch' in sys.modules)"
+    code = "import sys, wgdro_plugin.tables._columns; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
