@@ -18,7 +18,7 @@ from unittest.mock import patch
 
 import torchvision
 
-from wgdro_plugin.data._wilds_bridges import import_wilds
+from wgdro_plugin.data.wilds._bridges import import_wilds
 
 ALGORITHMS = ("GroupDRO", "WeightedGroupDRO", "WGDRO_EM")
 

@@ -55,7 +55,7 @@ def plan_runs(sweep: SweepFile) -> list[Run]:
 def check_data(runs: list[Run]) -> None:
     """Open each dataset once, so that a wrong column or backbone stops the sweep, not each run."""
     from wgdro_plugin.data._backbones import backbone_for
-    from wgdro_plugin.data._dataset import load_dataset
+    from wgdro_plugin.data._load import load_dataset
     from wgdro_plugin.data._raw import Images
 
     distinct = {repr([run.config.get(name) for name in TABLE_SETTINGS]): run for run in runs}

@@ -1,25 +1,32 @@
-"""Devices, seeds, threads and progress bars."""
+"""Devices, seeds, threads and progress bars. Importing this loads no torch."""
 
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-import torch
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
+
+if TYPE_CHECKING:
+    import torch
 
 _Item = TypeVar("_Item")
 SHOW_PROGRESS = ContextVar("show_progress", default=False)  # commands turn it on
 
 
-def default_device() -> torch.device:
+def default_device() -> "torch.device":
+    import torch
+
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed torch inside the block, and leave the caller's random stream as it was."""
+    import torch
+
     with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
         torch.manual_seed(seed)
         yield
@@ -27,13 +34,13 @@ def seeded(seed: int) -> Iterator[None]:
 
 @contextmanager
 def thread_count(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        with threadpool_limits(count):
-            yield
-    finally:
-        torch.set_num_threads(before)
+    """It limits the libraries that are loaded already, so import torch first if it is used."""
+    with ExitStack() as stack:
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(count)
+        stack.enter_context(threadpool_limits(count))
+        yield
 
 
 def one_thread() -> AbstractContextManager[None]:

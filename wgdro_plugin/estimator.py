@@ -21,9 +21,9 @@ from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._denoiser import Denoiser
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._estimators import estimate_memberships
+from wgdro_plugin.metrics._by_group import present_group_accuracies
 from wgdro_plugin.training._config import resolve_config
 from wgdro_plugin.training._fit import fit_model
-from wgdro_plugin.training._metrics import present_group_accuracies
 from wgdro_plugin.training._selection import Validation
 
 __all__ = ["WeightedGroupDROClassifier", "estimate_groups", "worst_group_scorer"]

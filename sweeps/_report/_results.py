@@ -10,7 +10,7 @@ from sweeps._report._options import METRICS
 from sweeps._roles import role_of
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
-from wgdro_plugin.training._metrics import DENOISED_GROUPS
+from wgdro_plugin.metrics._by_group import DENOISED_GROUPS
 from wgdro_plugin.training._summary import read_json
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests import wilds_folders
 from wgdro_plugin.cli import main
-from wgdro_plugin.data._wilds import load_wilds
+from wgdro_plugin.data.wilds._dataset import load_wilds
 
 SPLITS = ("id_val", "test", "val")
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from wgdro_plugin.data._images import ImageFormat, open_image
+from wgdro_plugin.data.images._decoding import ImageFormat, open_image
 
 
 def reopened(image, path, **options):

@@ -11,10 +11,10 @@ from PIL import Image
 from tests import wilds_folders
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.cli import main
-from wgdro_plugin.data._wilds import load_wilds
-from wgdro_plugin.data._wilds_bridges import import_wilds, scatter_available
-from wgdro_plugin.data._wilds_catalog import BENCHMARKS, benchmark
-from wgdro_plugin.data._wilds_folder import open_wilds
+from wgdro_plugin.data.wilds._bridges import import_wilds, scatter_available
+from wgdro_plugin.data.wilds._catalog import BENCHMARKS, benchmark
+from wgdro_plugin.data.wilds._dataset import load_wilds
+from wgdro_plugin.data.wilds._folder import open_wilds
 
 
 @pytest.fixture(scope="module")

@@ -3,14 +3,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wgdro_plugin.training import _metrics, _sampling
+from wgdro_plugin.metrics import _by_group
+from wgdro_plugin.models import _sampling
 from wgdro_plugin.training._selection import Validation
 
 
 def test_the_figures_of_a_split():
     correct = np.array([1, 1, 0, 1, 0, 0], bool)
     memberships = np.array([[1, 0, 0]] * 3 + [[0, 1, 0], [0.5, 0.5, 0], [0, 0, 0]])
-    figures = _metrics.split_figures(correct, memberships, np.array([10, 30, 60]), "abc", "true")
+    figures = _by_group.split_figures(correct, memberships, np.array([10, 30, 60]), "abc", "true")
     assert figures == {
         "groups_are": "true",
         "worst_group_accuracy": pytest.approx(2 / 3.5),
@@ -26,7 +27,7 @@ def test_the_figures_of_a_split():
 
 def test_precision_and_recall_are_of_the_likeliest_group():
     memberships = np.array([[0.9, 0.1], [0.4, 0.6], [0.3, 0.7], [0.8, 0.2], [0.2, 0.8], [0, 1]])
-    figures = _metrics.estimation_figures(memberships, np.array([0, 0, 0, 1, 1, -1]), "ab")
+    figures = _by_group.estimation_figures(memberships, np.array([0, 0, 0, 1, 1, -1]), "ab")
     assert figures["smallest_group"] == {"name": "b", "count": 2, "precision": 1 / 3, "recall": 0.5}
 
 

@@ -23,7 +23,7 @@ def main(arguments: list[str]) -> None:
     from wgdro_plugin._runtime import SHOW_PROGRESS
     from wgdro_plugin.cli._audit_report import AuditReport
     from wgdro_plugin.data._backbones import backbone_for
-    from wgdro_plugin.data._dataset import load_dataset
+    from wgdro_plugin.data._load import load_dataset
     from wgdro_plugin.data._noise import observe
     from wgdro_plugin.data._split import Split
     from wgdro_plugin.groups._audit import audit_labels

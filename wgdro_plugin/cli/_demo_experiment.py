@@ -12,9 +12,9 @@ from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._digits import SHORTCUT_SHARE, SIDE, digits_on_photos
 from wgdro_plugin.data._split import Examples
 from wgdro_plugin.groups._estimators import estimate_memberships
+from wgdro_plugin.models._network import class_logits
 from wgdro_plugin.training._config import resolve_config
 from wgdro_plugin.training._fit import fit_model
-from wgdro_plugin.training._network import class_logits
 from wgdro_plugin.training._scoring import Scorer
 from wgdro_plugin.training._selection import Validation
 

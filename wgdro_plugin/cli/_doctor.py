@@ -21,7 +21,7 @@ _OK, _ABSENT, _BROKEN = "ok", "absent", "BROKEN"  # what is absent is optional
 _OPTIONAL = {"transformers": "text inputs and WILDS's run_expt.py"}
 _PROBE_SECONDS = 180
 _DOMAINBED_PROBE = (
-    "from wgdro_plugin.data._wilds_bridges import import_wilds; import_wilds(); "
+    "from wgdro_plugin.data.wilds._bridges import import_wilds; import_wilds(); "
     "from domainbed import algorithms, datasets, hparams_registry; "
     "print(algorithms.get_algorithm_class('WGDRO_EM') and 'WGDRO_EM')"
 )

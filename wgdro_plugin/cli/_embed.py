@@ -36,8 +36,8 @@ def main(arguments: list[str]) -> None:
 
     from wgdro_plugin._runtime import SHOW_PROGRESS
     from wgdro_plugin.data._backbones import backbone_for
-    from wgdro_plugin.data._dataset import load_dataset
     from wgdro_plugin.data._features_file import save_features_file
+    from wgdro_plugin.data._load import load_dataset
     from wgdro_plugin.data._split import Examples
     from wgdro_plugin.data._unlabeled import read_unlabeled
 

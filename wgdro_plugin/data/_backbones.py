@@ -13,8 +13,8 @@ from torch import nn
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._runtime import default_device, seeded
 from wgdro_plugin.data._feature_cache import cached_features
-from wgdro_plugin.data._images import ImageFormat, Pixels
 from wgdro_plugin.data._raw import Images, Inputs, Texts
+from wgdro_plugin.data.images._decoding import ImageFormat, Pixels
 
 _MOST_TOKENS = 512
 

@@ -82,20 +82,3 @@ class Dataset:
         for array in (content, self.y, self.attribute, self.split.astype(str)):
             digest.update(np.ascontiguousarray(array).view(np.uint8).data)
         return digest.hexdigest()[:32]
-
-
-def load_dataset(config: Config) -> Dataset:
-    """The data that DATA_SETTINGS and a seed describe."""
-    if config.get("dataset"):
-        from wgdro_plugin.data._wilds import load_wilds
-
-        return load_wilds(config)
-    if not config["data"]:
-        raise InputError("name the data: --data FILE, or --dataset NAME with --root_dir FOLDER")
-    if "target" in config:
-        from wgdro_plugin.data._table_dataset import load_table
-
-        return load_table(config)
-    from wgdro_plugin.data._features_file import load_features_file
-
-    return load_features_file(config["data"])

@@ -11,7 +11,7 @@ from wgdro_plugin.data._raw import Inputs
 
 if TYPE_CHECKING:
     from wgdro_plugin.data._backbones import Backbone
-    from wgdro_plugin.data._images import Pixels
+    from wgdro_plugin.data.images._decoding import Pixels
 
 
 class Examples:

@@ -1,1 +1,1 @@
-"""Private: the training loops, model selection, metrics and the run folder."""
+"""Private: the loop, selection, checkpoints and result files."""

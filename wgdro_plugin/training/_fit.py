@@ -9,10 +9,10 @@ from wgdro_plugin._runtime import seeded
 from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.data._split import Split
-from wgdro_plugin.training._finetune import FineTuner
-from wgdro_plugin.training._linear_head import LinearHead
+from wgdro_plugin.models._finetune import FineTuner
+from wgdro_plugin.models._linear_head import LinearHead
+from wgdro_plugin.models._network import last_features
 from wgdro_plugin.training._loop import Progress, run_rounds
-from wgdro_plugin.training._network import last_features
 from wgdro_plugin.training._selection import Validation
 
 

@@ -13,8 +13,8 @@ from wgdro_plugin.data._backbones import backbone_for
 from wgdro_plugin.data._options import is_table
 from wgdro_plugin.data._split import Examples
 from wgdro_plugin.data._unlabeled import read_unlabeled
+from wgdro_plugin.models._network import class_logits
 from wgdro_plugin.training._folder import RunFolder
-from wgdro_plugin.training._network import class_logits
 
 
 def predict_table(run_dir: str, config: Config) -> pd.DataFrame:

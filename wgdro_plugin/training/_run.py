@@ -12,14 +12,15 @@ from wgdro_plugin._files import write_json, write_text
 from wgdro_plugin._runtime import one_thread
 from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms import algorithm_class
-from wgdro_plugin.data._dataset import SPLITS, Dataset, load_dataset
+from wgdro_plugin.data._dataset import SPLITS, Dataset
+from wgdro_plugin.data._load import load_dataset
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._estimators import estimate_memberships, hardened
 from wgdro_plugin.groups._supplied import read_memberships
+from wgdro_plugin.models._network import class_logits
 from wgdro_plugin.training._fit import fit_model
 from wgdro_plugin.training._folder import RunFolder
 from wgdro_plugin.training._loop import Progress
-from wgdro_plugin.training._network import class_logits
 from wgdro_plugin.training._scoring import Scorer, scores_on_given_groups
 from wgdro_plugin.training._selection import Validation
 from wgdro_plugin.training._summary import read_json, summary_header

@@ -12,7 +12,7 @@ from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._denoiser import Denoiser
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._estimators import estimate_memberships
-from wgdro_plugin.training import _metrics
+from wgdro_plugin.metrics import _by_group
 
 
 def scores_on_given_groups(dataset: Dataset, config: Config) -> bool:
@@ -51,16 +51,16 @@ class Scorer:
         given = dataset.given(dataset.rows(name))
         correct = predictions == given.y
         counts = dataset.given(dataset.rows("train")).one_hot().sum(0)
-        plain = _metrics.split_figures(
-            correct, given.one_hot(), counts, names, _metrics.TRUE_GROUPS
+        plain = _by_group.split_figures(
+            correct, given.one_hot(), counts, names, _by_group.TRUE_GROUPS
         )
         if self.denoised is None:
             return plain
         estimate, denoiser = self.denoised
         assert split is not None
         memberships = estimate.memberships if name == "train" else denoiser.held_out(split)
-        return _metrics.split_figures(
-            correct, memberships, estimate.memberships.sum(0), names, _metrics.DENOISED_GROUPS
+        return _by_group.split_figures(
+            correct, memberships, estimate.memberships.sum(0), names, _by_group.DENOISED_GROUPS
         ) | {
             "worst_group_accuracy_as_labeled": plain["worst_group_accuracy"],
             "note": estimate.note,
@@ -75,6 +75,6 @@ class Scorer:
         estimation = None
         if memberships is not None and truth.labeled.any():
             names = self.dataset.group_names
-            estimation = _metrics.estimation_figures(memberships, truth.group, names)
+            estimation = _by_group.estimation_figures(memberships, truth.group, names)
         rate = float(wrong.mean()) if len(wrong) else None
         return {"actual_noise_rate": rate, "group_estimation": estimation}

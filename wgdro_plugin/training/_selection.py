@@ -13,7 +13,7 @@ from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._denoiser import Denoiser
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._estimators import estimate_memberships
-from wgdro_plugin.training import _metrics
+from wgdro_plugin.metrics import _by_group
 
 _LEAST_MASS = 5  # the accuracy of a smaller group is too coarse to choose by
 _RULES = {
@@ -47,13 +47,13 @@ class Validation:
 
     def score(self, predictions: np.ndarray) -> tuple[float, float]:
         """The rule's figure, and the mean over the same groups, which breaks ties."""
-        accuracies, _ = _metrics.group_accuracies(predictions == self.y, self._judged_groups)
+        accuracies, _ = _by_group.group_accuracies(predictions == self.y, self._judged_groups)
         return float(accuracies.min()), float(accuracies.mean())
 
     def figures(self, predictions: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
-        kind = _metrics.DENOISED_GROUPS if self.rule == "denoised" else _metrics.OBSERVED_GROUPS
+        kind = _by_group.DENOISED_GROUPS if self.rule == "denoised" else _by_group.OBSERVED_GROUPS
         correct = predictions == self.y
-        return _metrics.split_figures(correct, self.memberships, self.train_counts, names, kind)
+        return _by_group.split_figures(correct, self.memberships, self.train_counts, names, kind)
 
     def describe(self) -> dict[str, str]:
         return {"rule": self._rule_in_force, "description": _RULES[self._rule_in_force]}

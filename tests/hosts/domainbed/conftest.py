@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from wgdro_plugin.data._wilds_bridges import import_wilds
+from wgdro_plugin.data.wilds._bridges import import_wilds
 from wgdro_plugin.hosts import _hook
 
 MODULES = "algorithms command_launchers datasets hparams_registry lib.fast_data_loader lib.misc"

@@ -99,7 +99,7 @@ def test_classes_are_read_from_each_kind_of_environment(host, tmp_path):
         1,
     ]
     wilds_folders.make_camelyon17(tmp_path)
-    from wgdro_plugin.data._wilds_folder import open_wilds
+    from wgdro_plugin.data.wilds._folder import open_wilds
 
     hospital = host.datasets.WILDSEnvironment(open_wilds("camelyon17", tmp_path), "hospital", 3)
     assert _classes(hospital).tolist() == [int(y) for _, y in hospital]

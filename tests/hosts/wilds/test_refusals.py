@@ -109,7 +109,7 @@ sys.setprofile(at_main)
 
 
 def test_register_does_nothing_in_other_programs():
-    from wgdro_plugin.data._wilds_bridges import import_wilds
+    from wgdro_plugin.data.wilds._bridges import import_wilds
 
     wilds = import_wilds()
     before = wilds.get_dataset, list(sys.meta_path)

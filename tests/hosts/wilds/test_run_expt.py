@@ -11,7 +11,7 @@ import torch
 
 from tests import wilds_folders
 from wgdro_plugin.algorithms import ALGORITHMS
-from wgdro_plugin.data._dataset import load_dataset
+from wgdro_plugin.data._load import load_dataset
 from wgdro_plugin.training._config import resolve_config
 
 WITHOUT_US = """

@@ -11,7 +11,8 @@ from torch.utils.data import TensorDataset
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
-from wgdro_plugin.data._dataset import Dataset, load_dataset
+from wgdro_plugin.data._dataset import Dataset
+from wgdro_plugin.data._load import load_dataset
 from wgdro_plugin.data._observed import MISSING, Observed
 from wgdro_plugin.data._options import absolute_path
 from wgdro_plugin.data._raw import Images

@@ -14,7 +14,7 @@ from wgdro_plugin.groups._estimators import estimate_memberships, hardened
 from wgdro_plugin.groups._published import GroupLearner
 from wgdro_plugin.hosts.domainbed._rows import outputs
 from wgdro_plugin.hosts.domainbed._run import Draws, Run, tell
-from wgdro_plugin.training import _sampling
+from wgdro_plugin.models import _sampling
 from wgdro_plugin.training._fit import without_empty_groups
 from wgdro_plugin.training._summary import estimate_figures, noise_sentence
 

@@ -14,13 +14,13 @@ from tqdm import tqdm
 from wilds.datasets.wilds_dataset import WILDSSubset
 
 from wgdro_plugin._runtime import seeded
-from wgdro_plugin.data._images import Pixels
 from wgdro_plugin.data._split import Split
+from wgdro_plugin.data.images._decoding import Pixels
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._estimators import estimate_memberships, hardened
 from wgdro_plugin.groups._supplied import read_memberships
 from wgdro_plugin.hosts.wilds._options import Plan
-from wgdro_plugin.training import _sampling
+from wgdro_plugin.models import _sampling
 from wgdro_plugin.training._fit import without_empty_groups
 from wgdro_plugin.training._selection import Validation
 

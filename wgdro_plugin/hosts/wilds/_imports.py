@@ -40,7 +40,7 @@ def require(module: ModuleType, *names: str) -> None:
 @cache
 @reported()
 def on_wilds(wilds: ModuleType) -> None:
-    from wgdro_plugin.data._wilds_bridges import scatter_available
+    from wgdro_plugin.data.wilds._bridges import scatter_available
 
     require(wilds, "__version__", "get_dataset")
     if not wilds.__version__.startswith("2."):
@@ -94,9 +94,9 @@ def _get_dataset(
     **options: Any,
 ) -> Any:
     """A folder that the user has needs no RELEASE file, and a broken one is named."""
-    from wgdro_plugin.data._wilds_bridges import pandas_1_behaviour
-    from wgdro_plugin.data._wilds_catalog import BENCHMARKS
-    from wgdro_plugin.data._wilds_folder import check_unpacked, open_folder
+    from wgdro_plugin.data.wilds._bridges import pandas_1_behaviour
+    from wgdro_plugin.data.wilds._catalog import BENCHMARKS
+    from wgdro_plugin.data.wilds._folder import check_unpacked, open_folder
 
     known = BENCHMARKS.get(dataset)
     load = partial(stock, dataset, version, **options)

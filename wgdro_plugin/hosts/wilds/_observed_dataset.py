@@ -13,7 +13,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._noise import observe
 from wgdro_plugin.data._observed import GroupSpace, Observed
-from wgdro_plugin.data._wilds import Grouping, split_names
+from wgdro_plugin.data.wilds._dataset import Grouping, split_names
 from wgdro_plugin.training._selection import Validation
 
 _GROUP_FREE_METRICS = ("acc_avg", "recall-macro_all", "F1-macro_all")

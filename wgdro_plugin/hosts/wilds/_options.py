@@ -10,7 +10,7 @@ from wgdro_plugin._settings import Config, Setting, resolve
 from wgdro_plugin.algorithms import ALGORITHMS, algorithm_class
 from wgdro_plugin.algorithms._base import Algorithm
 from wgdro_plugin.data._noise import NOISE_SETTINGS, is_simulated
-from wgdro_plugin.data._wilds_catalog import benchmark
+from wgdro_plugin.data.wilds._catalog import benchmark
 from wgdro_plugin.training._config import N_COMPONENTS, RUN_SETTINGS, SEED, TRAINING_SETTINGS
 
 _CORE = {setting.name: setting for setting in (*RUN_SETTINGS, *TRAINING_SETTINGS)}

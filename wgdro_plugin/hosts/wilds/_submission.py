@@ -11,7 +11,7 @@ import numpy as np
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import atomic_write
-from wgdro_plugin.data._wilds_catalog import benchmark
+from wgdro_plugin.data.wilds._catalog import benchmark
 from wgdro_plugin.training._summary import read_json
 
 _NAME = re.compile(r"(.+)_split:(.+)_(?:seed:(0|[1-9]\d*)|fold:[A-E])_epoch:best_pred\.csv")
@@ -53,8 +53,8 @@ class Entry:
 
     def scores(self, root_dir: str) -> dict[str, dict[str, Any]]:
         """By split, each metric's mean and `_std`, as WILDS's evaluate.py gives them."""
-        from wgdro_plugin.data._wilds import official_metrics, split_names
-        from wgdro_plugin.data._wilds_folder import open_wilds
+        from wgdro_plugin.data.wilds._dataset import official_metrics, split_names
+        from wgdro_plugin.data.wilds._folder import open_wilds
 
         _check_one_experiment(path.parent for path in self.files)
         source = open_wilds(self.dataset, root_dir)

@@ -10,9 +10,9 @@ from wgdro_plugin._runtime import default_device, progress_bar, seeded
 from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms._base import Algorithm, Batch, Task
 from wgdro_plugin.data._split import Split
-from wgdro_plugin.training import _sampling
+from wgdro_plugin.models import _sampling
+from wgdro_plugin.models._network import Network, outputs
 from wgdro_plugin.training._loop import Candidate, Weights
-from wgdro_plugin.training._network import Network, outputs
 
 
 class FineTuner:

@@ -5,8 +5,8 @@ import torch
 from torch import Tensor, nn
 
 from wgdro_plugin._runtime import default_device
-from wgdro_plugin.data._images import Pixels
 from wgdro_plugin.data._split import Examples
+from wgdro_plugin.data.images._decoding import Pixels
 from wgdro_plugin.training._loop import Weights
 
 _IMAGES_PER_BATCH = 64

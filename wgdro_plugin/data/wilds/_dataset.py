@@ -12,9 +12,9 @@ from wgdro_plugin._errors import InputError, unknown_name
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._raw import Images, Inputs, Texts
-from wgdro_plugin.data._wilds_bridges import scatter_available
-from wgdro_plugin.data._wilds_catalog import benchmark
-from wgdro_plugin.data._wilds_folder import image_paths, open_wilds
+from wgdro_plugin.data.wilds._bridges import scatter_available
+from wgdro_plugin.data.wilds._catalog import benchmark
+from wgdro_plugin.data.wilds._folder import image_paths, open_wilds
 
 
 def load_wilds(config: Config) -> Dataset:

@@ -12,8 +12,8 @@ from unittest.mock import patch
 import numpy as np
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.data._wilds_bridges import import_wilds, pandas_1_behaviour
-from wgdro_plugin.data._wilds_catalog import benchmark
+from wgdro_plugin.data.wilds._bridges import import_wilds, pandas_1_behaviour
+from wgdro_plugin.data.wilds._catalog import benchmark
 
 _ARCHIVE = "archive.tar.gz"  # WILDS deletes it once it is unpacked
 

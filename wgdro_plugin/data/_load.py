@@ -1,0 +1,22 @@
+"""From settings to a dataset. Only the reader that is needed is imported."""
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._settings import Config
+from wgdro_plugin.data._dataset import Dataset
+
+
+def load_dataset(config: Config) -> Dataset:
+    """The data that DATA_SETTINGS and a seed describe."""
+    if config.get("dataset"):
+        from wgdro_plugin.data.wilds._dataset import load_wilds
+
+        return load_wilds(config)
+    if not config["data"]:
+        raise InputError("name the data: --data FILE, or --dataset NAME with --root_dir FOLDER")
+    if "target" in config:
+        from wgdro_plugin.data._table_dataset import load_table
+
+        return load_table(config)
+    from wgdro_plugin.data._features_file import load_features_file
+
+    return load_features_file(config["data"])

@@ -1,0 +1,1 @@
+"""Private: image files as network inputs."""

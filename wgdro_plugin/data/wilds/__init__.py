@@ -1,0 +1,1 @@
+"""Private: the datasets of the `wilds` package."""

@@ -1,0 +1,1 @@
+"""Private: each metric, defined once."""
