@@ -3,6 +3,7 @@
 import math
 import warnings
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -13,7 +14,7 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from trees._engine.binned import MAX_BINS
+from trees._engine.binned import MAX_BINS, bin_features
 from trees._engine.grower import Grower, Table
 from trees._engine.state import CONTRAST, CRITERIA, LEAF, ORDINARY, Rules
 from trees._engine.threads import FEWEST_CELLS, Threads
@@ -26,6 +27,13 @@ from wgdro_plugin._limits import MAX_CLASSES, check_limit
 COUNT = Interval(Integral, 1, None, closed="left")
 AMOUNT = Interval(Real, 0, None, closed="left")
 SHARE = Interval(RealNotInt, 0, 1, closed="right")
+
+
+def possible_judges(sample: Sample, rules: Rules) -> np.ndarray:
+    """For each environment, whether its regret can count."""
+    if rules.criterion == CONTRAST:
+        return sample.shows_effects()
+    return np.ones(sample.n_environments, np.bool_)
 
 
 class RegretModel(BaseEstimator, ABC):
@@ -70,6 +78,8 @@ class RegretModel(BaseEstimator, ABC):
         sample, self.environments_ = weighed_sample(X, y, n_classes, environments, sample_weight)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         with Threads(self.n_jobs) as threads:
+            if self.max_bins is not None:
+                sample = replace(sample, binning=bin_features(sample.X, self.max_bins, threads))
             self.regret_weight_ = self._choose_weight(sample, seed, threads)
             self._trees = self._grow_with(sample, self.regret_weight_, seed, threads)
         return self
@@ -141,10 +151,9 @@ class RegretModel(BaseEstimator, ABC):
         self, table: Table, sample: Sample, weight: float, n_columns: int, threads: Threads
     ) -> Grower:
         rules = self._rules(sample, weight)
-        may_judge = np.ones(sample.n_environments, np.bool_)
-        if rules.criterion == CONTRAST:
-            may_judge = sample.shows_effects()
-        return Grower(table, rules, may_judge, n_columns, self.oblique, threads)
+        return Grower(
+            table, rules, possible_judges(sample, rules), n_columns, self.oblique, threads
+        )
 
     def _checked(self, X: Any) -> np.ndarray:
         check_is_fitted(self)

@@ -1,7 +1,7 @@
 """Gradient boosting with regret trees, grown on the residuals and given Newton leaves."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import AbstractContextManager, nullcontext
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -10,30 +10,53 @@ from scipy.special import softmax
 from sklearn.base import is_classifier
 from sklearn.utils._param_validation import Interval
 
-from trees._base import AMOUNT, COUNT, RegretClassifier, RegretModel, RegretRegressor
+from trees._base import (
+    AMOUNT,
+    COUNT,
+    RegretClassifier,
+    RegretModel,
+    RegretRegressor,
+    possible_judges,
+)
+from trees._engine.boosted.growers import (
+    GeneralGrower,
+    HistogramGrower,
+    histogram_grower,
+    suits_histograms,
+)
+from trees._engine.boosted.state import Newton
+from trees._engine.compiled import kernel
 from trees._engine.grower import Table
 from trees._engine.threads import Threads
-from trees._engine.tree import Tree, node_sums
+from trees._engine.tree import Tree
 from trees._inputs import Sample
 
-_LEAST_SHARE = 1e-12  # of a class, and of a leaf's weight in its curvature
+_LEAST_SHARE = 1e-12  # of a class
 
 
-def _expected(scores: np.ndarray, is_probability: bool) -> np.ndarray:
+def _expected(
+    scores: np.ndarray, is_probability: bool, out: np.ndarray | None = None
+) -> np.ndarray:
     """What (outputs, rows) scores predict. A single score is the logit of the second class."""
-    if not is_probability:
-        return scores
-    if len(scores) > 1:
-        return softmax(scores, axis=0)
+    out = np.empty(scores.shape) if out is None else out
+    if not is_probability or len(scores) > 1:
+        out[:] = softmax(scores, axis=0) if is_probability else scores
+        return out
     with np.errstate(over="ignore"):
-        odds = np.exp(np.negative(scores, dtype=np.float32))  # four times as fast as in float64
-    totals = np.add(1, odds, dtype=np.float64)
-    return np.reciprocal(totals, out=totals)
+        odds = np.negative(scores, dtype=np.float32)  # four times as fast as in float64
+        _to_probabilities(np.exp(odds, out=odds)[0], out[0])
+    return out
+
+
+@kernel
+def _to_probabilities(odds_against: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        out[row] = 1 / (1 + np.float64(odds_against[row]))
 
 
 def _targets(sample: Sample) -> np.ndarray:
     if sample.n_classes > 2:
-        return sample.y == np.arange(sample.n_classes)[:, None]
+        return (sample.y == np.arange(sample.n_classes)[:, None]).astype(np.float64)
     return sample.y[None].astype(np.float64)
 
 
@@ -75,39 +98,34 @@ class RegretBoosting(RegretModel):
         self._keep(locals())
 
     def _grow(self, sample: Sample, weight: float, seed: int, threads: Threads) -> list[Tree]:
-        sample = sample.subset(sample.rows_by_environment())
-        rows = np.arange(len(sample.y), dtype=np.uint32)
-        table = Table.prepare(sample.X, rows, self.max_bins, threads)
-        grower = self._grower(table, sample, weight, 1, threads)
-        records, targets, random = sample.records(), _targets(sample), np.random.default_rng(seed)
-        records["column"] = 0
+        sample = sample.sorted_by_environment()
+        targets = _targets(sample)
         start = _first_scores(sample, targets)
-        scores = np.repeat(start[:, None], len(rows), axis=1)
+        scores = np.repeat(start[:, None], len(sample.y), axis=1)
+        rates = float(self.learning_rate), float(self.l2_regularization)
+        newton = Newton(targets, np.empty(scores.shape), scores, sample.n_classes > 0, *rates)
         trees: list[Tree] = []
-        for _ in range(self.n_estimators):
-            for output, expected in enumerate(_expected(scores, sample.n_classes > 0)):
-                np.subtract(targets[output], expected, out=records["target"])
-                tree, leaves = grower.grow(records, rows, int(random.integers(2**63)))
-                steps = self._newton_steps(tree, leaves, sample, expected)
-                scores[output] += steps[:, 0].take(leaves)
-                is_first = len(trees) < len(start)
-                trees.append(replace(tree, value=steps + start[output] * is_first))
+        with self._tree_adder(sample, weight, newton, seed, threads) as grower:
+            for number in range(self.n_estimators):
+                _expected(scores, newton.is_probability, out=newton.expected)
+                added = [grower.add_tree(output) for output in range(len(scores))]
+                for tree, first_score in zip(added, start, strict=True) if number == 0 else ():
+                    tree.value[:] += first_score
+                trees += added
         return trees
 
-    def _newton_steps(
-        self,
-        tree: Tree,
-        leaves: np.ndarray,
-        sample: Sample,
-        expected: np.ndarray,
-    ) -> np.ndarray:
-        curvatures = weights = tree.weighted_n_node_samples[:, None]
-        if sample.n_classes:
-            spreads = 1 - expected
-            spreads *= expected
-            spreads *= sample.weights
-            curvatures = node_sums(tree.children_right, leaves, spreads) + _LEAST_SHARE * weights
-        return self.learning_rate * tree.value * weights / (curvatures + self.l2_regularization)
+    def _tree_adder(
+        self, sample: Sample, weight: float, newton: Newton, seed: int, threads: Threads
+    ) -> AbstractContextManager[GeneralGrower | HistogramGrower]:
+        rules = self._rules(sample, weight)
+        if sample.binning and not self.oblique and suits_histograms(rules, sample.X.shape[1]):
+            rows = sample.binning, sample.weights, sample.environments
+            return histogram_grower(*rows, possible_judges(sample, rules), rules, newton, threads)
+        record_of, records = np.arange(len(sample.y), dtype=np.uint32), sample.records()
+        records["column"] = 0
+        table = Table.prepare(sample.X, record_of, sample.binning, threads)
+        grower = self._grower(table, sample, weight, 1, threads)
+        return nullcontext(GeneralGrower(grower, records, newton, np.random.default_rng(seed)))
 
     def _combine(self, trees: list[Tree], X: np.ndarray) -> np.ndarray:
         n_classes = len(self.classes_) if is_classifier(self) else 0

@@ -44,9 +44,9 @@ class _RegretForest(RegretModel):
         self._keep(locals())
 
     def _grow(self, sample: Sample, weight: float, seed: int, threads: Threads) -> list[Tree]:
-        sample = sample.subset(sample.rows_by_environment())
+        sample = sample.sorted_by_environment()
         record_of = np.arange(len(sample.y), dtype=np.uint32)
-        table = Table.prepare(sample.X, record_of, self.max_bins, threads)
+        table = Table.prepare(sample.X, record_of, sample.binning, threads)
         all_records, sizes = sample.records(), np.bincount(sample.environments)
 
         def grow(number: int) -> Tree:

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
+from trees._engine.binned import Binning
 from trees._engine.state import RECORD
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._limits import check_limit
@@ -25,6 +26,7 @@ class Sample:
     weights: np.ndarray
     environments: np.ndarray  # numbered from 0, with no number unused
     n_classes: int  # 0 for regression
+    binning: Binning | None = None  # of X, made once for all the fits of a model
 
     @property
     def n_environments(self) -> int:
@@ -40,9 +42,20 @@ class Sample:
         return 2 if self.n_classes == 2 else 1
 
     def subset(self, keep: np.ndarray) -> Self:
-        environments = np.unique(self.environments[keep], return_inverse=True)[1]
-        X, y, weights = self.X[keep], self.y[keep], self.weights[keep]
-        return replace(self, X=X, y=y, weights=weights, environments=environments)
+        rows = np.flatnonzero(keep) if keep.dtype == bool else keep
+        environments = self.environments[rows]
+        return replace(
+            self,
+            X=self.X.take(rows, axis=0),
+            y=self.y[rows],
+            weights=self.weights[rows],
+            environments=(np.cumsum(np.bincount(environments) > 0) - 1)[environments],
+            binning=self.binning and self.binning.subset(rows),
+        )
+
+    def sorted_by_environment(self) -> Self:
+        is_sorted = (self.environments[:-1] <= self.environments[1:]).all()
+        return self if is_sorted else self.subset(self.rows_by_environment())
 
     def rows_by_environment(self) -> np.ndarray:
         return np.argsort(self.environments.astype(np.uint16), kind="stable")

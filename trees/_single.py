@@ -55,7 +55,7 @@ class _RegretTree(RegretModel):
 
     def _grow(self, sample: Sample, weight: float, seed: int, threads: Threads) -> list[Tree]:
         records, record_of = _shared_records(sample)
-        table = Table.prepare(sample.X, record_of, self.max_bins, threads)
+        table = Table.prepare(sample.X, record_of, sample.binning, threads)
         grower = self._grower(table, sample, weight, sample.n_columns, threads)
         rows = sample.rows_by_environment()
         tree, leaves = grower.grow(records, rows, seed, use_up_table=True)

@@ -18,6 +18,9 @@ class Binning(NamedTuple):
     lowest: np.ndarray  # (features, 256), the least training value in each bin
     highest: np.ndarray
 
+    def subset(self, rows: np.ndarray) -> "Binning":
+        return self._replace(codes=self.codes.take(rows, axis=0))
+
 
 def bin_features(X: np.ndarray, max_bins: int, threads: Threads) -> Binning:
     """Bins of equal counts, or one for each value where that many suffice."""

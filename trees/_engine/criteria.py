@@ -190,8 +190,6 @@ def _best_invariant_cut(
 def _contrast_regret(
     items: np.ndarray, records: np.ndarray, gap: int, step: int, totals: Totals, sweep: Sweep
 ) -> float:
-    """How far the cut's effects δ disagree, beyond sampling. An excess is h·δ."""
-    node = totals.progress[0]
     rewind(totals, sweep)
     start, stop = (0, step) if step < len(items) else (gap, gap + step - len(items))
     for position in range(start, stop):
@@ -201,6 +199,13 @@ def _contrast_regret(
         sweep.tracks[e].count += record.count
         for column in range(sweep.excess.shape[1]):
             sweep.excess[e, column] += deviation(record, column, totals.means[e, column])
+    return disagreement(totals, sweep)
+
+
+@routine
+def disagreement(totals: Totals, sweep: Sweep) -> float:
+    """How far the effects δ of the sweep's cut differ, beyond sampling. An excess is h·δ."""
+    node = totals.progress[0]
     judges, all_h = totals.judges[: node.n_judges], 0.0
     for e in judges:
         all_h += _effective_size(e, totals, sweep)

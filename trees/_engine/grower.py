@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 
 from trees._engine import steps
-from trees._engine.binned import MAX_BINS, Binning, bin_features
+from trees._engine.binned import Binning
 from trees._engine.compiled import kernel, read_only
+from trees._engine.layout import as_tree, preorder_places
 from trees._engine.memory import allocate_growth, allocate_scratch
 from trees._engine.oblique import (
     MOST_DIRECTIONS,
@@ -20,7 +21,7 @@ from trees._engine.oblique import (
 from trees._engine.ordered import keep_rows, sort_features
 from trees._engine.state import CUT, ITEM, LEAF, Growth, Rules
 from trees._engine.threads import FEWEST_CELLS, Threads
-from trees._engine.tree import UNDEFINED, Tree
+from trees._engine.tree import Tree
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,10 @@ class Table:
 
     @classmethod
     def prepare(
-        cls, X: np.ndarray, record_of: np.ndarray, max_bins: int | None, threads: Threads
+        cls, X: np.ndarray, record_of: np.ndarray, binning: Binning | None, threads: Threads
     ) -> Self:
-        if max_bins is not None:
-            return cls(X, record_of, None, bin_features(X, max_bins, threads))
+        if binning is not None:
+            return cls(X, record_of, None, binning)
         rows = np.arange(len(X), dtype=np.uint32)
         return cls(X, record_of, sort_features(X, rows, record_of, threads), None)
 
@@ -141,58 +142,37 @@ class Grower:
         return True
 
     def _collect(self, growth: Growth) -> tuple[Tree, np.ndarray]:
-        grown = growth.nodes[: growth.totals.progress["n_nodes"][0]]
-        preorder = np.lexsort((grown["depth"], grown["start"]))
-        nodes, place = grown.take(preorder), np.argsort(preorder)
-        inner = nodes["left"] != LEAF
-        left = np.where(inner, place[nodes["left"]], LEAF)
-        right = np.where(inner, place[nodes["left"] + 1], LEAF)
-        leaves, sums = np.zeros(len(self._table.X), np.int64), np.zeros((2, len(nodes)))
-        weights, amounts = sums
-        _fill_leaves(growth, nodes, right, leaves, sums)
-        # Where training saw no gap, a gap follows the heavier child.
-        is_heavier = weights[left] > weights[right]
-        missing_left = np.where(nodes["saw_missing"], nodes["missing_left"], is_heavier)
-        tree = Tree(
-            children_left=left,
-            children_right=right,
-            feature=np.where(inner, nodes["feature"], UNDEFINED),
-            threshold=self._thresholds(nodes, inner),
-            missing_go_to_left=inner & missing_left,
-            gain=np.where(inner, nodes["gain"], 0.0),
-            n_node_samples=nodes["stop"] - nodes["start"],
-            weighted_n_node_samples=weights,
-            value=(amounts / weights)[:, None],
-            directions=np.array(self._directions, TERM).reshape(-1, MOST_TERMS),
+        nodes = growth.nodes[: growth.totals.progress["n_nodes"][0]]
+        leaves, (weights, amounts) = (
+            np.zeros(len(self._table.X), np.int64),
+            np.zeros((2, len(nodes))),
         )
-        return tree, leaves
-
-    def _thresholds(self, nodes: np.ndarray, inner: np.ndarray) -> np.ndarray:
-        feature, low, high = (nodes[name][inner] for name in ("feature", "low", "high"))
-        if (binning := self._table.binning) is not None:
-            coded = feature < len(binning.lowest)
-            low[coded] = binning.highest[feature[coded], low[coded].astype(int)]
-            high[coded] = binning.lowest[feature[coded], high[coded].clip(max=MAX_BINS).astype(int)]
-        thresholds = np.full(len(nodes), float(UNDEFINED))
-        thresholds[inner] = (low.astype(np.float64) + high) / 2
-        return thresholds
+        places = preorder_places(nodes)
+        _fill_leaves(growth, nodes, places, leaves, weights, amounts)
+        directions = np.array(self._directions, TERM).reshape(-1, MOST_TERMS)
+        binning = self._table.binning
+        return as_tree(nodes, places, weights, amounts / weights, binning, directions), leaves
 
 
 @kernel
 def _fill_leaves(
-    growth: Growth, nodes: np.ndarray, right: np.ndarray, leaves: np.ndarray, sums: np.ndarray
+    growth: Growth,
+    nodes: np.ndarray,
+    places: np.ndarray,
+    leaves: np.ndarray,
+    weights: np.ndarray,
+    amounts: np.ndarray,
 ) -> None:
     """Note each row's leaf, and sum each node's weights and weighted targets."""
     for index in range(len(nodes) - 1, -1, -1):
-        if right[index] != LEAF:
-            for line in sums:
-                line[index] = line[index + 1] + line[right[index]]
-            continue
-        weight = amount = 0.0
-        for row in growth.rows[nodes[index].start : nodes[index].stop]:
-            leaves[row], record = index, growth.records[growth.record_of[row]]
-            weight, amount = weight + record.weight, amount + record.weight * record.target
-        sums[0, index], sums[1, index] = weight, amount
+        left, weight, amount = nodes[index].left, 0.0, 0.0
+        if left != LEAF:
+            weight, amount = weights[left] + weights[left + 1], amounts[left] + amounts[left + 1]
+        else:
+            for row in growth.rows[nodes[index].start : nodes[index].stop]:
+                leaves[row], record = places[index], growth.records[growth.record_of[row]]
+                weight, amount = weight + record.weight, amount + record.weight * record.target
+        weights[index], amounts[index] = weight, amount
 
 
 def _subset(ordered: np.ndarray, rows: np.ndarray) -> np.ndarray:

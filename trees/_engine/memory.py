@@ -34,19 +34,9 @@ def allocate_growth(
 ) -> Growth:
     """All but the records, the rows and their order, which each tree brings."""
     (n_rows, n_features), n_environments = shape, len(may_judge)
-    most_leaves = min(2 ** min(rules.max_depth, 32), n_rows // rules.min_samples_leaf + 1)
-    totals = Totals(
-        progress=np.zeros(1, PROGRESS),
-        pooled_mean=np.zeros(n_columns),
-        counts=np.zeros(n_environments, np.int64),
-        weights=np.zeros(n_environments),
-        means=np.zeros((n_environments, n_columns)),
-        judges=np.zeros(n_environments, np.uint32),
-        may_judge=may_judge,
-    )
     return Growth(
         rules=rules,
-        totals=totals,
+        totals=allocate_totals(may_judge, n_columns),
         records=np.empty(0, RECORD),
         record_of=record_of,
         ordered=np.empty((0, 0), ITEM),
@@ -56,21 +46,41 @@ def allocate_growth(
         goes_left=np.empty(n_rows, np.bool_),
         features=np.empty(n_features, np.uint32),
         cuts=np.empty(n_features, CUT),
-        nodes=np.empty(2 * most_leaves, NODE),
+        nodes=allocate_nodes(rules, n_rows),
         waiting=np.empty(64, np.int64),  # the smaller child goes first, so log₂(rows) wait at most
     )
 
 
-def allocate_scratch(growth: Growth) -> Scratch:
-    n_environments, n_columns = growth.totals.means.shape
-    n_cells = (MAX_BINS + 1) * growth.bins.histograms.shape[1] + 1
-    sweep = Sweep(
-        tracks=_aligned((n_environments,), TRACK),
-        excess=_aligned((n_environments, n_columns), np.dtype(float)),
-        pooled_excess=_aligned((n_columns,), np.dtype(float)),
+def allocate_nodes(rules: Rules, n_rows: int) -> np.ndarray:
+    most_leaves = min(2 ** min(rules.max_depth, 32), n_rows // rules.min_samples_leaf + 1)
+    return np.empty(2 * most_leaves, NODE)
+
+
+def allocate_totals(may_judge: np.ndarray, n_columns: int) -> Totals:
+    n_environments = len(may_judge)
+    return Totals(
+        progress=np.zeros(1, PROGRESS),
+        pooled_mean=np.zeros(n_columns),
+        counts=np.zeros(n_environments, np.int64),
+        weights=np.zeros(n_environments),
+        means=np.zeros((n_environments, n_columns)),
+        judges=np.zeros(n_environments, np.uint32),
+        may_judge=may_judge,
     )
+
+
+def allocate_sweep(n_environments: int, n_columns: int) -> Sweep:
+    return Sweep(
+        tracks=aligned((n_environments,), TRACK),
+        excess=aligned((n_environments, n_columns), np.dtype(float)),
+        pooled_excess=aligned((n_columns,), np.dtype(float)),
+    )
+
+
+def allocate_scratch(growth: Growth) -> Scratch:
+    n_cells = (MAX_BINS + 1) * growth.bins.histograms.shape[1] + 1
     return Scratch(
-        sweep=sweep,
+        sweep=allocate_sweep(*growth.totals.means.shape),
         items=np.empty(max(len(growth.record_of), n_cells), ITEM),
         cells=np.empty(n_cells, RECORD),
         places=np.empty(MAX_BINS + 1, np.uint32),
@@ -89,10 +99,10 @@ def _allocate_bins(binning: Binning | None, n_layers: int) -> Bins:
     if n_rows >= histogram_rows:
         # An odd length keeps the layers from competing for the same places in the cache.
         shape = ((n_rows // histogram_rows).bit_length() + 1, n_layers, (n_bins + 2) | 1, 4)
-    return Bins(binning.codes, binning.offsets, _aligned(shape, np.dtype(float)), histogram_rows)
+    return Bins(binning.codes, binning.offsets, aligned(shape, np.dtype(float)), histogram_rows)
 
 
-def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """Zeros on cache lines of their own, so that no cell straddles two and no threads share one."""
     size = math.prod(shape) * dtype.itemsize
     memory = np.zeros(size + 2 * _CACHE_LINE, np.uint8)

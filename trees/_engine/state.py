@@ -22,17 +22,17 @@ MISSING = np.float32(np.inf)  # sorts last, and no input holds it
 LEAF = -1
 
 
-def _struct(**fields: str) -> np.dtype:
+def struct(**fields: str) -> np.dtype:
     return np.dtype(list(fields.items()), align=True)
 
 
 # One row, or the rows in one cell of a histogram.
-RECORD = _struct(weight="f8", target="f8", count="u4", environment="u2", column="u2")
+RECORD = struct(weight="f8", target="f8", count="u4", environment="u2", column="u2")
 # A record's place along a feature. Criteria see a feature as items in order of value.
-ITEM = _struct(value="f4", row="u4", record="u4")
+ITEM = struct(value="f4", row="u4", record="u4")
 # Values up to `low` go left and values from `high` go right. The score is gain less penalty.
-CUT = _struct(score="f8", gain="f8", low="f4", high="f4", missing_left="?", saw_missing="?")
-NODE = _struct(
+CUT = struct(score="f8", gain="f8", low="f4", high="f4", missing_left="?", saw_missing="?")
+NODE = struct(
     start="i8",  # its rows are rows[start:stop]
     stop="i8",
     depth="i8",
@@ -48,7 +48,7 @@ NODE = _struct(
     saw_missing="?",
 )
 # The node that is being searched, and how far the tree has come.
-PROGRESS = _struct(
+PROGRESS = struct(
     n_nodes="i8",
     n_waiting="i8",
     random="u8",
@@ -58,7 +58,7 @@ PROGRESS = _struct(
     n_judges="i8",
 )
 # One environment during a sweep. `left` is its weight on the left of the cut.
-TRACK = _struct(
+TRACK = struct(
     left="f8",
     count="i8",
     gain="f8",

@@ -14,10 +14,10 @@ from trees._engine.binned import (
     missing_code,
     subtract_histogram,
 )
-from trees._engine.compiled import kernel, routine
+from trees._engine.compiled import inlined, kernel, routine
 from trees._engine.criteria import score_feature
 from trees._engine.ordered import partition_items
-from trees._engine.state import CONTRAST, LEAF, MISSING, ROUNDING, Growth, Scratch, Totals
+from trees._engine.state import CONTRAST, LEAF, MISSING, ROUNDING, Growth, Rules, Scratch, Totals
 from trees._engine.sweeps import best_pooled_cut, first_missing
 
 
@@ -55,6 +55,14 @@ def _open(growth: Growth, node: Any) -> bool:
         return False
     if not _sum_rows(growth, growth.rows[node.start : node.stop]):
         return False
+    node.score = seat_judges(rules, totals)
+    return True
+
+
+@routine
+def seat_judges(rules: Rules, totals: Totals) -> float:
+    """List the environments whose regret counts here. Return the score that a cut must beat."""
+    progress = totals.progress[0]
     progress.n_judges = 0
     for e in range(len(totals.counts)):
         if totals.may_judge[e] and totals.counts[e] >= rules.min_samples_environment:
@@ -62,8 +70,7 @@ def _open(growth: Growth, node: Any) -> bool:
             progress.n_judges += 1
         else:
             totals.weights[e] = 0.0
-    node.score = 0.0 if rules.criterion == CONTRAST else -np.inf
-    return True
+    return 0.0 if rules.criterion == CONTRAST else -np.inf
 
 
 @routine
@@ -175,11 +182,16 @@ def choose(growth: Growth, index: int, first: int, last: int) -> bool:
     for i in range(first, last):
         cut = growth.cuts[i]
         if cut.score > node.score + ROUNDING * growth.totals.progress[0].impurity:
-            node.feature, node.score, node.gain = growth.features[i], cut.score, cut.gain
-            node.low, node.high = cut.low, cut.high
-            node.missing_left, node.saw_missing = cut.missing_left, cut.saw_missing
+            take_cut(node, growth.features[i], cut)
             found = True
     return found
+
+
+@inlined
+def take_cut(node: Any, feature: int, cut: Any) -> None:
+    node.feature, node.score, node.gain = feature, cut.score, cut.gain
+    node.low, node.high = cut.low, cut.high
+    node.missing_left, node.saw_missing = cut.missing_left, cut.saw_missing
 
 
 @kernel
@@ -200,19 +212,26 @@ def mark(growth: Growth, index: int) -> None:
 
 @kernel
 def split(growth: Growth, index: int) -> None:
-    """Give the node its children. The smaller is grown first, which bounds the histograms."""
-    node, progress = growth.nodes[index], growth.totals.progress[0]
+    node = growth.nodes[index]
     middle = node.start + _partition_rows(growth, growth.rows[node.start : node.stop])
+    add_children(growth.nodes, node, middle, growth.totals.progress[0], growth.waiting)
+
+
+@routine
+def add_children(
+    nodes: np.ndarray, node: Any, middle: int, progress: Any, waiting: np.ndarray
+) -> None:
+    """The smaller child is grown first, and takes the next slot, which bounds the histograms."""
     node.left = progress.n_nodes
     progress.n_nodes += 2
-    left, right = growth.nodes[node.left], growth.nodes[node.left + 1]
+    left, right = nodes[node.left], nodes[node.left + 1]
     left.start, left.stop, right.start, right.stop = node.start, middle, middle, node.stop
     left.depth = right.depth = node.depth + 1
     left.inherits = right.inherits = False
     left_is_larger = np.int64(middle - node.start > node.stop - middle)
     left.slot, right.slot = node.slot + 1 - left_is_larger, node.slot + left_is_larger
-    growth.waiting[progress.n_waiting] = node.left + 1 - left_is_larger
-    growth.waiting[progress.n_waiting + 1] = node.left + left_is_larger
+    waiting[progress.n_waiting] = node.left + 1 - left_is_larger
+    waiting[progress.n_waiting + 1] = node.left + left_is_larger
     progress.n_waiting += 2
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self, TypeVar
 
 import joblib
@@ -36,13 +36,20 @@ class Threads:
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterable[Result]:
         return map(work, tasks) if self.count == 1 else self._pool.map(work, tasks)
 
+    def start(self, work: Callable[..., None], *arguments: object) -> Future[None]:
+        return self._pool.submit(work, *arguments)
+
+    def worth(self, n_tasks: int, *, cells: int) -> int:
+        """How many threads pay their way on tasks with this many cells in all."""
+        return max(1, min(self.count, n_tasks, 2 * cells // FEWEST_CELLS))
+
     def share(
         self, work: Callable[[int, int, int], None], first: int, last: int, *, cells: int
     ) -> None:
         """Call `work(thread, start, stop)` on pieces of the range, if `cells` make it worth it."""
-        n_pieces = max(1, min(self.count, last - first, 2 * cells // FEWEST_CELLS))
+        n_pieces = self.worth(last - first, cells=cells)
         edges = [first + (last - first) * i // n_pieces for i in range(n_pieces + 1)]
-        others = [self._pool.submit(work, i, *edges[i : i + 2]) for i in range(1, n_pieces)]
+        others = [self.start(work, i, *edges[i : i + 2]) for i in range(1, n_pieces)]
         work(0, edges[0], edges[1])
         for other in others:
             other.result()
