@@ -7,6 +7,7 @@ from pathlib import Path
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
+from wgdro_plugin.tables import is_parquet_folder
 
 
 def run_name(config: Config) -> str:
@@ -22,6 +23,10 @@ def run_name(config: Config) -> str:
 
 
 def digest(path: str) -> str:
+    if is_parquet_folder(path):
+        parts = sorted(part for part in Path(path).rglob("[!._]*") if part.is_file())
+        listing = [(str(part.relative_to(path)), digest(str(part))) for part in parts]
+        return hashlib.sha256(json.dumps(listing).encode()).hexdigest()
     if not Path(path).is_file():
         raise InputError(f"there is no file {path}. Check the path")
     status = Path(path).stat()

@@ -57,7 +57,7 @@ def test_only_scoring_and_the_run_hold_a_dataset_with_its_true_groups():
 
 
 def test_the_trees_and_the_table_reader_load_no_torch():
-    names = "from trees import *; import wgdro_plugin.tables._read, wgdro_plugin.tables._columns"
+    names = "from trees import *; from wgdro_plugin.tables import Table"
     assert {"numba", "torch"} & loaded_by(names) == {"numba"}
 
 

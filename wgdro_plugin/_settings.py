@@ -29,6 +29,7 @@ class Setting:
     within: str = ""  # an interval such as "[0, 1)"
     only: Condition | None = None
     normalize: Callable[[Any], Any] | None = None
+    only_if_given: bool = False  # else absent: a later setting leaves stored configurations alone
     search: Callable[[Any], Any] | None = None  # draws a value from a numpy RandomState
 
     def default_in(self, config: Config) -> Any:
@@ -90,6 +91,8 @@ def resolve(
     config = dict(context or {})
     for setting in settings:
         value = given.get(setting.name)
+        if value is None and setting.only_if_given:
+            continue
         if setting.applies_in(config):
             config[setting.name] = (
                 setting.default_in(config) if value is None else setting.parse(value)

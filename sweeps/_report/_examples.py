@@ -23,8 +23,8 @@ def examples_plot(comparison: Comparison, row: str) -> Plot | None:
     run = next((r for r in runs if r.settings["column"]["labeled_fraction"] < 1), runs[0])
     folder = RunFolder(run.path)
     memberships, config = folder.load_groups()["train"], read_json(folder.summary_file)["config"]
-    dataset = load_dataset(config)
-    if not read_json(folder.config_file)["fingerprint"].startswith(dataset.fingerprint()):
+    dataset = load_dataset(config).as_in_run(folder.fingerprint())
+    if not folder.fingerprint().startswith(dataset.fingerprint()):
         raise InputError(f"{dataset.name} has changed since the run. Launch the sweep again")
     rows = dataset.rows("train")
     if memberships.shape != (len(rows), len(dataset.group_names)):

@@ -7,10 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.tables import _columns
-from wgdro_plugin.tables._columns import TableEncoder, as_labels, label_key, sorted_labels
-from wgdro_plugin.tables._read import read_table, write_csv
-from wgdro_plugin.tables._values import warn_once
+from wgdro_plugin.tables import (
+    Table,
+    TableEncoder,
+    _encoder,
+    as_labels,
+    label_key,
+    sorted_labels,
+    warn_once,
+    write_csv,
+)
 
 NAN = np.nan
 TRAINING = pd.DataFrame(
@@ -59,7 +65,7 @@ def test_different_labels_stay_apart():
     [
         (["male", "Male ", "Male", "N/A", None], ["Male"] * 3 + ["", ""], "'male' is read as"),
         ([1.0, NAN, 2.5], ["1", "", "2.5"], None),
-        (["0", "1", "-", "None"], ["0", "1", "", ""], None),
+        (["0", "1", "-", "None"], ["0", "1", "", ""], "'-', 'None' is read as a gap"),
         (["mild", "None"], ["mild", "None"], "'None' is a category"),
         ([None, None], ["", ""], None),
     ],
@@ -107,8 +113,11 @@ def test_a_new_table_in_other_spellings(caplog):
 def test_categories_that_look_like_numbers_in_a_new_file(tmp_path):
     encoder = TableEncoder.fit(pd.DataFrame({"doors": ["2", "4", "5+", "none"]}))
     (tmp_path / "new.csv").write_text("doors\n4.0\n2\nNone\n")
-    new = read_table(tmp_path / "new.csv", verbatim=encoder.category_columns)
-    assert encoder.transform(new).tolist() == [[0, 1, 0, 0], [1, 0, 0, 0], [0, 0, 0, 1]]
+    assert Table(tmp_path / "new.csv", {}).encoded(encoder).tolist() == [
+        [0, 1, 0, 0],
+        [1, 0, 0, 0],
+        [0, 0, 0, 1],
+    ]
 
 
 @pytest.mark.parametrize(
@@ -145,9 +154,9 @@ def test_columns_that_cannot_be_learnt_from(columns, message):
 
 @pytest.mark.parametrize(("limit", "size"), [("MAX_FEATURES", 6), ("MAX_MATRIX_CELLS", 18)])
 def test_size_limits(monkeypatch, limit, size):
-    monkeypatch.setattr(_columns, limit, size)
+    monkeypatch.setattr(_encoder, limit, size)
     assert TableEncoder.fit(TRAINING).transform(TRAINING).shape == (3, 6)
-    monkeypatch.setattr(_columns, limit, size - 1)
+    monkeypatch.setattr(_encoder, limit, size - 1)
     with pytest.raises(InputError, match="the widest is 'ward'"):
         TableEncoder.fit(TRAINING)
 
@@ -173,5 +182,5 @@ def test_a_written_table_encodes_as_before(tmp_path_factory, rows):
     path = tmp_path_factory.getbasetemp() / "encoded.csv"
     write_csv(frame, path)
     restored = TableEncoder.from_json(json.loads(json.dumps(encoder.to_json())))
-    again = restored.transform(read_table(path, verbatim=restored.category_columns))
+    again = Table(path, {}).encoded(restored)
     np.testing.assert_array_equal(again, encoder.transform(frame))

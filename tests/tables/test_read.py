@@ -10,10 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.tables.reading import read_table
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.tables import _layout
-from wgdro_plugin.tables._read import find_column, read_table, write_csv
-from wgdro_plugin.tables._values import warn_once
+from wgdro_plugin.tables import Table, _layout, warn_once, write_csv
 
 CLEAN = """\
 day,city,amount,n
@@ -236,13 +235,20 @@ def test_unknown_encoding(read):
 
 
 def test_verbatim_columns_stay_as_typed(read):
-    table = read("Img Path,n\n007,1\nNA,2\n,3\n1 kg,4\n", verbatim=["img_path", "absent"])
+    table = read("Img Path,n\n007,1\nNA,2\n,3\n1 kg,4\n", verbatim=["img_path"])
     assert values(table) == {"Img Path": ["007", "NA", None, "1 kg"], "n": [1, 2, 3, 4]}
 
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("a.xlsx", "spreadsheet"), ("a.csv.gz", "compressed"), ("a.parquet", "not a whole Parquet")],
+    [
+        ("a.ods", "Save the table as"),
+        ("a.xlsx", "not a whole Excel"),
+        ("a.csv.gz", "not a whole compressed"),
+        ("a.parquet", "not a whole Parquet"),
+        ("a.dta", "not a whole Stata"),
+        ("a.jsonl", "not a whole JSON Lines"),
+    ],
 )
 def test_files_of_another_kind(tmp_path, name, message):
     with pytest.raises(InputError, match="no such file"):
@@ -263,19 +269,21 @@ def test_parquet_lists_are_refused_unless_left_alone(tmp_path):
     pd.DataFrame({"x": [1], "box": [[1, 2]]}).to_parquet(tmp_path / "a.parquet")
     with pytest.raises(InputError, match="'box' holds list"):
         read_table(tmp_path / "a.parquet")
-    assert values(read_table(tmp_path / "a.parquet", verbatim=["box"]))["x"] == [1]
+    assert values(Table(tmp_path / "a.parquet", {}).values(["x"]))["x"] == [1]
 
 
-def test_find_column():
-    table = pd.DataFrame(columns=["Hours per Week", "a", "A"])
-    assert find_column(table, "hours_per_week", "target") == "Hours per Week"
-    assert find_column(table, "A", "target") == "A"
+def test_find_column(path):
+    path.write_text("Hours per Week,a,A\n1,2,3\n")
+    table = Table(path, {})
+    assert table.find("hours_per_week", "target") == "Hours per Week"
+    assert table.find("A", "target") == "A"
     with pytest.raises(InputError, match="any of the columns"):
-        find_column(table, "a_", "target")
+        table.find("a_", "target")
     with pytest.raises(InputError, match="Did you mean 'Hours per Week'"):
-        find_column(table, "hour per week", "target")
-    with pytest.raises(InputError, match="Separate its cells"):
-        find_column(pd.DataFrame(columns=["x y"]), "y", "target")
+        table.find("hour per week", "target")
+    path.write_text("x y\n1 2\n")
+    with pytest.raises(InputError, match="--separator space"):
+        Table(path, {}).find("y", "target")
 
 
 def test_written_cells_are_no_formulas(path):
@@ -306,16 +314,17 @@ def test_text_survives(path, texts):
 
 
 @given(st.lists(st.lists(st.sampled_from(["", " ", "a ", '"b,""c"', ' "d"', '"e\nf"', 'g"']))))
-def test_the_fast_parser_agrees_with_the_general_one(rows):
+def test_tidying_the_rows_changes_nothing(rows):
     text = "x,y\n1,2\n" + "\n".join(",".join([*row, ""][:2]) for row in rows)
 
     def cells():
-        table, _ = _layout.read_cells(io.StringIO(text))
+        table, _ = _layout.cells_of_text(io.StringIO(text), {})
         return table.index.tolist(), values(table)
 
     fast = cells()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_layout, "_regular_body", lambda *_: None)
+        patch.setattr(_layout, "_SEPARATORS", "")
+        patch.setattr(_layout, "_separator", lambda *_: ",")
         assert cells() == fast
 
 
@@ -334,5 +343,5 @@ def test_real_tables_agree_with_pandas(data_dir, name):
 
 
 def test_torch_stays_unloaded():
-    code = "import sys, wgdro_plugin.tables._columns; sys.exit('torch' in sys.modules)"
+    code = "import sys, wgdro_plugin.tables._table; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -17,7 +17,11 @@ def run(config: Config) -> None:
         config = config | {"regret_weight": 0}
     model = regret_model(config["model"], problem.is_regression, config)
     model.fit(problem.X, problem.y, environments=problem.environments)
-    table = {"encoder": problem.encoder.to_json(), "unused": problem.unused}
+    table = {
+        "encoder": problem.encoder.to_json(),
+        "unused": problem.unused,
+        "reading": problem.reading,
+    }
     write_model(model, config["output"], table)
     print(
         f"Wrote {config['output']}: a {type(model).__name__} with regret weight "

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Condition, Config, Setting, resolve
 from wgdro_plugin.cli._flags import Parser
+from wgdro_plugin.tables import READING_SETTINGS, REREADING_SETTINGS
 
 KINDS = ("tree", "forest", "boosting")
 BENCHMARKS = ("heart", "synthetic", "colored_mnist", "speed")
@@ -30,11 +31,8 @@ def _threads(count: int) -> int:
 _SEED = Setting("seed", int, 0, "of every random choice", within="[0, 4294967295]")
 _JOBS = Setting("n_jobs", int, None, "threads (default: every core)", normalize=_threads)
 _JSON = Setting("json", bool, False, "print one JSON object")
-_READING = (
-    Setting("drop", list, (), "columns to leave out"),
-    Setting("encoding", str, "utf-8", "of the CSV file"),
-    Setting("decimal", str, None, "the file's decimal mark, if it is ambiguous"),
-)
+_DROP = Setting("drop", list, (), "columns to leave out")
+_FILE = "a table: CSV, Parquet, .xlsx and others"
 _PROBLEM = (
     Setting("target", str, None, "the column to predict (required)"),
     Setting("environment", str, None, "the column that names each row's source (required)"),
@@ -45,7 +43,8 @@ _PROBLEM = (
         "default: regression for a numeric target with more than two values",
         choices=("classification", "regression"),
     ),
-    *_READING,
+    _DROP,
+    *READING_SETTINGS,
 )
 _LEARNING = (
     Setting("regret", str, "contrast", "the criterion", choices=REGRETS),
@@ -87,7 +86,7 @@ class Command(NamedTuple):
 COMMANDS = {
     "evaluate": Command(
         "hold out each environment of a table in turn, beside scikit-learn's models",
-        {"file": "a CSV or Parquet file"},
+        {"file": _FILE},
         (
             *_PROBLEM,
             Setting(
@@ -99,7 +98,7 @@ COMMANDS = {
     ),
     "fit": Command(
         "fit a model to a whole table, and save it",
-        {"file": "a CSV or Parquet file"},
+        {"file": _FILE},
         (
             _PROBLEM[0],
             replace(_PROBLEM[1], help="the column that names each row's source"),
@@ -111,11 +110,12 @@ COMMANDS = {
     ),
     "predict": Command(
         "apply a saved model to a table",
-        {"model": "a file that `fit` wrote", "file": "a CSV or Parquet file"},
+        {"model": "a file that `fit` wrote", "file": _FILE},
         (
             Setting("output", str, None, "the CSV file to write (required)"),
             Setting("keep", list, (), "columns to copy to the output, such as an identifier"),
-            *_READING,
+            _DROP,
+            *REREADING_SETTINGS,
         ),
     ),
     "benchmark": Command(

@@ -6,20 +6,22 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from trees._cli.problem import check_output, encode, read
+from trees._cli.problem import as_float32, check_output
 from trees._storage import read_model
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
-from wgdro_plugin.tables import TableEncoder, find_column, write_csv
+from wgdro_plugin.tables import Table, TableEncoder, write_csv
 
 
 def run(config: Config) -> None:
     check_output(config["output"], config["file"], config["model"])
     model, stored = read_model(config["model"])
     encoder = TableEncoder.from_json(stored["encoder"]) if stored else _numeric_encoder(model)
-    table = read(config, encoder.category_columns + (stored["unused"] if stored else []))
-    table = table.drop(columns=[find_column(table, name, "--drop") for name in config["drop"]])
-    X = encode(encoder, table)
+    table = Table(config["file"], config, stored.get("reading") if stored else None)
+    features = {table.find(name, "feature") for name in encoder.source_columns}
+    for name in features.intersection(table.find(name, "--drop") for name in config["drop"]):
+        raise InputError(f"the model needs the column {name!r}. Do not --drop it")
+    X = as_float32(table.encoded(encoder), encoder, table)
     if is_classifier(model):
         probabilities = model.predict_proba(X)
         results = pd.DataFrame(probabilities, columns=[f"probability_{c}" for c in model.classes_])
@@ -27,8 +29,8 @@ def run(config: Config) -> None:
     else:
         results = pd.DataFrame({"prediction": model.predict(X)})
     if config["keep"]:
-        typed = read(config, list(table.columns))  # so that an identifier such as 007 stays itself
-        kept = typed[[find_column(typed, name, "--keep") for name in config["keep"]]]
+        names = [table.find(name, "--keep") for name in config["keep"]]
+        kept = pd.DataFrame({name: table.typed(name) for name in names})  # so 007 stays itself
         if clashes := list(kept.columns.intersection(results.columns)):
             raise InputError(f"--keep {clashes[0]} has the name of a result. Rename the column")
         results = pd.concat([kept.reset_index(drop=True), results], axis=1)

@@ -10,12 +10,13 @@ import trees
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.tables import (
+    Table,
     TableEncoder,
-    as_labels,
     bad_cell,
-    find_column,
-    read_table,
     sorted_labels,
+    warn_of_copied_labels,
+    warn_of_lone_class,
+    warn_once,
 )
 
 _TREE_DEPTH = 5
@@ -28,39 +29,48 @@ class Problem(NamedTuple):
     is_regression: bool
     encoder: TableEncoder
     unused: list[str]  # the columns that are not features
-
-
-def read(config: Config, verbatim: list[str]) -> pd.DataFrame:
-    settings = {"encoding": config["encoding"], "decimal": config["decimal"]}
-    return read_table(config["file"], **settings, verbatim=[*verbatim, *config["drop"]])
+    reading: dict[str, Any]  # how the table was read
 
 
 def read_problem(config: Config) -> Problem:
-    labelled = [config["environment"]] if config["environment"] is not None else []
-    table = read(config, labelled + [config["target"]] * (config["task"] == "classification"))
-    unused = [find_column(table, config["target"], "target")]
-    unused += [find_column(table, name, "environment") for name in labelled]
-    if len(set(unused)) < len(unused):
-        raise InputError(f"{unused[0]!r} is both the target and the environment. Name two columns")
-    y, is_regression = _target(table[unused[0]], config["task"])
-    environments = None
-    if labelled:
-        labels = _complete(as_labels(table[unused[1]]), "environment")
+    table = Table(config["file"], config)
+    environment = [config["environment"]] if config["environment"] is not None else []
+    wanted = {"target": [config["target"]], "environment": environment, "drop": config["drop"]}
+    roles = table.roles(wanted)
+    numeric_target = roles["target"] * (config["task"] != "classification")
+    features = table.values([*roles["features"], *numeric_target])
+    numbers = features.pop(*numeric_target) if numeric_target else None
+    y, is_regression = _target(table, roles["target"][0], numbers, config["task"])
+    environments, codes = None, {} if is_regression else {"the target": pd.factorize(y)[0]}
+    if environment:
+        labels = _complete(table.labels(roles["environment"][0]), "environment")
         environments = pd.Categorical(labels, sorted_labels(labels))
-    unused += [find_column(table, name, "--drop") for name in config["drop"]]
-    encoder = TableEncoder.fit(table.drop(columns=unused))
-    return Problem(encode(encoder, table), y, environments, is_regression, encoder, unused)
+        codes["the environment"] = environments.codes.astype(int)
+    encoder = TableEncoder.fit(features)
+    X = as_float32(encoder.transform(features), encoder, table)
+    warn_of_copied_labels(features, codes, warn_once)
+    if is_regression:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            agreement = features.corrwith(numbers, numeric_only=True).abs()
+        for name in agreement.index[agreement > 1 - 1e-6][:1]:
+            warn_once(f"the feature {name!r} copies the target. Leave it out with --drop")
+    unused = [name for role in wanted for name in roles[role]]
+    return Problem(X, y, environments, is_regression, encoder, unused, table.reading())
 
 
-def _target(column: pd.Series, task: str | None) -> tuple[np.ndarray, bool]:
-    is_numeric = pd.api.types.is_numeric_dtype(column)
+def _target(
+    table: Table, name: str, numbers: pd.Series | None, task: str | None
+) -> tuple[np.ndarray, bool]:
+    is_numeric = numbers is not None and pd.api.types.is_numeric_dtype(numbers)
     if task == "regression" and not is_numeric:
-        raise InputError(f"the target {column.name!r} holds text. Use --task classification")
-    is_regression = task == "regression" or (task is None and is_numeric and column.nunique() > 2)
-    values = _complete(column if is_regression else as_labels(column), "target")
+        raise InputError(f"the target {name!r} holds text. Use --task classification")
+    is_regression = is_numeric and (task == "regression" or pd.Series(numbers).nunique() > 2)
+    values = _complete(numbers if is_regression else table.labels(name), "target")
     if values.nunique() < 2:
-        raise InputError(f"the target {column.name!r} has one value only. Name another column")
-    if is_regression and np.isinf(values).any():
+        raise InputError(f"the target {name!r} has one value only. Name another column")
+    if not is_regression:
+        warn_of_lone_class(values, f"the target {name!r}", warn_once)
+    elif np.isinf(values).any():
         raise bad_cell(values[np.isinf(values)], "is infinite. Write a finite number")
     return values.to_numpy(float if is_regression else object), is_regression
 
@@ -74,11 +84,11 @@ def _complete(column: pd.Series, role: str) -> pd.Series:
     return column
 
 
-def encode(encoder: TableEncoder, table: pd.DataFrame) -> pd.DataFrame:
+def as_float32(X: np.ndarray, encoder: TableEncoder, table: Table) -> pd.DataFrame:
     with np.errstate(over="ignore"):
-        X = encoder.transform(table).astype(np.float32)
+        X = X.astype(np.float32)
     for row, feature in np.argwhere(np.isinf(X))[:1]:
-        cells = table[find_column(table, encoder.source_columns[feature], "feature")]
+        cells = table.typed(table.find(encoder.source_columns[feature], "feature"))
         raise bad_cell(cells.iloc[row:], "is too large for float32. Rescale the column")
     return pd.DataFrame(X, columns=encoder.feature_names, copy=False)
 

@@ -1,11 +1,9 @@
 """Turn images or text into a features file. --data may also be a folder of images."""
 
-import os
-
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import resolve
 from wgdro_plugin.cli._flags import Parser
-from wgdro_plugin.data._options import DATA_SETTINGS
+from wgdro_plugin.data._options import DATA_SETTINGS, is_image_folder
 from wgdro_plugin.training._config import SEED
 
 _SETTINGS = (*(setting for setting in DATA_SETTINGS if setting.name != "drop"), SEED)
@@ -17,7 +15,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--output", default="features.npz", help="(default: features.npz)")
     parser.add_settings(_SETTINGS)
     given = parser.given(arguments)
-    output, is_folder = given["output"], os.path.isdir(given.get("data", ""))
+    output, is_folder = given["output"], is_image_folder(given.get("data", ""))
     if not output.lower().endswith(".npz"):
         raise InputError(f"the output {output} must end in .npz")
     if is_folder:

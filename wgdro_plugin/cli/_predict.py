@@ -5,7 +5,8 @@ import os
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Setting, resolve
 from wgdro_plugin.cli._flags import Parser
-from wgdro_plugin.data._options import TABLE_FORMAT_SETTINGS, absolute_path
+from wgdro_plugin.data._options import absolute_path, is_image_folder, is_table
+from wgdro_plugin.tables import REREADING_SETTINGS
 
 _SETTINGS = (
     Setting(
@@ -13,7 +14,7 @@ _SETTINGS = (
     ),
     Setting("image_column", str, None, "the column of paths, if it is not named as in training"),
     Setting("text_column", str, None, "the column of text, if it is not named as in training"),
-    *TABLE_FORMAT_SETTINGS,
+    *REREADING_SETTINGS,
 )
 
 
@@ -28,7 +29,7 @@ def main(arguments: list[str]) -> None:
         raise InputError("name the new data with --data")
     if os.path.realpath(output) == os.path.realpath(config["data"]):
         raise InputError("the output would replace the data. Choose another --output")
-    if os.path.isdir(config["data"]) or "encoding" not in config:
+    if is_image_folder(config["data"]) or not is_table(config):
         parser.refuse(given, "without a table", but=("data", "run_dir", "output"))
 
     from wgdro_plugin._runtime import SHOW_PROGRESS

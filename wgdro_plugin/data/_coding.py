@@ -1,6 +1,7 @@
 """Classes and attributes as Python users pass them: any values, in lists, arrays or frames."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,28 +10,33 @@ import pandas as pd
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._labels import combined_codes
 from wgdro_plugin.data._observed import MISSING, GroupSpace, Observed
+from wgdro_plugin.tables import label_key, unified, warn_caller, warn_of_classes
 
 
 @dataclass(frozen=True)
 class Coding:
     classes: np.ndarray
     values: list[Any]  # tuples for several attributes; [None] without any
+    columns: tuple[Any, ...] = ()  # their names, if they came as a frame
 
     @classmethod
     def fit(cls, y: np.ndarray, attributes: Any, attributes_val: Any = None) -> "Coding":
         classes = np.unique(y)
         if len(classes) < 2:
             raise InputError(f"y has only one class, {classes.tolist()[0]!r}. It needs at least 2")
+        warn_of_classes(np.asarray(y))
         if attributes is None:
             return cls(classes, [None])
-        values = _codes(attributes, "attributes")[1]
-        if attributes_val is not None and pd.notna(_frame(attributes_val)).all(axis=1).any():
-            values = _with_new(values, _codes(attributes_val, "attributes_val")[1])
-        return cls(classes, values)
+        columns = tuple(attributes.columns) if isinstance(attributes, pd.DataFrame) else ()
+        coding = cls(classes, [], columns).extended(attributes)
+        if attributes_val is None:
+            return coding
+        return coding.extended(attributes_val, "attributes_val")
 
-    def extended(self, attributes: Any) -> "Coding":
+    def extended(self, attributes: Any, name: str = "attributes") -> "Coding":
         """With the values that only these rows have, after the known ones."""
-        return Coding(self.classes, _with_new(self.values, _codes(attributes, "attributes")[1]))
+        more = self._codes(attributes, name, warn_caller)[1]
+        return replace(self, values=list(dict.fromkeys([*self.values, *more])))
 
     def observed(self, y: np.ndarray, attributes: Any, name: str = "attributes") -> Observed:
         class_codes = pd.Index(self.classes).get_indexer(y)
@@ -39,18 +45,47 @@ class Coding:
             raise InputError(f"the class {unknown!r} has no training row. Add some, or remove it")
         attribute = np.full(len(y), 0 if self.values == [None] else MISSING)
         if attributes is not None:
-            frame = _frame(attributes)
-            if len(frame) != len(y):
+            codes, values = self._codes(attributes, name, lambda said_already: None)
+            if len(codes) != len(y):
                 raise InputError(
-                    f"{name} has {len(frame):,} rows for {len(y):,} examples. Give one for each, "
+                    f"{name} has {len(codes):,} rows for {len(y):,} examples. Give one for each, "
                     "with None where it is not labelled"
                 )
-            if pd.notna(frame).all(axis=1).any():
-                codes, values = _codes(frame, name)
-                position = {value: i for i, value in enumerate(self.values)}
-                attribute = np.array([*(position[value] for value in values), MISSING])[codes]
+            position = {value: i for i, value in enumerate(self.values)}
+            attribute = np.array([*(position[value] for value in values), MISSING])[codes]
         space = GroupSpace(len(self.classes), len(self.values))
         return Observed.of(class_codes.astype(np.int64), attribute, space)
+
+    def _codes(
+        self, attributes: Any, name: str, warn: Callable[[str], None]
+    ) -> tuple[np.ndarray, list[Any]]:
+        """By the rule for labels in files, in the spellings that are known already."""
+        frame = self._matched(attributes, name)
+        names = [column if isinstance(column, str) else name for column in frame.columns]
+        known = [self.values] if len(names) == 1 else [*zip(*self.values, strict=True)]
+        columns = [
+            _column_codes(frame.iloc[:, i], names[i], known[i] if known else (), warn)
+            for i in range(len(names))
+        ]
+        if self.values and np.any([codes == MISSING for codes, _ in columns], axis=0).all():
+            return np.full(len(frame), MISSING), []
+        codes, combinations = combined_codes(columns, names)
+        return codes, [parts[0] if len(parts) == 1 else parts for parts in combinations]
+
+    def _matched(self, attributes: Any, name: str) -> pd.DataFrame:
+        frame = _frame(attributes)
+        if len(self.columns) > 1 and isinstance(attributes, pd.DataFrame):
+            if set(frame.columns) != set(self.columns):
+                raise InputError(
+                    f"{name} has the columns {list(frame.columns)}, and training had "
+                    f"{list(self.columns)}. Give it those"
+                )
+            return frame if tuple(frame.columns) == self.columns else frame[list(self.columns)]
+        if self.values and frame.shape[1] > 1:
+            first = self.values[0]
+            if not isinstance(first, tuple) or len(first) != frame.shape[1]:
+                raise InputError(f"{name} has other columns than training had. Give it the same")
+        return frame
 
 
 def _frame(attributes: Any) -> pd.DataFrame:
@@ -62,16 +97,18 @@ def _frame(attributes: Any) -> pd.DataFrame:
     return pd.DataFrame(array)
 
 
-def _codes(attributes: Any, name: str) -> tuple[np.ndarray, list[Any]]:
-    frame = _frame(attributes)
-    columns = []
-    for _, column in frame.items():
-        codes, values = pd.factorize(column.astype(object), sort=True)
-        columns.append((codes, values.tolist()))
-    names = [column if isinstance(column, str) else name for column in frame.columns]
-    codes, combinations = combined_codes(columns, names)
-    return codes, [parts[0] if len(parts) == 1 else parts for parts in combinations]
-
-
-def _with_new(values: list[Any], more: list[Any]) -> list[Any]:
-    return list(dict.fromkeys([*values, *more]))
+def _column_codes(
+    column: pd.Series, name: str, known: Sequence[Any], warn: Callable[[str], None]
+) -> tuple[np.ndarray, list[Any]]:
+    column = column.astype(object)
+    codes, labels = unified(column, name, warn)
+    by_key, exact = {label_key(value): value for value in known}, set(known)
+    labels = [
+        value if value in exact else by_key.get(label_key(label), label)
+        for value, label in zip(pd.factorize(column)[1], labels, strict=True)
+    ]
+    try:
+        positions, values = pd.factorize(pd.Series(labels, dtype=object), sort=True)
+    except TypeError:  # such as dates beside text
+        positions, values = pd.factorize(pd.Series(labels, dtype=object))
+    return np.append(positions, MISSING)[codes], values.tolist()

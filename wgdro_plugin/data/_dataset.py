@@ -30,6 +30,7 @@ class Dataset:
     labels_are_true: bool = True  # as in a benchmark; a user's own labels may be noisy
     lines: np.ndarray | None = None  # where each row is in its table
     preprocessing: dict[str, Any] = field(default_factory=dict)  # what `predict` must repeat
+    earlier: Callable[[], "Dataset"] | None = None  # as release 0.1.0 split it, if otherwise
     official_metrics: Callable[[np.ndarray, np.ndarray], dict[str, float]] | None = None
     """A benchmark's own scores, from row numbers and the predictions for them."""
     # Principal components, for later runs on the same object. They depend on no label.
@@ -82,3 +83,9 @@ class Dataset:
         for array in (content, self.y, self.attribute, self.split.astype(str)):
             digest.update(np.ascontiguousarray(array).view(np.uint8).data)
         return digest.hexdigest()[:32]
+
+    def as_in_run(self, fingerprint: str) -> "Dataset":
+        """With the splits that the stored run of this fingerprint had."""
+        if self.earlier is None or not fingerprint or fingerprint.startswith(self.fingerprint()):
+            return self
+        return self.earlier()

@@ -14,6 +14,7 @@ from wgdro_plugin.data import _labels
 from wgdro_plugin.data._arrays import read_arrays, write_arrays
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._raw import Images, Inputs
+from wgdro_plugin.tables import originals, warn_of_copied_labels, warn_of_shared_rows, warn_once
 
 _FORMAT = 1
 
@@ -33,6 +34,8 @@ def load_features_file(path: str) -> Dataset:
     attribute, values = _labels.attribute_codes([_without_minus_one(columns["attribute"])])
     extra_splits = columns["split"].isin(about.get("extra_splits", []))
     split = _labels.split_names(columns["split"].mask(extra_splits, "test"))
+    warn_of_shared_rows(originals(x, y), split, columns["y"].index, warn_once)
+    warn_of_copied_labels(x, {"the target": y, "the attribute": attribute}, warn_once)
     return Dataset(
         name=Path(path).stem,
         inputs=x,

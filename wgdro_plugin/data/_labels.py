@@ -9,7 +9,7 @@ import pandas as pd
 from wgdro_plugin import _limits
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._observed import MISSING
-from wgdro_plugin.tables import as_labels, label_key, sorted_labels, warn_once
+from wgdro_plugin.tables import as_labels, label_key, sorted_labels, warn_of_lone_class, warn_once
 
 _FEWEST_IDENTIFIERS = 20
 _SPLIT_NAMES = {
@@ -21,8 +21,9 @@ _SPLIT_NAMES = {
 
 def label_codes(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Each cell's position among the column's sorted labels, or MISSING; and those labels."""
-    names = sorted_labels(column)
-    return pd.Index(names, dtype=object).get_indexer(as_labels(column)).astype(np.int64), names
+    labels = as_labels(column)
+    names = sorted_labels(labels)
+    return pd.Index(names, dtype=object).get_indexer(labels).astype(np.int64), names
 
 
 def class_codes(column: pd.Series) -> tuple[np.ndarray, list[str]]:
@@ -36,16 +37,15 @@ def class_codes(column: pd.Series) -> tuple[np.ndarray, list[str]]:
         raise InputError(
             f"the target {column.name!r} has a single class, {names[0]!r}. Choose another column"
         )
-    if _is_identifier(len(names), len(codes)) or len(names) > _limits.MAX_CLASSES:
+    cure = "Bin it, or choose another column"
+    if _is_identifier(len(names), len(codes)):
         raise InputError(
             f"the target {column.name!r} has {len(names):,} values in {len(codes):,} rows, so it "
-            f"holds no classes (the limit is {_limits.MAX_CLASSES:,}). Bin it, or choose another"
+            f"holds no classes: they need two rows each on average. {cure}"
         )
-    if (lone := np.bincount(codes)[codes] == 1).any():
-        warn_once(
-            f"the target {column.name!r} is {names[codes[lone][0]]!r} only at "
-            f"{place(column, lone)}. That makes it a class of one row; mend it if it is a slip"
-        )
+    _limits.check_limit(f"classes in {column.name!r}", len(names), _limits.MAX_CLASSES, cure)
+    lone = pd.Series(np.array(names, object)[codes], column.index)
+    warn_of_lone_class(lone, f"the target {column.name!r}", warn_once)
     return codes, names
 
 
@@ -70,11 +70,11 @@ def attribute_codes(columns: Sequence[pd.Series]) -> tuple[np.ndarray, list[str]
 
 
 def split_names(column: pd.Series) -> np.ndarray:
-    """Each row's "train", "val" or "test". Also read: 0, 1 and 2, where all three occur."""
+    """Each row's "train", "val" or "test". Also 0, 1 and 2, where 0 and 2 occur."""
     codes, labels = label_codes(column)
     meanings = {word: name for name, words in _SPLIT_NAMES.items() for word in words}
-    if labels == ["0", "1", "2"]:
-        meanings = dict(zip(labels, _SPLIT_NAMES, strict=True))
+    if labels in (["0", "1", "2"], ["0", "2"]):  # 0 and 1 could be either way round
+        meanings = dict(zip("012", _SPLIT_NAMES, strict=True))
     names = np.array([*(meanings.get(label_key(label), "") for label in labels), ""])[codes]
     if (names == "").any():
         raise InputError(
@@ -84,8 +84,16 @@ def split_names(column: pd.Series) -> np.ndarray:
     return names.astype("U5")
 
 
-def held_out_rows(strata: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-    """A mask of about `share` of each stratum's rows, which never takes its last one."""
+def held_out_rows(
+    strata: np.ndarray, share: float, rng: np.random.Generator, original: np.ndarray | None = None
+) -> np.ndarray:
+    """A mask of about `share` of each stratum's rows, which never takes its last one.
+
+    Rows with the same `original` go together, and count as one.
+    """
+    if original is not None:
+        _, first, sets = np.unique(original, return_index=True, return_inverse=True)
+        return held_out_rows(strata[first], share, rng)[sets]
     shuffled = rng.permutation(len(strata))
     order = shuffled[np.argsort(strata[shuffled], kind="stable")]
     _, starts, sizes = np.unique(strata[order], return_index=True, return_counts=True)
@@ -107,9 +115,12 @@ def _is_identifier(n_values: int, n_rows: int) -> bool:
 def _check_attribute(name: str, n_values: int, n_labeled: int) -> None:
     if not n_labeled:
         raise InputError(f"the attribute {name} has no label at all. Label some rows")
-    if _is_identifier(n_values, n_labeled) or n_values > _limits.MAX_ATTRIBUTE_VALUES:
+    cure = "Choose a column of a few categories, or bin this one"
+    if _is_identifier(n_values, n_labeled):
         raise InputError(
             f"the attribute {name} looks like an identifier: {n_values:,} values in "
-            f"{n_labeled:,} rows (the limit is {_limits.MAX_ATTRIBUTE_VALUES}). Choose a column "
-            "of a few categories, or bin this one"
+            f"{n_labeled:,} rows, which is under two rows each. {cure}"
         )
+    _limits.check_limit(
+        f"values of the attribute {name}", n_values, _limits.MAX_ATTRIBUTE_VALUES, cure
+    )

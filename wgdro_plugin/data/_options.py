@@ -1,9 +1,11 @@
 """The settings that say where data comes from. `--help` reads them: import nothing heavy."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from wgdro_plugin._settings import Condition, Config, Setting
+from wgdro_plugin.tables import READING_SETTINGS, is_parquet_folder
 
 
 def absolute_path(path: str) -> str:
@@ -12,6 +14,10 @@ def absolute_path(path: str) -> str:
 
 def is_table(config: Config) -> bool:
     return bool(config.get("data")) and Path(config["data"]).suffix.lower() != ".npz"
+
+
+def is_image_folder(path: str) -> bool:
+    return os.path.isdir(path) and not is_parquet_folder(path)
 
 
 def has_images(config: Config) -> bool:
@@ -25,16 +31,12 @@ def _dataset_name(name: str) -> str:
 
 _TABLE = Condition("to a table given as data", is_table)
 _WILDS = Condition("with dataset", lambda config: config.get("dataset"))
-TABLE_FORMAT_SETTINGS = (
-    Setting("encoding", str, "utf-8", "of a CSV file", only=_TABLE),
-    Setting("decimal", str, None, "a CSV file's decimal mark, if it is ambiguous", only=_TABLE),
-)
 DATA_SETTINGS = (
     Setting(
         "data",
         str,
         None,
-        "a features file (.npz), or a CSV or Parquet table",
+        "a features file (.npz), or a table: CSV, Parquet, .xlsx and others",
         normalize=absolute_path,
     ),
     Setting(
@@ -78,7 +80,7 @@ DATA_SETTINGS = (
             lambda c: is_table(c) and not c["image_column"] and not c["text_column"],
         ),
     ),
-    *TABLE_FORMAT_SETTINGS,
+    *(replace(setting, only=_TABLE) for setting in READING_SETTINGS),
     Setting(
         "backbone",
         str,

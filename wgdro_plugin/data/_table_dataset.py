@@ -1,126 +1,134 @@
 """A user's own table: columns of features, of image paths or of text."""
 
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data import _labels
 from wgdro_plugin.data._dataset import Dataset
+from wgdro_plugin.data._options import is_image_folder
 from wgdro_plugin.data._raw import Images, Inputs, Texts
-from wgdro_plugin.tables import TableEncoder, find_column, label_key, read_table
+from wgdro_plugin.tables import (
+    Table,
+    TableEncoder,
+    label_key,
+    originals,
+    warn_of_copied_labels,
+    warn_of_shared_rows,
+    warn_once,
+)
 
 _HELD_OUT_SHARE = 0.2
-RAW_COLUMNS = ("image_column", "text_column")
 
 
-def load_table(config: Config) -> Dataset:
-    if Path(config["data"]).is_dir():
+def load_table(config: Config, *, copies_apart: bool = False) -> Dataset:
+    """With `copies_apart` the splits are drawn row by row, as release 0.1.0 drew them."""
+    if is_image_folder(config["data"]):
         raise InputError(
             f"{config['data']} is a folder. List its images in a table with their labels, and "
             "give that table with --image_column"
         )
-    raw = {role: config[role] for role in RAW_COLUMNS if config.get(role)}
-    table = read_for(config, [*raw.values(), *(config.get("drop") or [])])
-    roles = _roles(table, config, raw)
-    y, classes = _labels.class_codes(table[roles["target"][0]])
-    attribute, values = _labels.attribute_codes([table[name] for name in roles["attribute"]])
-    split = _split(table, roles["split_column"], y, config["seed"])
-    preprocessing: dict[str, Any] = {role: roles[role][0] for role in raw}
-    if not raw:
-        unused = [name for names in roles.values() for name in names]
-        preprocessing = _fit_columns(table.drop(columns=unused)[split == "train"])
+    table = Table(config["data"], config)
+    roles, lines = _roles(table, config), table.cells.index
+    y, classes = _labels.class_codes(table.labels(roles["target"][0]))
+    attribute, values = _labels.attribute_codes([table.labels(name) for name in roles["attribute"]])
+    given = _labels.split_names(table.labels(roles["split"][0])) if roles["split"] else None
+    if given is not None and "train" not in given:
+        raise InputError(f"the split column {roles['split'][0]!r} has no train rows. Mark some")
+    preprocessing: dict[str, Any] = {
+        f"{role}_column": roles[role][0] for role in ("image", "text") if roles[role]
+    }
+    if preprocessing:
+        inputs: Inputs = (raw := _raw_inputs(table, preprocessing))
+        original = originals(raw.digests(), y)
+    else:
+        features = table.values(roles["features"])
+        original = originals(features, y) if roles["features"] else np.arange(len(y))
+        warn_of_copied_labels(features, {"the target": y, "the attribute": attribute}, warn_once)
+    by_row = _split(given, y, np.arange(len(y)), config["seed"])
+    split = by_row if copies_apart else _split(given, y, original, config["seed"])
+    warn_of_shared_rows(original, split, lines, warn_once)
+    if not preprocessing:
+        encoder = TableEncoder.fit(features[split == "train"], len(features))
+        x = encoder.transform(features)
+        preprocessing = {"encoder": encoder.to_json(), **_gap_rules(x[split == "train"])}
+        inputs = _filled(x, preprocessing)
     return Dataset(
-        name=Path(config["data"]).stem,
-        inputs=table_inputs(table, config["data"], preprocessing),
+        name=table.path.stem,
+        inputs=inputs,
         y=y,
         attribute=attribute,
         split=split,
         classes=classes,
         attribute_values=values,
         labels_are_true=False,
-        lines=table.index.to_numpy(),
-        preprocessing=preprocessing,
+        lines=lines.to_numpy(),
+        preprocessing=preprocessing | {"reading": table.reading()},
+        earlier=partial(load_table, config, copies_apart=True) if (split != by_row).any() else None,
     )
 
 
-def read_for(config: Config, verbatim: list[str]) -> pd.DataFrame:
-    return read_table(
-        config["data"], encoding=config["encoding"], decimal=config["decimal"], verbatim=verbatim
-    )
+def table_inputs(table: Table, preprocessing: dict[str, Any]) -> Inputs:
+    """A trained model's inputs."""
+    if "encoder" not in preprocessing:
+        return _raw_inputs(table, preprocessing)
+    return _filled(table.encoded(TableEncoder.from_json(preprocessing["encoder"])), preprocessing)
 
 
-def table_inputs(table: pd.DataFrame, path: str, preprocessing: dict[str, Any]) -> Inputs:
-    """The model's inputs; the same steps serve training and prediction."""
-    if "encoder" in preprocessing:
-        x = TableEncoder.from_json(preprocessing["encoder"]).transform(table)
-        gaps = np.isnan(x)
-        np.copyto(x, preprocessing["fill_values"], where=gaps)
-        return np.hstack([x, gaps[:, preprocessing["gap_columns"]]])
+def _raw_inputs(table: Table, preprocessing: dict[str, Any]) -> Images | Texts:
     if "text_column" in preprocessing:
-        column = table[find_column(table, preprocessing["text_column"], "text")]
+        column = table.typed(table.find(preprocessing["text_column"], "text"))
         return Texts(column.fillna("").astype(str).to_numpy())
-    column = table[find_column(table, preprocessing["image_column"], "image")]
+    column = table.typed(table.find(preprocessing["image_column"], "image"))
     if column.isna().any():
         raise InputError(
             f"the image column {column.name!r} is blank at "
             f"{_labels.place(column, column.isna().to_numpy())}. Give a path, or remove the row"
         )
-    folder = Path(path).parent
-    return Images([str(folder / str(name).replace("\\", "/")) for name in column])
+    return Images([str(table.path.parent / str(name).replace("\\", "/")) for name in column])
 
 
-def _roles(table: pd.DataFrame, config: Config, raw: dict[str, str]) -> dict[str, list[str]]:
-    """The table's own names for the columns that the settings name."""
-    columns = ", ".join(table.columns[:40])
+def _roles(table: Table, config: Config) -> dict[str, list[str]]:
     for needed in ("target", "attribute"):
         if not config[needed]:
+            columns = ", ".join(table.cells.columns[:40])
             raise InputError(f"a table needs --{needed} COLUMN. Its columns are: {columns}")
-    usual_split = [name for name in table.columns if label_key(name) == "split"][:1]
-    wanted = {
-        "target": [config["target"]],
-        "attribute": config["attribute"],
-        "split_column": [config["split_column"]] if config["split_column"] else [],
-        "drop": config.get("drop") or [],
-        **{role: [name] for role, name in raw.items()},
-    }
-    roles = {
-        role: [find_column(table, name, role.removesuffix("_column")) for name in names]
-        for role, names in wanted.items()
-    }
-    named = [name for role, names in roles.items() if role != "drop" for name in names]
-    if twice := [name for name in named if named.count(name) > 1]:
-        raise InputError(f"column {twice[0]!r} is named twice. Give each column one role")
-    if not roles["split_column"]:
-        roles["split_column"] = [n for n in usual_split if n not in (*named, *roles["drop"])]
+    wanted = {"target": [config["target"]], "attribute": config["attribute"]}
+    for role in ("split", "image", "text"):
+        wanted[role] = [name] if (name := config.get(f"{role}_column")) else []
+    roles = table.roles(wanted | {"drop": config.get("drop") or []})
+    if not roles["split"]:
+        roles["split"] = [name for name in roles["features"] if label_key(name) == "split"][:1]
+        roles["features"] = [name for name in roles["features"] if name not in roles["split"]]
     return roles
 
 
-def _split(table: pd.DataFrame, column: list[str], y: np.ndarray, seed: int) -> np.ndarray:
+def _split(given: np.ndarray | None, y: np.ndarray, original: np.ndarray, seed: int) -> np.ndarray:
     """Test rows are drawn if there is no split column, and validation rows if it has none."""
     rng = np.random.default_rng([seed, 2])
-    if column:
-        split = _labels.split_names(table[column[0]])
+    if given is None:
+        split = np.where(_labels.held_out_rows(y, _HELD_OUT_SHARE, rng, original), "test", "train")
     else:
-        split = np.where(_labels.held_out_rows(y, _HELD_OUT_SHARE, rng), "test", "train")
-    train = np.flatnonzero(split == "train")
-    if not len(train):
-        raise InputError(f"the split column {column[0]!r} has no train rows. Mark some as train")
+        split = given.copy()
     if "val" not in split:
-        split[train[_labels.held_out_rows(y[train], _HELD_OUT_SHARE, rng)]] = "val"
+        train = np.flatnonzero(split == "train")
+        split[train[_labels.held_out_rows(y[train], _HELD_OUT_SHARE, rng, original[train])]] = "val"
     return split
 
 
-def _fit_columns(train: pd.DataFrame) -> dict[str, Any]:
+def _gap_rules(train: np.ndarray) -> dict[str, Any]:
     """A gap becomes the training mean, and is marked in a column of its own."""
-    encoder = TableEncoder.fit(train)
-    x = encoder.transform(train)
-    known = (~np.isnan(x)).sum(0)
+    known = (~np.isnan(train)).sum(0)
     return {
-        "encoder": encoder.to_json(),
-        "fill_values": (np.nansum(x, 0) / np.maximum(known, 1)).tolist(),
-        "gap_columns": np.flatnonzero(known < len(x)).tolist(),
+        "fill_values": (np.nansum(train, 0) / np.maximum(known, 1)).tolist(),
+        "gap_columns": np.flatnonzero(known < len(train)).tolist(),
     }
+
+
+def _filled(x: np.ndarray, rules: dict[str, Any]) -> np.ndarray:
+    gaps = np.isnan(x)
+    np.copyto(x, rules["fill_values"], where=gaps)
+    return np.hstack([x, gaps[:, rules["gap_columns"]]])

@@ -1,6 +1,5 @@
 """New inputs, without labels: a folder of images, a features file or a table."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,21 +8,21 @@ import pandas as pd
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._features_file import load_features
-from wgdro_plugin.data._options import is_table
+from wgdro_plugin.data._options import is_image_folder, is_table
 from wgdro_plugin.data._raw import Images, Inputs
-from wgdro_plugin.data._table_dataset import RAW_COLUMNS, read_for, table_inputs
-from wgdro_plugin.tables import TableEncoder
+from wgdro_plugin.data._table_dataset import table_inputs
+from wgdro_plugin.tables import Table
 
 
 def read_unlabeled(config: Config, preprocessing: dict[str, Any]) -> tuple[Inputs, pd.DataFrame]:
     """The inputs in ``config["data"]``, and columns that tell a user which row is which."""
     path, columns = config["data"], {}
     inputs: Inputs
-    if Path(path).is_dir():
+    if is_image_folder(path):
         inputs = Images.under(path)
     elif is_table(config):
-        table = read_for(config, _verbatim_columns(preprocessing))
-        inputs, columns = table_inputs(table, path, preprocessing), {"line": table.index}
+        table = Table(path, config, preprocessing.get("reading"))
+        inputs, columns = table_inputs(table, preprocessing), {"line": table.cells.index}
     else:
         inputs, made = load_features(path)
         for key in ("backbone", "image_size"):
@@ -35,9 +34,3 @@ def read_unlabeled(config: Config, preprocessing: dict[str, Any]) -> tuple[Input
     if isinstance(inputs, Images):
         columns["path"] = inputs.items
     return inputs, pd.DataFrame({"row": np.arange(len(inputs)), **columns})
-
-
-def _verbatim_columns(preprocessing: dict[str, Any]) -> list[str]:
-    if "encoder" in preprocessing:
-        return TableEncoder.from_json(preprocessing["encoder"]).category_columns
-    return [preprocessing[role] for role in RAW_COLUMNS if role in preprocessing]

@@ -3,39 +3,49 @@
 The names load on first use, because `--help` needs the settings and must not pay for pandas.
 """
 
+# ruff: noqa: F401
 import importlib
 from typing import TYPE_CHECKING
 
-_HOMES = {
-    "TableEncoder": "_columns",
-    "as_labels": "_columns",
-    "bad_cell": "_values",
-    "find_column": "_read",
-    "label_key": "_columns",
-    "read_table": "_read",
-    "sorted_labels": "_columns",
-    "warn_once": "_values",
-    "write_csv": "_read",
-}
-__all__ = [
-    "TableEncoder",
-    "as_labels",
-    "bad_cell",
-    "find_column",
-    "label_key",
-    "read_table",
-    "sorted_labels",
-    "warn_once",
-    "write_csv",
-]
-
 if TYPE_CHECKING:
-    from wgdro_plugin.tables._columns import TableEncoder, as_labels, label_key, sorted_labels
-    from wgdro_plugin.tables._read import find_column, read_table, write_csv
+    from wgdro_plugin.tables._arguments import (
+        warn_caller,
+        warn_of_classes,
+        warn_of_indexes,
+        warn_of_spellings,
+    )
+    from wgdro_plugin.tables._encoder import TableEncoder
+    from wgdro_plugin.tables._labels import (
+        as_labels,
+        label_key,
+        sorted_labels,
+        unified,
+        warn_of_lone_class,
+    )
+    from wgdro_plugin.tables._leaks import originals, warn_of_copied_labels, warn_of_shared_rows
+    from wgdro_plugin.tables._settings import (
+        READING_SETTINGS,
+        REREADING_SETTINGS,
+        is_parquet_folder,
+    )
+    from wgdro_plugin.tables._table import Table
     from wgdro_plugin.tables._values import bad_cell, warn_once
+    from wgdro_plugin.tables._write import write_csv
+
+_HOMES = {
+    "_arguments": ["warn_caller", "warn_of_classes", "warn_of_indexes", "warn_of_spellings"],
+    "_encoder": ["TableEncoder"],
+    "_labels": ["as_labels", "label_key", "sorted_labels", "unified", "warn_of_lone_class"],
+    "_leaks": ["originals", "warn_of_copied_labels", "warn_of_shared_rows"],
+    "_settings": ["READING_SETTINGS", "REREADING_SETTINGS", "is_parquet_folder"],
+    "_table": ["Table"],
+    "_values": ["bad_cell", "warn_once"],
+    "_write": ["write_csv"],
+}
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

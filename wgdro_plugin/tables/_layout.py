@@ -1,11 +1,13 @@
-"""From the text of a CSV file to its cells: the separator, the header and the rows."""
+"""From the text of a file to its cells: the separator, the header and the rows."""
 
 import csv
+import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
@@ -20,38 +22,44 @@ MAX_CELL_CHARACTERS = 10_000_000
 _SEPARATORS = "\t;|,"  # ties go to the first: commas also occur inside numbers and text
 _NO_SEPARATOR = "\x1f"  # for a table of one column
 _SAMPLE_LINES = 200
-_CELLS_PER_CHUNK = 200_000
 
 Row = tuple[int, list[str]]  # the line on which the row starts, and its cells
-Body = tuple[np.ndarray, list[pa.ChunkedArray]]  # the rows' lines, and the columns
 
 
-def read_cells(file: TextIO) -> tuple[pd.DataFrame, str]:
+def cells_of_text(file: TextIO, flags: dict[str, str]) -> tuple[pd.DataFrame, str]:
     """Every cell, stripped, under the header's names and indexed by line, and the separator."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     head = list(islice(_lines(file), _SAMPLE_LINES))
     if any("\0" in line for line in head):
-        raise InputError(
-            "it holds zero bytes. Name its encoding, such as --encoding utf-16, or save it as CSV"
-        )
+        raise UnicodeError("zero bytes, as in UTF-16")
+    quoting = csv.QUOTE_NONE if flags.get("quoting") == "none" else csv.QUOTE_MINIMAL
     stated = re.match(r'"?sep=(.)', head[0], re.IGNORECASE)
-    separator = stated[1] if stated else _separator(head)
-    sample = list(islice(_rows(file, separator, 2 if stated else 1), _SAMPLE_LINES))
-    if not sample:
-        raise InputError("it is empty. Give a table with a header and at least one row")
-    start = _header_position(sample)
-    (header_line, header), *below = sample[start:]
-    if not below:
-        raise InputError("it has no rows under its header. Give a table with at least one row")
-    if start:
-        warn_once(f"{file.name}: the header is on line {header_line}; what is above is skipped")
-    names = _names(header, below, separator)
-    lines, columns = _regular_body(file, separator, below[0], len(names)) or _any_body(
-        _rows(file, separator, below[0][0]), len(names), header_line
-    )
-    cells = pd.DataFrame(dict(enumerate(map(pd.arrays.ArrowStringArray, columns))), copy=False)
-    cells.index, cells.columns = pd.Index(lines, name="line"), pd.Index(names)
-    return cells, separator
+    name = flags.get("separator") or (stated[1] if stated else _separator(head, quoting))
+    separator = {"tab": "\t", "space": " "}.get(name, name)
+    sample = list(islice(_rows(file, separator, quoting, 2 if stated else 1), _SAMPLE_LINES))
+    names, (first, cells) = _header(sample, separator, flags)
+    if separator in _SEPARATORS and len(cells) >= len(names):
+        with suppress(pa.ArrowInvalid):  # rows of several lines or lengths are tidied first
+            text = (next(_lines(file, first)) + file.read()).encode()
+            body = _parsed(text, len(cells), separator, quoting, one_line_each=True)
+            if not _filled(body.iloc[:, len(names) :]).any():
+                body.index = pd.Index(first + np.arange(len(body)), name="line")
+                body = body.iloc[:, : len(names)].set_axis(names, axis=1)
+                return (body if (filled := _filled(body)).all() else body[filled]), separator
+    body = _tidied(_rows(file, separator, quoting, first), names)
+    if separator in "\t|" and "quoting" not in flags:
+        widths = [line.count(separator) for line in _lines(file, first) if line.strip()]
+        if len(widths) > len(body) and set(widths) == {len(cells) - 1}:
+            raise InputError(
+                "quotes join lines that look like rows of their own. Add --quoting none if each "
+                "line is a row, or else --quoting double"
+            )
+    return body, separator
+
+
+def cells_of_rows(rows: list[Row], flags: dict[str, str]) -> pd.DataFrame:
+    names, first = _header(rows[:_SAMPLE_LINES], "", flags)
+    return _tidied(rows[rows.index(first) :], names)
 
 
 def _lines(file: TextIO, first: int = 1) -> Iterator[str]:
@@ -60,18 +68,18 @@ def _lines(file: TextIO, first: int = 1) -> Iterator[str]:
     return islice(chain([top], iter(file.readline, "")), first - 1, None)
 
 
-def _separator(head: list[str]) -> str:
+def _separator(head: list[str], quoting: Any) -> str:
     top, *rest = [line.strip() for line in head if line.strip()] or [""]
-    fits = {separator: _fit(head, separator) for separator in _SEPARATORS}
+    fits = {separator: _fit(head, separator, quoting) for separator in _SEPARATORS}
     if "," not in top and all(re.fullmatch(ANY_NUMBER, line) for line in rest):
         del fits[","]  # under a single name, these commas are decimal marks
     best = max(fits, key=fits.__getitem__)
     return best if any(fits[best]) else _NO_SEPARATOR
 
 
-def _fit(head: list[str], separator: str) -> tuple[bool, int]:
+def _fit(head: list[str], separator: str, quoting: Any) -> tuple[bool, int]:
     """Whether `separator` cuts all rows into the same number of cells, and how many it does."""
-    reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(head, delimiter=separator, skipinitialspace=True, quoting=quoting)
     widths = [len(cells) for cells in reader if any(map(str.strip, cells))]
     if len(head) == _SAMPLE_LINES and len(widths) > 1:
         widths.pop()  # the sample may end inside a quoted cell
@@ -84,24 +92,52 @@ def _fit(head: list[str], separator: str) -> tuple[bool, int]:
     return agreeing == len(widths), agreeing
 
 
-def _rows(file: TextIO, separator: str, first: int) -> Iterator[Row]:
+def _rows(file: TextIO, separator: str, quoting: Any, first: int) -> Iterator[Row]:
     """The rows that are not empty, from line `first` on."""
     lines = _lines(file, first)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
+    rows = csv.reader(
+        lines, delimiter=separator, skipinitialspace=True, strict=True, quoting=quoting
+    )
     line = first
     try:
-        for cells in reader:
+        for cells in rows:
             if any(map(str.strip, cells)):
                 yield line, cells
-            line = first + reader.line_num
+            line = first + rows.line_num
     except csv.Error as error:
-        cause = "has a quoted cell that does not end as it should"
-        if "field limit" in str(error):
-            cause = f"has a cell of more than {MAX_CELL_CHARACTERS:,} characters, or an open quote"
         raise InputError(
-            f"line {line} {cause}. Put the whole cell in double quotes, double each quote inside "
-            "it, and separate cells with commas, semicolons or tabs"
+            f"line {line} has a quoted cell that does not end as it should, or a cell of over "
+            f"{MAX_CELL_CHARACTERS:,} characters. If quotes are plain text, add --quoting none; "
+            "else put the whole cell in double quotes, and double each quote inside it"
         ) from error
+
+
+def _header(sample: list[Row], separator: str, flags: dict[str, str]) -> tuple[list[str], Row]:
+    """The columns' names, and the first row below them."""
+    if not sample:
+        raise InputError("it is empty. Give a table with a header and at least one row")
+    if flags.get("header") == "no":
+        below = [row for row in sample if len(row[1]) > 1] or sample
+        names = [f"column_{i}" for i in range(1, len(below[0][1]) + 1)]
+        if below[0] != sample[0]:
+            warn_once(f"the table starts on line {below[0][0]}; what is above is skipped")
+        return names, below[0]
+    start = _header_position(sample)
+    (header_line, header), *below = sample[start:]
+    if not below:
+        raise InputError("it has no rows under its header. Add some, or else --header no")
+    if start:
+        warn_once(f"the table's header is on line {header_line}; what is above is skipped")
+    names = [name.strip() for name in header]
+    one_more = all(len(cells) == len(names) + 1 for _, cells in below)
+    numbered = separator == "\t" and all(cells[0].isdigit() for _, cells in below)
+    if one_more and (numbered or separator == " ") and any(row[-1].strip() for _, row in below):
+        names.insert(0, "")  # R's write.table and CelebA have no header cell above the row labels
+    while not names[-1]:
+        names.pop()
+    return names, below[0]
 
 
 def _header_position(sample: list[Row]) -> int:
@@ -121,82 +157,53 @@ def _header_position(sample: list[Row]) -> int:
     return len(sample) - 1
 
 
-def _names(header: list[str], below: list[Row], separator: str) -> list[str]:
-    names = [name.strip() for name in header]
-    one_more = all(len(cells) == len(names) + 1 and cells[0].isdigit() for _, cells in below)
-    if separator == "\t" and one_more and any(cells[-1].strip() for _, cells in below):
-        return ["", *names]  # R's write.table has no header cell above its row numbers
-    while not names[-1]:
-        names.pop()
-    return names
-
-
-def _regular_body(file: TextIO, separator: str, first_row: Row, width: int) -> Body | None:
-    """What `_any_body` gives, several times faster, if each row is one well-formed line."""
-    first_line, first_cells = first_row
-    if separator not in _SEPARATORS or len(first_cells) < width:
-        return None
-    text = (next(_lines(file, first_line)) + file.read()).encode()
+def _parsed(
+    text: bytes, width: int, separator: str, quoting: Any, *, one_line_each: bool
+) -> pd.DataFrame:
+    quote = '"' if quoting != csv.QUOTE_NONE and b'"' in text else False
     cell = rf'(?:"(?:[^"\n]|"")*"|[^"\n{separator}]*)'
     well_quoted = rf"^{cell}(?:[\n{separator}]{cell})*$"  # Arrow's parser does not check quotes
-    if b'"' in text and not pc.match_substring_regex(text, well_quoted).as_py():
-        return None
-    names = [str(i) for i in range(len(first_cells))]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(text),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
-            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-        )
-    except pa.ArrowInvalid:
-        return None
-    columns = table.columns
-    del text, table
-    for position, column in enumerate(columns):  # in place, so that memory holds the table once
-        columns[position] = pc.utf8_trim_whitespace(column)
-    if _filled_rows(columns[width:]).any():
-        return None
-    keep = _filled_rows(columns)
-    kept = columns[:width] if keep.all() else [column.filter(keep) for column in columns[:width]]
-    return first_line + np.flatnonzero(keep), kept
+    if quote and one_line_each and not pc.match_substring_regex(text, well_quoted).as_py():
+        raise pa.ArrowInvalid
+    names = [str(i) for i in range(width)]
+    columns = pyarrow.csv.read_csv(
+        pa.py_buffer(text),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**26),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            quote_char=quote,
+            newlines_in_values=not one_line_each,
+            ignore_empty_lines=False,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+    ).columns
+    for i, column in enumerate(columns):  # in place, so that memory holds the table once
+        columns[i] = pd.arrays.ArrowStringArray(pc.utf8_trim_whitespace(column))
+    return pd.DataFrame(dict(enumerate(columns)), copy=False)
 
 
-def _filled_rows(columns: list[pa.ChunkedArray]) -> np.ndarray:
-    filled = np.array(False)
-    for column in columns:
-        filled = filled | (pc.binary_length(column).to_numpy() > 0)
+def _filled(cells: pd.DataFrame) -> np.ndarray:
+    filled = np.zeros(len(cells), bool)
+    for _, column in cells.items():
+        filled |= (column != "").to_numpy(bool)
         if filled.all():
             break
     return filled
 
 
-def _any_body(rows: Iterator[Row], width: int, header_line: int) -> Body:
-    lines: list[int] = []
-    chunks = []  # Arrow holds a cell in a fifth of the memory of a Python string
-    pending: list[str] = []
+def _tidied(rows: Iterable[Row], names: list[str]) -> pd.DataFrame:
+    """Arrow takes only rows of one length, so they are checked and written anew for it."""
+    text, lines, width = io.TextIOWrapper(io.BytesIO(), "utf-8", newline=""), [], len(names)
+    writer = csv.writer(text)
     for line, cells in rows:
         if len(cells) < width or any(map(str.strip, cells[width:])):
-            raise _ragged(line, cells, header_line, width)
+            raise InputError(
+                f"line {line}, which starts with {cells[0][:40]!r}, has {len(cells)} cell(s), but "
+                f"the table has {width} columns. Delete it if it is a note, put cells that hold "
+                "the separator in double quotes, or add --separator or --quoting none"
+            )
         lines.append(line)
-        pending += cells[:width]
-        if len(pending) >= _CELLS_PER_CHUNK:
-            chunks.append(pa.array(pending, pa.large_string()))
-            pending = []
-    flat = pa.concat_arrays([*chunks, pa.array(pending, pa.large_string())])
-    chunks.clear()
-    starts = np.arange(len(lines)) * width
-    columns = (pc.utf8_trim_whitespace(flat.take(starts + i)) for i in range(width))
-    return np.array(lines), [pa.chunked_array([column]) for column in columns]
-
-
-def _ragged(line: int, cells: list[str], header_line: int, width: int) -> InputError:
-    cure = (
-        "Add the missing cells, or delete the line if it is a note"
-        if len(cells) < width
-        else "Name every column, and put cells that hold the separator in double quotes"
-    )
-    return InputError(
-        f"line {line}, which starts with {cells[0][:40]!r}, has {len(cells)} cell(s), "
-        f"but the header on line {header_line} has {width}. {cure}"
-    )
+        writer.writerow(cells[:width])
+    text.seek(0)
+    body = _parsed(text.buffer.read(), width, ",", csv.QUOTE_MINIMAL, one_line_each=False)
+    return body.set_axis(pd.Index(lines, name="line")).set_axis(names, axis=1)

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Collection
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wgdro_plugin._errors import InputError
+from wgdro_plugin.tables._names import name_key
 
 TEXT = pd.StringDtype("pyarrow")
 GAPS = frozenset(
@@ -24,6 +26,7 @@ _COMMONEST_GAPS = pa.array(["", "?", "NA", "N/A", "NaN", "nan", "NULL", "null"],
 _FEW_VALUES = 20
 
 PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
+FORMULA_START = r"\s*[-=+@＝＋－＠]"
 _SPACERS = " '’\xa0\u202f"
 _NUMBER = {
     mark: rf"(?:[-+−]?(?:(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity)"
@@ -49,10 +52,11 @@ _DAY = (
 _ZONE = r"(?:Z|UTC|[-+]\d\d(?::?\d\d)?)"
 _TIME = rf"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?(?i:am|pm))?(?: ?{_ZONE})?"
 DATE = rf"(?:{_DAY})(?:(?:T|,? +){_TIME})?"
-_DAY_FORMATS = (
-    *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d"),
-    *("%d %b %Y", "%d %b %y", "%b %d %Y"),
-)
+_DAY_FORMATS = {
+    "ymd": ("%Y %m %d", "%y %m %d"),
+    "dmy": ("%d %m %Y", "%d %m %y", "%d %b %Y", "%d %b %y"),
+    "mdy": ("%m %d %Y", "%m %d %y", "%b %d %Y"),
+}
 
 
 @lru_cache
@@ -84,33 +88,61 @@ def without_gaps(text: pd.Series, gaps: Collection[str] = GAPS) -> pd.Series:
     return text[~np.array(pc.is_in(lower, pa.array(gaps, lower.type)))]
 
 
-def read_values(
-    columns: dict[str, pd.Series], decimal: str | None, default: str | None
-) -> dict[str, pd.Series]:
-    """Columns of stripped cells as numbers or as strings, with dates in ISO 8601.
+@dataclass
+class Notation:
+    """How a table writes numbers and dates. It decides for cells such as 1.234 and 1/2/2024."""
 
-    1.234 and 1,234 follow `decimal`, else the file's other numbers and its `default` mark.
-    """
-    values, marks, undecided = {}, {}, {}
-    for name, column in columns.items():
-        if plain := _plain_numbers(column, decimal):
-            values[name], marks[name] = plain
-            continue
-        cells = _Distinct(column)
-        text = without_gaps(cells.text, ALL_GAPS)
-        if len(text) and matches(text, ANY_NUMBER).all():
-            undecided[name] = cells, text
-            marks[name] = _possible_marks(text, cells.counts, decimal)
-        else:
-            values[name] = cells.spread(_strings(cells, text))
-    proven = {mark for mark in marks.values() if len(mark) == 1}
-    if len(proven) > 1:
-        odd = next(name for name, mark in marks.items() if mark == ",")
-        warn_once(f"column {odd!r} is read with decimal commas, though others have points")
-    for name, (cells, text) in undecided.items():
-        mark = marks[name] if len(marks[name]) < 2 else _settle(text, proven, default)
-        values[name] = cells.spread(_numbers(text, mark))
-    return values
+    decimal: str | None  # from a flag
+    date_order: str | None
+    default_mark: str | None
+    trained: dict[str, str]  # the `shown` of the training table
+    shown: dict[str, str] = field(default_factory=dict)  # each column's mark or order of dates
+
+    def read(self, columns: dict[str, pd.Series]) -> dict[str, pd.Series]:
+        """Columns of stripped cells as numbers or as strings, with dates in ISO 8601."""
+        values, marks, undecided = {}, {}, {}
+        for name, column in columns.items():
+            if plain := _plain_numbers(column, self.decimal):
+                values[name], marks[name] = plain
+                continue
+            cells = _Distinct(column)
+            text = without_gaps(cells.text, ALL_GAPS)
+            if len(text) and matches(text, ANY_NUMBER).all():
+                undecided[name] = cells, text
+                marks[name] = _possible_marks(text, cells.counts, self.decimal)
+            else:
+                values[name] = cells.spread(self._strings(name_key(name), cells, text))
+        proven = {mark for mark in marks.values() if len(mark) == 1}
+        if len(proven) > 1:
+            odd = next(name for name, mark in marks.items() if mark == ",")
+            warn_once(f"column {odd!r} is read with decimal commas, though others have points")
+        trained = {name: self.trained.get(name_key(name), "") for name in marks}
+        if any({trained[name], mark} == {".", ","} for name, mark in marks.items()):
+            trained = {}  # this file shows that it is written otherwise
+        for name, (cells, text) in undecided.items():
+            if len(marks[name]) == 2:
+                known = trained.get(name) in (".", ",")
+                marks[name] = trained[name] if known else _settle(text, proven, self.default_mark)
+            values[name] = cells.spread(_numbers(text, marks[name]))
+        usual = "".join(proven) if len(proven) == 1 else ""
+        self.shown |= {name_key(name): m or usual for name, m in marks.items() if m or usual}
+        return values
+
+    def _strings(self, key: str, cells: "_Distinct", text: pd.Series) -> pd.Series:
+        """The values of a column that is not all numbers; `text` lacks every kind of gap."""
+        if matches(text, r"(?:[^A-Za-z]|[A-Za-z]+\.? \d).*").any():  # starts as dates or numbers do
+            counts = cells.counts[text.index]
+            if _mostly(matches(text, DATE), counts):
+                times, order = parse_dates(text, self.date_order or self.trained.get(key))
+                self.shown |= {key: order} if order else {}
+                return as_strings(times.astype(str).astype(TEXT))
+            if _mostly(matches(text, _NEARLY_NUMBER), counts):
+                _check_text_among_numbers(text, counts)
+        codes = cells.text[matches(cells.text, "N[Aa]")]
+        if len(codes) and len(text) and matches(text, "[A-Z]+|[A-Z][a-z]").all():
+            warn_once(str(bad_cell(codes, "is read as a gap. Spell it out if it is a code")))
+        kept = without_gaps(cells.text)
+        return as_strings(kept) if len(kept) else pd.Series(dtype=float)
 
 
 class _Distinct:
@@ -192,23 +224,6 @@ def _numbers(text: pd.Series, mark: str) -> pd.Series:
     return pd.Series(np.array(numbers), index=text.index)
 
 
-def _strings(cells: _Distinct, text: pd.Series) -> pd.Series:
-    """The values of a column that is not all numbers; `text` lacks every kind of gap."""
-    if matches(text, r"(?:[^A-Za-z]|[A-Za-z]+\.? \d).*").any():  # starts as dates or numbers do
-        counts = cells.counts[text.index]
-        if _mostly(matches(text, DATE), counts):
-            return as_strings(parse_dates(text).astype(str).astype(TEXT))
-        if _mostly(matches(text, _NEARLY_NUMBER), counts):
-            _check_text_among_numbers(text, counts)
-    if len(text) == len(cells.text):
-        return as_strings(text)
-    codes = cells.text[matches(cells.text, "N[Aa]")]
-    if len(codes) and len(text) and matches(text, "[A-Z][A-Za-z]?").all():
-        warn_once(str(bad_cell(codes, "is read as a gap. Spell it out if it is a code")))
-    kept = without_gaps(cells.text)
-    return as_strings(kept) if len(kept) else pd.Series(dtype=float)
-
-
 def _mostly(found: np.ndarray, counts: pd.Series) -> bool:
     """Whether `found` marks most cells, or most of many distinct cells."""
     of_many = len(found) > _FEW_VALUES and found.mean() > 0.5
@@ -233,8 +248,8 @@ def _check_text_among_numbers(text: pd.Series, counts: pd.Series) -> None:
         warn_once(str(bad_cell(strays, problem)))
 
 
-def parse_dates(text: pd.Series) -> pd.Series:
-    """Cells without gaps as times in UTC; one order of day and month must fit them all."""
+def parse_dates(text: pd.Series, usual: str | None = None) -> tuple[pd.Series, str | None]:
+    """Cells without gaps as times in UTC, and the order, such as "dmy", that fits them all."""
     distinct = text.drop_duplicates()
     is_date = matches(distinct, DATE)
     if not is_date.all():
@@ -242,9 +257,9 @@ def parse_dates(text: pd.Series) -> pd.Series:
     zoned = matches(distinct, f".*:.*{_ZONE}")
     if zoned.any() and not zoned.all():
         raise bad_cell(distinct[~zoned], "has no time zone, and others have one. Add it")
-    stamps = distinct
+    stamps, order = distinct, None
     if not matches(distinct, r"\d{4}-\d\d-\d\d.*").all():
-        days = _parse_days(distinct.str.replace(rf"(?:T|,? +){_TIME}$", "", regex=True))
+        days, order = _days(distinct.str.replace(rf"(?:T|,? +){_TIME}$", "", regex=True), usual)
         clock = distinct.str.replace(rf"^(?:{_DAY})(?:T|,? +|$)", "", regex=True)
         stamps = (days.astype(str).astype(TEXT) + " " + clock).str.strip()
     times = pd.to_datetime(stamps, format="ISO8601", errors="coerce", utc=True)
@@ -253,29 +268,32 @@ def parse_dates(text: pd.Series) -> pd.Series:
     if times.isna().any():
         raise bad_cell(distinct[times.isna()], "is no real day or time. Write YYYY-MM-DD HH:MM:SS")
     positions = pd.Index(distinct).get_indexer(text)
-    return times.dt.tz_localize(None).iloc[positions].set_axis(text.index)
+    return times.dt.tz_localize(None).iloc[positions].set_axis(text.index), order
 
 
-def _parse_days(text: pd.Series) -> pd.Series:
-    distinct = text.drop_duplicates()
-    fields = distinct.str.replace(r"([a-zA-Z]{3})[a-zA-Z]*", r"\1", regex=True)
+def _days(text: pd.Series, usual: str | None) -> tuple[pd.Series, str]:
+    fields = text.str.replace(r"([a-zA-Z]{3})[a-zA-Z]*", r"\1", regex=True)
     fields = fields.str.replace(r"[-/., ]+", " ", regex=True)
-    dotted = matches(distinct, r"\d\d?\.\d\d?\.\d+").all()  # written day first everywhere
-    formats = [form for form in _DAY_FORMATS if not dotted or form.startswith("%d")]
-    readings = [pd.to_datetime(fields, format=form, errors="coerce") for form in formats]
-    best = max(readings, key=lambda days: days.count())
-    if best.isna().any():
-        raise bad_cell(
-            distinct[best.isna()],
-            "is not a date in the spelling of the rest. Write the dates as YYYY-MM-DD",
+    if not usual and matches(text, r"\d\d?\.\d\d?\.\d+").all():
+        usual = "dmy"  # written day first everywhere
+    readings = {
+        order: max(
+            (pd.to_datetime(fields, format=f, errors="coerce") for f in forms), key=pd.Series.count
         )
-    for other in readings:
-        if other.notna().all() and (other != best).any():
-            raise bad_cell(
-                distinct[other != best],
-                "has no clear order of day, month and year. Write the dates as YYYY-MM-DD",
-            )
+        for order, forms in _DAY_FORMATS.items()
+    }
+    order = max(readings, key=lambda order: (readings[order].count(), order == usual))
+    days = readings[order]
+    if days.isna().any():
+        problem = "is not a date in the spelling of the rest. Write the dates as YYYY-MM-DD"
+        raise bad_cell(text[days.isna()], problem)
+    for other in readings.values():
+        if order != usual and other.notna().all() and (other != days).any():
+            problem = "has no clear order. Add --date_order dmy, mdy or ymd, or write YYYY-MM-DD"
+            raise bad_cell(text[other != days], problem)
+    if {order, usual} == {"dmy", "mdy"}:
+        warn_once(f"column {text.name!r} is read in the order {order}, since {usual} does not fit")
     if not fields.str.contains(r"\d{4}").any():
-        problem = f"is read as {best.iloc[0]:%Y-%m-%d}. Write four digits for years before 1969"
-        warn_once(str(bad_cell(distinct, problem)))
-    return best.iloc[pd.Index(distinct).get_indexer(text)].set_axis(text.index)
+        problem = f"is read as {days.iloc[0]:%Y-%m-%d}. Write four digits for years before 1969"
+        warn_once(str(bad_cell(text, problem)))
+    return days, order

@@ -33,6 +33,10 @@ class RunFolder:
         self.checkpoint_file = self.path / "checkpoint.pt"
         self.summary_file = self.path / "summary.json"
 
+    def fingerprint(self) -> str:
+        """Of the data that the stored run had, or "" if there is none."""
+        return read_json(self.config_file)["fingerprint"] if self.config_file.is_file() else ""
+
     def check(self, config: Config, fingerprint: str) -> None:
         """Refuse a folder that belongs to another run."""
         cure = "Choose another output_dir"

@@ -1,6 +1,5 @@
 """A finished run, applied to new data."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,12 @@ from scipy.special import softmax
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._backbones import backbone_for
-from wgdro_plugin.data._options import is_table
+from wgdro_plugin.data._options import is_image_folder, is_table
 from wgdro_plugin.data._split import Examples
 from wgdro_plugin.data._unlabeled import read_unlabeled
 from wgdro_plugin.models._network import class_logits
 from wgdro_plugin.training._folder import RunFolder
+from wgdro_plugin.training._summary import read_json
 
 
 def predict_table(run_dir: str, config: Config) -> pd.DataFrame:
@@ -26,6 +26,8 @@ def predict_table(run_dir: str, config: Config) -> pd.DataFrame:
     model, classes = progress.model, about["classes"]
     finetuned = any(name.startswith("featurizer.") for name in model)
     preprocessing = _preprocessing(about["preprocessing"], config, finetuned)
+    if "reading" not in preprocessing:  # release 0.1.0 kept its flags only with the settings
+        preprocessing["reading"] = read_json(folder.summary_file)["config"]
     inputs, table = read_unlabeled(config, preprocessing)
     width = model["classifier.weight"].shape[1]
     if isinstance(inputs, np.ndarray) and inputs.shape[1] != width:
@@ -42,7 +44,7 @@ def predict_table(run_dir: str, config: Config) -> pd.DataFrame:
 def _preprocessing(stored: dict[str, Any], config: Config, finetuned: bool) -> dict[str, Any]:
     """The run's preprocessing, for the new data's columns; refuses data of another kind."""
     takes = stored.get("input", "table" if "encoder" in stored else "features")
-    form = "folder" if Path(config["data"]).is_dir() else "table" if is_table(config) else "npz"
+    form = "folder" if is_image_folder(config["data"]) else "table" if is_table(config) else "npz"
     forms, words = {
         "image": (("folder", "table", "npz")[: 3 - finetuned], "images, as a folder or a table"),
         "text": (("table", "npz"), "a table with a column of text"),

@@ -33,8 +33,8 @@ def train_run(
 
     Returns its summary, and whether it was complete already.
     """
-    run = _Run(config, dataset or load_dataset(config), RunFolder(output_dir))
-    folder = run.folder
+    folder = RunFolder(output_dir)
+    run = _Run(config, (dataset or load_dataset(config)).as_in_run(folder.fingerprint()), folder)
     folder.check(config, run.fingerprint)
     if folder.summary_file.exists():
         return read_json(folder.summary_file), True

@@ -1,11 +1,8 @@
-"""Columns of a table as labels, and as a matrix of features."""
+"""Columns of a table as a matrix of features."""
 
-import re
 import shlex
-import unicodedata
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from decimal import Decimal
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -13,13 +10,11 @@ import pandas as pd
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import check_format
-from wgdro_plugin.tables._read import FORMULA_START, find_column, name_key
+from wgdro_plugin.tables._labels import as_labels, label_key, sorted_labels
+from wgdro_plugin.tables._names import Names
 from wgdro_plugin.tables._values import (
     ALL_GAPS,
     DATE,
-    DOUBTFUL_GAPS,
-    GAPS,
-    PLAIN_NUMBER,
     TEXT,
     bad_cell,
     matches,
@@ -34,60 +29,6 @@ MAX_MATRIX_CELLS = 1_000_000_000  # 8 GB
 _FORMAT = 1
 _FEWEST_IDENTIFIERS = 20
 _BOOLEANS = {"false": 0.0, "no": 0.0, "0": 0.0, "true": 1.0, "yes": 1.0, "1": 1.0}
-
-
-def label_key(value: object) -> str:
-    """The same string for all spellings of a label."""
-    text = unicodedata.normalize("NFKC", _spelling(value))
-    return re.sub(r"\s+|(?<=\w)\.$", "", text).casefold()
-
-
-def as_labels(series: pd.Series) -> pd.Series:
-    """Strings with NaN gaps, each label in its commonest spelling."""
-    codes, values = pd.factorize(series)
-    counts = np.bincount(codes[codes >= 0], minlength=len(values))
-    spellings = [_spelling(value) for value in values]
-    totals = pd.Series(counts).groupby(spellings).sum().to_dict()
-    chosen: dict[str, str] = {}
-    for spelling in sorted(totals, key=lambda spelling: (-totals[spelling], spelling)):
-        key = label_key(spelling)
-        if key not in GAPS and chosen.setdefault(key, spelling) != spelling:
-            warn_once(f"column {series.name!r}: {spelling!r} is read as {chosen[key]!r}")
-    _settle_doubtful_gaps(chosen, series.name)
-    labels = np.array([*(chosen.get(label_key(s), np.nan) for s in spellings), np.nan], object)
-    return pd.Series(labels[codes], index=series.index, name=series.name, dtype=object)
-
-
-def _settle_doubtful_gaps(labels: dict[str, str], column: object) -> None:
-    """Among numbers, remove 'none' and its like from `labels`; among words, they are labels."""
-    others = labels.keys() - DOUBTFUL_GAPS
-    among_numbers = len(others) > 1 and all(map(PLAIN_NUMBER.fullmatch, others))
-    for key in sorted(DOUBTFUL_GAPS & labels.keys()):
-        if among_numbers:
-            del labels[key]
-        else:
-            warn_once(f"column {column!r}: {labels[key]!r} is a category. Blank it if it is a gap")
-
-
-def sorted_labels(series: pd.Series) -> list[str]:
-    """The distinct labels: numbers in numeric order, then text whatever its letter case."""
-
-    def rank(label: str) -> tuple[float, str]:
-        return float(label) if PLAIN_NUMBER.fullmatch(label) else np.inf, label_key(label)
-
-    return sorted(as_labels(series).dropna().unique(), key=rank)
-
-
-def _spelling(value: object) -> str:
-    text = " ".join(unicodedata.normalize("NFC", str(value)).split())
-    if re.match(f"'{FORMULA_START}", text):
-        text = text[1:].lstrip()  # write_csv put the apostrophe there
-    if not PLAIN_NUMBER.fullmatch(text):
-        return text
-    number = Decimal(text)
-    if abs(number.adjusted()) > 20:  # more likely a code, such as 12e345
-        return text
-    return str(int(number)) if number == int(number) else f"{number.normalize():f}"
 
 
 @dataclass(frozen=True)
@@ -132,30 +73,25 @@ class TableEncoder:
         sources = [column for column in columns for _ in range(len(column.feature_names))]
         self.source_columns = [column.name for column in sources]
         self.is_indicator = np.array([c.kind in ("category", "boolean") for c in sources], bool)
-        # For read_table's `verbatim`, so that a new file's categories are not taken for numbers.
         self.category_columns = [column.name for column in columns if column.kind == "category"]
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame) -> Self:
+    def fit(cls, frame: pd.DataFrame, n_rows: int = 0) -> Self:
+        """`n_rows` will be encoded, if `frame` holds only some of them."""
         if frame.shape[1] == 0:
             raise InputError("the table has no column left to learn from. Add one, or drop fewer")
         encoder = cls([_describe(str(name), series) for name, series in frame.items()])
-        encoder._check_size(len(frame))
+        encoder._check_size(max(n_rows, len(frame)))
         return encoder
 
     def transform(self, frame: pd.DataFrame) -> np.ndarray:
         """A float64 matrix with one row for each of `frame` and NaN for numeric gaps."""
         self._check_size(len(frame))
         out = np.zeros((len(frame), len(self.feature_names)))
-        start = 0
-        spellings: dict[str, list[str]] = {}  # spares find_column a search of every name
-        for name in frame.columns:
-            spellings.setdefault(name_key(name), []).append(name)
+        start, names = 0, Names(frame.columns)
         for column in self._columns:
-            found = spellings.get(name_key(column.name), [])
-            name = found[0] if len(found) == 1 else find_column(frame, column.name, "feature")
             stop = start + len(column.feature_names)
-            column.fill(out[:, start:stop], frame[name])
+            column.fill(out[:, start:stop], frame[names.find(column.name, "feature")])
             start = stop
         return out
 
@@ -253,5 +189,5 @@ def _booleans(series: pd.Series) -> np.ndarray:
 def _days(series: pd.Series) -> np.ndarray:
     """Days since 1970."""
     return _converted(
-        series, lambda text: (parse_dates(text) - pd.Timestamp("1970")) / pd.Timedelta(days=1)
+        series, lambda text: (parse_dates(text)[0] - pd.Timestamp("1970")) / pd.Timedelta(days=1)
     )

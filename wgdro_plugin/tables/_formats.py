@@ -1,0 +1,145 @@
+"""From a file to its cells. The file's name says its format; pandas and pyarrow read it."""
+
+import bz2
+import gzip
+import io
+import json
+import lzma
+import zipfile
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.feather
+import pyarrow.parquet as pq
+
+from wgdro_plugin._errors import InputError, unknown_name
+from wgdro_plugin.tables._layout import cells_of_rows, cells_of_text
+from wgdro_plugin.tables._settings import PARQUET, is_parquet_folder
+from wgdro_plugin.tables._values import TEXT
+
+
+def _only_member(path: Path) -> Any:
+    archive = zipfile.ZipFile(path)
+    names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
+    if len(names) != 1:
+        raise InputError(f"it holds {len(names)} files. Unpack it and name the table inside")
+    return archive.open(names[0])
+
+
+_OPENERS: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_OPENERS |= {".zst": pa.input_stream, ".zip": _only_member}
+_FORMATS = dict.fromkeys(PARQUET, "Parquet") | dict.fromkeys((".feather", ".arrow"), "Feather")
+_FORMATS |= {".jsonl": "JSON Lines", ".ndjson": "JSON Lines", ".dta": "Stata"}
+_FORMATS |= {".xlsx": "Excel", ".xlsm": "Excel"}
+_UNREAD = ".xls .xlsb .ods .numbers .json .sav .sas7bdat .rds .rdata .pkl .h5 .npy .tar .tgz .7z"
+_LAYOUT_FLAGS = {
+    "text": {"encoding", "separator", "header", "quoting"},
+    "Excel": {"header", "sheet"},
+    "JSON Lines": {"encoding"},
+}
+
+
+def read_cells(path: Path, flags: dict[str, str], given: Collection[str]) -> tuple[Any, str, str]:
+    """Stripped text, or the file's own numbers; the format; and the separator, if there is one.
+
+    Of the `flags`, those that were not `given` come from training, and may not apply.
+    """
+    if not path.exists():
+        raise InputError("no such file. Check the path")
+    if not (path.is_file() or is_parquet_folder(path)):
+        raise InputError("it is a folder, a pipe or a device. Name a file or a folder of Parquet")
+    kind = "Parquet" if path.is_dir() else "compressed"
+    try:
+        source: Any = path
+        if opener := _OPENERS.get(path.suffix.lower()):
+            with opener(path) as file:
+                source = io.BytesIO(file.read())
+                path = Path(file.name if opener is _only_member else path.stem)
+        kind = "Parquet" if source is path and path.is_dir() else _format(path.suffix.lower())
+        for flag in sorted({*given} - {"decimal", "date_order", *_LAYOUT_FLAGS.get(kind, ())}):
+            if flags[flag] != "utf-8":
+                raise InputError(f"--{flag} has no effect on a {kind} file. Leave it out")
+        if kind == "Excel":
+            return _sheet_cells(source, flags, "sheet" in given), kind, ""
+        if kind not in _LAYOUT_FLAGS:
+            return _typed_cells(_TYPED[kind](source)), kind, ""
+        binary = path.open("rb") if source is path else source
+        with binary, io.TextIOWrapper(binary, flags.get("encoding", "utf-8")) as text:
+            if kind == "text":
+                cells, separator = cells_of_text(text, flags)
+                return cells, kind, separator
+            rows = [json.loads(line.lstrip("\ufeff")) for line in text if line.strip()]
+        return _typed_cells(_arrow(pd.DataFrame(rows))), kind, ""
+    except (InputError, MemoryError, PermissionError):
+        raise
+    except Exception as error:  # each library has kinds of its own for a damaged file
+        raise _unreadable(error, kind, flags.get("encoding", "utf-8")) from error
+
+
+def _format(suffix: str) -> str:
+    if suffix in _UNREAD.split():
+        raise InputError(f"{suffix} files are not read. Save the table as CSV, Parquet or .xlsx")
+    return _FORMATS.get(suffix, "text")
+
+
+def _unreadable(error: Exception, kind: str, encoding: str) -> InputError:
+    if type(error) is LookupError:
+        return InputError(f"--encoding {encoding!r} is not a known encoding. Try cp1252 or utf-16")
+    if isinstance(error, UnicodeError) and kind in ("text", "JSON Lines"):
+        return InputError(
+            f"it is not {encoding} text. Name its encoding, such as --encoding cp1252, "
+            "--encoding utf-16 or --encoding utf-8"
+        )
+    return InputError(f"it is not a whole {kind} file ({error}). Export it again")
+
+
+def _sheet_cells(source: Any, flags: dict[str, str], is_named: bool) -> pd.DataFrame:
+    book = pd.read_excel(source, None, header=None, dtype=object, na_filter=False)
+    filled = [name for name, sheet in book.items() if sheet.size] or list(book)
+    name = filled[0] if len(filled) == 1 and not is_named else flags.get("sheet")
+    if name is None:
+        raise InputError(f"it has the sheets {', '.join(filled)}. Name one with --sheet")
+    if name not in book:
+        raise unknown_name("--sheet", name, book)
+    mark = flags.get("decimal", ".")
+    sheet = book[name].map(lambda v: str(v).replace(".", mark) if isinstance(v, float) else str(v))
+    rows = [row for row in enumerate(sheet.to_numpy().tolist(), 1) if "".join(row[1]).strip()]
+    return cells_of_rows(rows, flags)
+
+
+def _arrow(frame: pd.DataFrame) -> pa.Table:
+    mixed = {name: TEXT for name, dtype in frame.dtypes.items() if dtype.kind == "O"}
+    return pa.Table.from_pandas(frame.astype(mixed), preserve_index=False)
+
+
+_TYPED: dict[str, Callable[[Any], pa.Table]] = {
+    "Parquet": lambda source: (
+        pq.read_table(source) if Path(str(source)).is_dir() else pq.ParquetFile(source).read()
+    ),
+    "Feather": pyarrow.feather.read_table,
+    "Stata": lambda source: _arrow(pd.read_stata(source)),
+}
+
+
+def _typed_cells(table: pa.Table) -> pd.DataFrame:
+    """Numbers as they are and the rest as text, but for lists and the like, which stay objects."""
+    if table.num_rows == 0:
+        raise InputError("it has no rows. Give a table with at least one row")
+    kept = [i for i, name in enumerate(table.column_names) if not name.startswith("__index_level_")]
+    cells = pd.DataFrame({i: _typed_column(table.column(i)) for i in kept})
+    cells.index = pd.RangeIndex(1, len(cells) + 1, name="row")
+    return cells.set_axis([table.column_names[i].strip() for i in kept], axis=1)
+
+
+def _typed_column(column: pa.ChunkedArray) -> pd.Series:
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        return column.to_pandas()
+    try:
+        text = column.cast(pa.large_string())
+    except pa.ArrowException:
+        return pd.Series(column.type, range(len(column)), object)
+    return pd.Series(pd.arrays.ArrowStringArray(pc.utf8_trim_whitespace(text).fill_null("")))

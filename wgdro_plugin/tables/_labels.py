@@ -1,0 +1,104 @@
+"""The one rule for labels, in files and in Python: which spellings are one, and which are gaps."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wgdro_plugin.tables._values import DOUBTFUL_GAPS, FORMULA_START, GAPS, PLAIN_NUMBER, warn_once
+
+Warn = Callable[[str], None]
+_MOST_NAMED = 5
+
+
+def label_key(value: object) -> str:
+    """The same string for all spellings of a label."""
+    text = unicodedata.normalize("NFKC", _spelling(value))
+    return re.sub(r"\s+|(?<=\w)\.$", "", text).casefold()
+
+
+def as_labels(series: pd.Series) -> pd.Series:
+    """Strings with NaN gaps, each label in its commonest spelling."""
+    codes, labels = unified(series, f"column {series.name!r}", warn_once, _spelling)
+    return pd.Series(np.array([*labels, np.nan], object)[codes], series.index, object, series.name)
+
+
+def unified(
+    series: pd.Series, name: str, warn: Warn, shown: Callable[[Any], Any] = lambda value: value
+) -> tuple[np.ndarray, list[Any]]:
+    """As `pd.factorize`, but a value becomes the commonest spelling of its label, or NaN."""
+    codes, values = pd.factorize(series)
+    spellings, keys = [shown(value) for value in values], [label_key(value) for value in values]
+    totals: Counter[Any] = Counter()
+    for spelling, count in zip(spellings, np.bincount(codes[codes >= 0]), strict=True):
+        totals[spelling] += count
+    chosen: dict[str, Any] = {}
+    for key, spelling in sorted(
+        zip(keys, spellings, strict=True), key=lambda p: (-totals[p[1]], str(p[1]))
+    ):
+        if key not in GAPS:
+            chosen.setdefault(key, spelling)
+    others = chosen.keys() - DOUBTFUL_GAPS
+    for key in sorted(DOUBTFUL_GAPS & chosen.keys()):
+        if len(others) > 1 and all(map(PLAIN_NUMBER.fullmatch, others)):
+            del chosen[key]  # among numbers, 'none' and its like are gaps
+        else:
+            warn(f"{name}: {chosen[key]!r} is a category. Blank it if it is a gap")
+    labels = [chosen.get(key, np.nan) for key in keys]
+    warn_of_changes(name, values, labels, warn)
+    return codes, labels
+
+
+def warn_of_changes(name: str, values: Iterable[Any], labels: Iterable[Any], warn: Warn) -> None:
+    """Name those of the distinct `values` that became gaps, or share their label with another."""
+    spellings: dict[Any, list[Any]] = {}
+    for value, label in zip(values, labels, strict=True):
+        if label_key(value):
+            spellings.setdefault(None if pd.isna(label) is True else label, []).append(value)
+    if gaps := spellings.pop(None, []):
+        listed = ", ".join(map(repr, gaps[:_MOST_NAMED]))
+        warn(f"{name}: {listed} is read as a gap. If it is a real value, spell it out or rename it")
+    merged = [
+        f"{value!r} is read as {label!r}"
+        for label, found in spellings.items()
+        for value in found
+        if len(found) > 1 and value != label
+    ]
+    if merged:
+        more = f", and {len(merged) - _MOST_NAMED} more" * (len(merged) > _MOST_NAMED)
+        warn(f"{name}: {'; '.join(merged[:_MOST_NAMED])}{more}. If they differ, rename one")
+
+
+def sorted_labels(labels: pd.Series) -> list[str]:
+    """The distinct labels: numbers in order, then text whatever its letter case."""
+
+    def rank(label: str) -> tuple[float, str]:
+        return float(label) if PLAIN_NUMBER.fullmatch(label) else np.inf, label_key(label)
+
+    return sorted(as_labels(labels).dropna().unique(), key=rank)
+
+
+def warn_of_lone_class(labels: pd.Series, name: str, warn: Warn) -> None:
+    if len(lone := labels[~labels.duplicated(keep=False)]):
+        warn(
+            f"{name} is {lone.tolist()[0]!r} only at {lone.index.name or 'row'} {lone.index[0]}. "
+            "That makes it a class of one row; mend it if it is a slip"
+        )
+
+
+def _spelling(value: object) -> str:
+    text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    text = " ".join(unicodedata.normalize("NFC", text).split())
+    if re.match(f"'{FORMULA_START}", text):
+        text = text[1:].lstrip()  # write_csv put the apostrophe there
+    if not PLAIN_NUMBER.fullmatch(text):
+        return text
+    number = Decimal(text)
+    if abs(number.adjusted()) > 20:  # more likely a code, such as 12e345
+        return text
+    return str(int(number)) if number == int(number) else f"{number.normalize():f}"

@@ -1,0 +1,94 @@
+"""What makes held-out figures too good: copies of rows, and features that copy a label."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from wgdro_plugin.tables._labels import Warn
+
+_BY_CHANCE = 0.05  # equal rows are copies if chance explains under this share of them
+_FEWEST_TELLING_ROWS = 5
+_SAMPLE_ROWS = 256
+
+
+def originals(inputs: pd.DataFrame | np.ndarray | Sequence[str], y: np.ndarray) -> np.ndarray:
+    """For each row, the first row of which it is a copy, or else its own number.
+
+    Rows of a few categories are often equal without being copies, and holding them out together
+    would test only on unseen categories. `inputs` may be the digests of images or texts.
+    """
+    own = np.arange(len(y))
+    if isinstance(inputs, pd.DataFrame):
+        keys = pd.util.hash_pandas_object(inputs, index=False).to_numpy()
+    else:
+        keys = np.array([hash(x if isinstance(x, str) else x.tobytes()) for x in inputs])
+    _, first, sets, sizes = np.unique(keys, True, True, True)
+    copies = (sizes > 1) & (sizes <= max(20, len(y) / 20))  # such as blank texts are too many
+    if copies.any() and isinstance(inputs, pd.DataFrame | np.ndarray):
+        frame = (
+            inputs
+            if isinstance(inputs, pd.DataFrame)
+            else pd.DataFrame(inputs.reshape(len(y), -1), copy=False)
+        )
+        copies[copies] = _beyond_chance(frame, first[copies], sizes[copies])
+        is_mixed = np.bincount(sets, y != y[first[sets]]) > 0
+        if (is_mixed & copies).sum() > copies.sum() / 4:  # copies would share their class
+            return own
+    return np.where(copies[sets], first[sets], own)
+
+
+def _beyond_chance(frame: pd.DataFrame, rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Whether `rows` repeat far more often than they would if the columns were independent."""
+    explained = len(frame) / (sizes - 1)
+    for _, column in frame.items():
+        codes = pd.factorize(column, use_na_sentinel=False)[0]
+        explained *= np.bincount(codes)[codes[rows]] / len(frame)
+        if (explained < _BY_CHANCE).all():
+            break
+    return explained < _BY_CHANCE
+
+
+def warn_of_shared_rows(
+    original: np.ndarray, split: np.ndarray, places: pd.Index, warn: Warn
+) -> None:
+    """`original` is from `originals`, and `places` numbers the rows as the user does."""
+    if (shared := split != split[original]).any():
+        row, word = np.argmax(shared), places.name or "row"
+        warn(
+            f"{shared.sum():,} row(s) repeat the inputs of a row in another split, so held-out "
+            f"figures may be too good: {word} {places[row]} ({split[row]}) repeats {word} "
+            f"{places[original[row]]} ({split[original[row]]}). Keep copies in one split"
+        )
+
+
+def warn_of_copied_labels(
+    features: pd.DataFrame | np.ndarray, labels: Mapping[str, np.ndarray], warn: Warn
+) -> None:
+    """Name the features that a label fixes, in any coding and but for a few slips.
+
+    `labels` holds codes, negative where there is none, under names such as "the target".
+    """
+    frame = pd.DataFrame(features, copy=False)
+    for name, codes in labels.items():
+        rows = np.flatnonzero(codes >= 0)
+        n_labels = len(np.unique(codes[rows]))
+        if not 1 < n_labels <= len(rows) / _FEWEST_TELLING_ROWS:
+            continue
+        sample = frame.iloc[rows[:: len(rows) // _SAMPLE_ROWS + 1]]
+        few = np.flatnonzero(sample.nunique().to_numpy() <= n_labels + 5)
+        found = [frame.columns[i] for i in few if _fixes(codes[rows], frame.iloc[rows, i])]
+        if found:
+            more = f" (and so do {len(found) - 1:,} more)" * (len(found) > 1)
+            warn(
+                f"the feature {found[0]!r} copies {name}{more}, so a model can read it off. "
+                "Leave it out, unless that is meant"
+            )
+
+
+def _fixes(codes: np.ndarray, feature: pd.Series) -> bool:
+    values = pd.factorize(feature, use_na_sentinel=False)[0]
+    telling = len(values) - np.bincount(values).max()
+    pairs, counts = np.unique(codes * len(values) + values, return_counts=True)
+    slips = len(values) - pd.Series(counts).groupby(pairs // len(values)).max().sum()
+    return bool(telling >= _FEWEST_TELLING_ROWS and slips <= 0.02 * telling)

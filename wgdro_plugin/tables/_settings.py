@@ -1,0 +1,45 @@
+"""The flags that say how a table is read. `--help` reads them: import nothing heavy."""
+
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._settings import Setting
+
+PARQUET = (".parquet", ".pq")
+
+
+def _separator(text: str) -> str:
+    name = {"\t": "tab", "\\t": "tab", " ": "space"}.get(text, text.lower())
+    if name not in ("tab", "space") and (len(text) != 1 or text in '"\r\n'):
+        raise InputError(f"separator must be tab, space or one character, not {text!r}")
+    return name if name in ("tab", "space") else text
+
+
+_LATER_SETTINGS = (
+    Setting("separator", str, None, "tab, space, or a character", normalize=_separator),
+    Setting("header", str, None, "no: the columns are column_1, ...", choices=("yes", "no")),
+    Setting("quoting", str, None, "none: quotes are plain text", choices=("double", "none")),
+    Setting("date_order", str, None, "if dates are ambiguous", choices=("dmy", "mdy", "ymd")),
+    Setting("sheet", str, None, "the sheet of an Excel file that has several"),
+)
+READING_SETTINGS = (
+    Setting("encoding", str, "utf-8", "of a text file"),
+    Setting("decimal", str, None, "the table's decimal mark, if it is ambiguous"),
+    *(replace(setting, only_if_given=True) for setting in _LATER_SETTINGS),
+)
+REREADING_SETTINGS = tuple(
+    replace(setting, default=None, help=f"{setting.help} (default: as in training)")
+    for setting in READING_SETTINGS
+)
+
+
+def is_parquet_folder(path: str | Path) -> bool:
+    """Whether `path` is one table in parts, as Spark, Dask and pandas write them."""
+    files = (file for file in Path(path).rglob("[!._]*") if file.is_file())
+    first = next(files, None)
+    return first is not None and all(
+        Path(path).suffix.lower() in PARQUET or file.suffix.lower() in PARQUET
+        for file in chain([first], files)
+    )

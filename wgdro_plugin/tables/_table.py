@@ -1,0 +1,191 @@
+"""The one reader of tables. docs/tables.md states the rules."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wgdro_plugin._errors import InputError, unknown_name
+from wgdro_plugin.tables._encoder import TableEncoder
+from wgdro_plugin.tables._formats import read_cells
+from wgdro_plugin.tables._labels import as_labels, warn_of_changes
+from wgdro_plugin.tables._names import Names
+from wgdro_plugin.tables._settings import READING_SETTINGS
+from wgdro_plugin.tables._stray_rows import check_rows
+from wgdro_plugin.tables._values import (
+    ALL_GAPS,
+    ANY_NUMBER,
+    DATE,
+    TEXT,
+    Notation,
+    as_strings,
+    bad_cell,
+    matches,
+    warn_once,
+    without_gaps,
+)
+
+_NAMELESS = re.compile(r"(Unnamed: 0(\.\d+)*)?")  # how pandas and R head their row labels
+
+
+class Table:
+    """A file's cells. A column is read, and can be refused, only when it is asked for.
+
+    `config` holds any READING_SETTINGS; `trained` is the `reading` of a model's training table.
+    """
+
+    def __init__(
+        self, path: str | Path, config: Mapping[str, Any], trained: Mapping[str, Any] | None = None
+    ) -> None:
+        self.path, self._trained = Path(path), trained or {}
+        given, before = _flags(config), _flags(self._trained)
+        self._flags = flags = before | given
+        if kept := [f"--{k} {v}" for k, v in before.items() if k not in given and v != "utf-8"]:
+            warn_once(f"{self.path.name} is read as in training, with {' '.join(kept)}")
+        if flags.get("decimal", ".") not in (".", ","):
+            raise unknown_name("--decimal", flags["decimal"], ["'.'", "','"])
+        with self._naming_the_file():
+            cells, kind, separator = read_cells(self.path, flags, given)
+            self._row_labels: list[str] = []
+            self._unusable: dict[str, InputError] = {}
+            self.cells = self._without_twins(self._named(cells))
+            if kind in ("text", "Excel"):
+                header = flags.get("header", "yes" if trained else None)
+                check_rows(cells.loc[:, [not _NAMELESS.fullmatch(n) for n in cells]], header)
+        shown = self._trained.get("notation", {}).items()
+        self._notation = Notation(
+            flags.get("decimal"),
+            flags.get("date_order"),
+            None if separator == ";" else ".",
+            {k: v for k, v in shown if kind != "Excel" or v != ","},  # its own numbers have points
+        )
+        self.names = Names(self.cells.columns)
+
+    def reading(self) -> dict[str, Any]:
+        """What the flags said and the columns read so far showed, as JSON to store with a model."""
+        return self._flags | {"notation": self._notation.shown, "width": self.cells.shape[1]}
+
+    def find(self, name: str, role: str) -> str:
+        """The column called `name`, whatever its letter case, spaces and underscores."""
+        try:
+            return self.names.find(name, role)
+        except InputError as error:
+            top, hint = self.cells.head(50), ""
+            if top.shape[1] == 1 or any(column.count(" ") > 4 for column in top):
+                hint = ". If its cells stand between spaces, add --separator space"
+            if hint or any(re.fullmatch(ANY_NUMBER, n) or (top[n] == n).any() for n in top):
+                hint += ". If its first row is data, add --header no, and name column_1 and so on"
+            raise InputError(f"{error}{hint}") from None
+
+    def roles(self, wanted: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
+        """The table's own names for each role's columns, and under "features" all the others."""
+        roles = {role: [self.find(name, role) for name in names] for role, names in wanted.items()}
+        taken: dict[str, str] = {}
+        for role, name in ((r, name) for r in roles if r != "drop" for name in roles[r]):
+            if name in taken:
+                raise InputError(
+                    f"column {name!r} is named twice, as both the {taken[name]} and the {role}. "
+                    "Give each column one role"
+                )
+            taken[name] = role
+        used = {*taken, *roles.get("drop", ())}
+        for name in [name for name in self._row_labels if name not in used]:
+            text = self.cells[name].astype(TEXT)
+            if not (text.str.isdigit().all() and text.is_unique):
+                problem = "is skipped as a row label, like the rest. Head the column to use it"
+                warn_once(f"{self.path}: {bad_cell(text, problem)}")
+        used.update(self._row_labels)
+        return roles | {"features": [name for name in self.cells if name not in used]}
+
+    def typed(self, name: str) -> pd.Series:
+        """A column as it stands in the file, with NaN for blanks."""
+        column = self._column(name)
+        if column.dtype != TEXT:
+            return column
+        return as_strings(column[column != ""]).reindex(column.index).rename(name)
+
+    def values(self, names: Iterable[str]) -> pd.DataFrame:
+        """Columns as numbers or strings with NaN gaps, indexed by line (or row)."""
+        columns = {name: self._column(name) for name in names}
+        text = {name: column for name, column in columns.items() if column.dtype == TEXT}
+        with self._naming_the_file():
+            return pd.DataFrame(columns | self._notation.read(text), index=self.cells.index)
+
+    def labels(self, name: str) -> pd.Series:
+        """A column of classes, attributes or the like, as `as_labels` gives it."""
+        column = self._column(name)
+        if column.dtype == TEXT:
+            cells = column.drop_duplicates()
+            text = without_gaps(cells, ALL_GAPS)
+            if len(text) and any(matches(text, kind).all() for kind in (ANY_NUMBER, DATE)):
+                with suppress(InputError):  # as labels, 1,234 and 1/2/2024 need no flag
+                    labels = as_labels(self.values([name])[name])
+                    warn_of_changes(f"column {name!r}", cells, labels[cells.index], warn_once)
+                    return labels
+        return as_labels(self.typed(name))
+
+    def encoded(self, encoder: TableEncoder) -> np.ndarray:
+        """The features of a model that was trained on another table, or on this one."""
+        names = {name: self.find(name, "feature") for name in encoder.source_columns}
+        width = self._trained.get("width", self.cells.shape[1])
+        is_shifted = width != self.cells.shape[1] and [*names] != [*self.cells][: len(names)]
+        if self._flags.get("header") == "no" and is_shifted:
+            raise InputError(
+                f"{self.path} has {self.cells.shape[1]} columns and no header, and training had "
+                f"{width}. Keep every column in its place; a blank one will do for the target"
+            )
+        typed = {names[name]: self.typed(names[name]) for name in encoder.category_columns}
+        values = self.values(name for name in names.values() if name not in typed)
+        return encoder.transform(pd.DataFrame(dict(values.items()) | typed))
+
+    def _column(self, name: str) -> pd.Series:
+        with self._naming_the_file():
+            if name in self._unusable:
+                raise self._unusable[name]
+            if (column := self.cells[name]).dtype == object:
+                raise InputError(
+                    f"column {name!r} holds {column.iloc[0]}, not numbers or text. "
+                    "Give each value a column of its own, or leave the column out with --drop"
+                )
+        return column
+
+    def _named(self, cells: pd.DataFrame) -> pd.DataFrame:
+        """A nameless column must be empty, or the row labels that pandas and R write first."""
+        names, kept = list(cells.columns), np.ones(cells.shape[1], bool)
+        for i in [i for i, name in enumerate(names) if _NAMELESS.fullmatch(name)]:
+            names[i] = f"column_{i + 1}"
+            column = cells.iloc[:, i].rename(i + 1)
+            text = column[column != ""]
+            kept[i] = len(text) > 0
+            if kept[i] and all(map(_NAMELESS.fullmatch, cells.columns[:i])):
+                self._row_labels.append(names[i])
+            elif kept[i]:
+                cure = f"has no column name. Add one, or leave it out with --drop {names[i]}"
+                self._unusable[names[i]] = bad_cell(text, cure)
+        return cells.set_axis(names, axis=1).loc[:, kept]
+
+    def _without_twins(self, cells: pd.DataFrame) -> pd.DataFrame:
+        repeats = cells.columns.duplicated()
+        single = cells.loc[:, ~repeats]
+        for name, column in cells.loc[:, repeats].items():
+            if not column.equals(single[name]):
+                self._unusable[name] = InputError(
+                    f"two columns are named {name!r}, and they differ. Rename one, leave both out "
+                    "with --drop, or add --header no if the first row is data"
+                )
+        return single
+
+    @contextmanager
+    def _naming_the_file(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self.path}: {error}") from error
+
+
+def _flags(config: Mapping[str, Any]) -> dict[str, str]:
+    return {s.name: config[s.name] for s in READING_SETTINGS if config.get(s.name)}
