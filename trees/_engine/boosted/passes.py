@@ -53,7 +53,7 @@ def pass_over_chunk(state: Round, chunk: int) -> None:
 
 
 @inlined
-def _sides(state: Round, node: Any) -> tuple[np.ndarray, int, int]:
+def _sides(state: Round, node: Any) -> tuple[np.ndarray, np.int64, int]:
     """The codes of the node's feature, the last bin to go left, and one more bin that does."""
     f = node.feature
     missing = state.offsets[f + 1] - state.offsets[f] - 1
@@ -120,7 +120,7 @@ def _split(state: Round, node: Any, piece: int) -> None:
 @routine
 def _sum_left(state: Round, node: Any, order: np.ndarray, sums: np.ndarray) -> None:
     codes, last_left, also_left = _sides(state, node)
-    count, weight, amount, values = 0, 0.0, 0.0, state.rows.values
+    count, weight, amount, values = np.int64(0), 0.0, 0.0, state.rows.values
     for row in order:
         side = np.uint64((codes[row] <= last_left) | (codes[row] == also_left))
         share = values[row, 0] * _NONE_OR_ALL[side]
