@@ -10,7 +10,7 @@ from sweeps._roles import printable
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._load import load_dataset
 from wgdro_plugin.data._raw import Images
-from wgdro_plugin.data.images._decoding import open_image
+from wgdro_plugin.data.images._files import open_image
 from wgdro_plugin.training._folder import RunFolder
 from wgdro_plugin.training._summary import read_json
 

@@ -16,7 +16,7 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data._raw import Images
-from wgdro_plugin.data.images._decoding import open_image
+from wgdro_plugin.data.images._files import open_image
 from wgdro_plugin.groups._audit import Audit
 from wgdro_plugin.tables import write_csv
 from wgdro_plugin.training._summary import estimate_figures, noise_sentence, summary_header

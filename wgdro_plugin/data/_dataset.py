@@ -30,7 +30,7 @@ class Dataset:
     labels_are_true: bool = True  # as in a benchmark; a user's own labels may be noisy
     lines: np.ndarray | None = None  # where each row is in its table
     preprocessing: dict[str, Any] = field(default_factory=dict)  # what `predict` must repeat
-    earlier: Callable[[], "Dataset"] | None = None  # as release 0.1.0 split it, if otherwise
+    earlier: Callable[[], "Dataset"] | None = None  # as release 0.1.0 read and split it
     official_metrics: Callable[[np.ndarray, np.ndarray], dict[str, float]] | None = None
     """A benchmark's own scores, from row numbers and the predictions for them."""
     # Principal components, for later runs on the same object. They depend on no label.
@@ -85,7 +85,7 @@ class Dataset:
         return digest.hexdigest()[:32]
 
     def as_in_run(self, fingerprint: str) -> "Dataset":
-        """With the splits that the stored run of this fingerprint had."""
+        """As the stored run of this fingerprint had it."""
         if self.earlier is None or not fingerprint or fingerprint.startswith(self.fingerprint()):
             return self
         return self.earlier()

@@ -2,14 +2,12 @@
 
 import hashlib
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from wgdro_plugin._errors import InputError
-
-_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+from wgdro_plugin.data.images._files import Unstretched, images_under, is_rescaled
 
 
 class _Items:
@@ -45,25 +43,21 @@ class Images(_Items):
 
     @classmethod
     def under(cls, folder: str) -> Self:
-        """The images in `folder` and below it, but for hidden ones."""
-        paths = sorted(
-            str(path)
-            for path in Path(folder).rglob("*")
-            if path.suffix.lower() in _IMAGE_SUFFIXES
-            and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        )
-        if not paths:
-            raise InputError(f"{folder} holds no images ({', '.join(_IMAGE_SUFFIXES)})")
-        return cls(paths)
+        return cls(images_under(folder))
+
+    def unstretched(self) -> Self:
+        return type(self)([Unstretched(path) for path in self.items])
 
     def _content(self, item: str) -> bytes:
         try:
             with open(item, "rb") as file:
-                return file.read()
+                content = file.read()
         except OSError as error:
             raise InputError(
                 f"cannot read the image {item}: {error.strerror}. Mend the path or restore the file"
             ) from error
+        # Features that release 0.1.0 cached for such a file are of other pixels.
+        return content + b"rescaled" * (not isinstance(item, Unstretched) and is_rescaled(content))
 
 
 Inputs = np.ndarray | Images | Texts

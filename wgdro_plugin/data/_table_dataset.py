@@ -24,8 +24,8 @@ from wgdro_plugin.tables import (
 _HELD_OUT_SHARE = 0.2
 
 
-def load_table(config: Config, *, copies_apart: bool = False) -> Dataset:
-    """With `copies_apart` the splits are drawn row by row, as release 0.1.0 drew them."""
+def load_table(config: Config, *, as_released: bool = False) -> Dataset:
+    """With `as_released` splits are drawn row by row, and images are not stretched, as in 0.1.0."""
     if is_image_folder(config["data"]):
         raise InputError(
             f"{config['data']} is a folder. List its images in a table with their labels, and "
@@ -42,14 +42,17 @@ def load_table(config: Config, *, copies_apart: bool = False) -> Dataset:
         f"{role}_column": roles[role][0] for role in ("image", "text") if roles[role]
     }
     if preprocessing:
-        inputs: Inputs = (raw := _raw_inputs(table, preprocessing))
+        raw = _raw_inputs(table, preprocessing)
+        if isinstance(raw, Images):
+            preprocessing["stretches"] = not as_released
+            raw = raw.unstretched() if as_released else raw
+        inputs: Inputs = raw
         original = originals(raw.digests(), y)
     else:
         features = table.values(roles["features"])
         original = originals(features, y) if roles["features"] else np.arange(len(y))
         warn_of_copied_labels(features, {"the target": y, "the attribute": attribute}, warn_once)
-    by_row = _split(given, y, np.arange(len(y)), config["seed"])
-    split = by_row if copies_apart else _split(given, y, original, config["seed"])
+    split = _split(given, y, np.arange(len(y)) if as_released else original, config["seed"])
     warn_of_shared_rows(original, split, lines, warn_once)
     if not preprocessing:
         encoder = TableEncoder.fit(features[split == "train"], len(features))
@@ -67,7 +70,7 @@ def load_table(config: Config, *, copies_apart: bool = False) -> Dataset:
         labels_are_true=False,
         lines=lines.to_numpy(),
         preprocessing=preprocessing | {"reading": table.reading()},
-        earlier=partial(load_table, config, copies_apart=True) if (split != by_row).any() else None,
+        earlier=partial(load_table, config, as_released=True),
     )
 
 

@@ -33,4 +33,5 @@ def read_unlabeled(config: Config, preprocessing: dict[str, Any]) -> tuple[Input
                 )
     if isinstance(inputs, Images):
         columns["path"] = inputs.items
+        inputs = inputs if preprocessing.get("stretches", True) else inputs.unstretched()
     return inputs, pd.DataFrame({"row": np.arange(len(inputs)), **columns})

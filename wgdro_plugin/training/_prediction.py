@@ -54,7 +54,8 @@ def _preprocessing(stored: dict[str, Any], config: Config, finetuned: bool) -> d
     named = {key: config[key] for key in ("image_column", "text_column") if config[key]}
     if form not in forms or set(named) - {f"{takes}_column"}:
         raise InputError(f"this run takes {words}. Give it that")
-    preprocessing = stored | named
+    # Release 0.1.0 did not stretch users' own deep images, and did not say so.
+    preprocessing = {"stretches": "image_column" not in stored} | stored | named
     if form == "table" and takes != "table" and f"{takes}_column" not in preprocessing:
         raise InputError(f"name the table's column with --{takes}_column")
     return preprocessing

@@ -7,32 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import Image
 from torch import Tensor
 
-from wgdro_plugin._errors import InputError
 from wgdro_plugin._runtime import default_device, progress_bar
+from wgdro_plugin.data.images._files import open_image
 
 Pixels = Callable[[np.ndarray], Tensor]
 _MOST_BYTES_KEPT = 2e9  # of decoded images, per split
 _IMAGES_PER_CHUNK = 256
-
-
-def open_image(path: str) -> Image.Image:
-    """Upright, 8-bit RGB, with anything transparent on white."""
-    try:
-        with Image.open(path) as file:
-            image = ImageOps.exif_transpose(file)
-            if image.mode.startswith("I"):  # `convert` would clip 16-bit greys at 255
-                image = Image.fromarray((np.asarray(image) / 257).clip(0, 255).astype(np.uint8))
-            if image.has_transparency_data:
-                white = Image.new("RGBA", image.size, "white")
-                image = Image.alpha_composite(white, image.convert("RGBA"))
-            return image.convert("RGB")
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(
-            f"cannot read the image {path}: {error}. Replace the file, or remove its row"
-        ) from error
 
 
 @dataclass(frozen=True)
