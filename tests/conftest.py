@@ -4,6 +4,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from wgdro_plugin._files import cache_root
+
+# Tests have a cache folder of their own, in which each process would compile the trees anew.
+os.environ.setdefault("NUMBA_CACHE_DIR", str(cache_root() / "kernels"))
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from tests.synthetic import train, wgdro
+from tests.synthetic import refusal, train, wgdro
 from wgdro_plugin.data._feature_cache import cached_features
 from wgdro_plugin.data._raw import Texts
 
@@ -47,3 +47,33 @@ def test_the_feature_cache_is_found_again(stored, monkeypatch):
     texts = Texts(["three", "one"])
     features = cached_features({"name": "letters"}, texts.digests(), list(texts.items), pytest.fail)
     assert features.tolist() == [[5], [3]]
+
+
+COPIES = {"target": "y", "attribute": "site", "decimal": ",", "drop": "share"}
+COPIES |= {"algorithm": "GroupDRO", "steps": 6, "weight_decay": 0.3}
+
+
+def test_a_run_that_stored_no_reading_predicts_with_its_flags(stored):
+    folder, output = stored / "copies", stored / "new.csv"
+    assert wgdro("predict", run_dir=folder / "run", data=folder / "t.tsv", output=output) == 0
+    pd.testing.assert_frame_equal(pd.read_csv(output), pd.read_csv(folder / "predictions.csv"))
+
+
+def test_a_run_that_split_copies_keeps_its_splits_with_a_warning(stored, caplog):
+    run, data = stored / "copies" / "run", stored / "copies" / "t.tsv"
+    finished = json.loads((run / "summary.json").read_text())
+    assert train(run, data=data, **COPIES) == finished
+    (run / "summary.json").unlink()
+    resumed = train(run, data=data, **COPIES)
+    for split in ("train", "val", "test"):
+        assert resumed[split]["groups"] == finished[split]["groups"]
+    assert "repeat the inputs of a row in another split" in caplog.text
+
+
+@pytest.mark.parametrize("content", ["{", "[]", '{"format": 1}'])
+def test_the_cure_for_a_damaged_configuration_works(stored, capsys, content):
+    run, flags = stored / "finished", {"data": stored / "people.csv", **FLAGS}
+    (run / "config.json").write_text(content)
+    assert f"delete all of {run}" in refusal(capsys, "train", output_dir=run, **flags)
+    shutil.rmtree(run)
+    assert train(run, **flags)["test"]["count"] == 32

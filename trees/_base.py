@@ -23,6 +23,7 @@ from trees._inputs import Sample, check_features, check_no_gaps, weighed_sample
 from trees._selection import cross_validate_weights
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._limits import MAX_CLASSES, check_limit
+from wgdro_plugin.tables import warn_of_classes, warn_of_indexes
 
 COUNT = Interval(Integral, 1, None, closed="left")
 AMOUNT = Interval(Real, 0, None, closed="left")
@@ -71,6 +72,7 @@ class RegretModel(BaseEstimator, ABC):
         self._validate_params()
         for name in [name for name in vars(self) if name.endswith("_") or name == "_trees"]:
             delattr(self, name)  # a fit that fails must not leave new names on old trees
+        warn_of_indexes(X=X, y=y, environments=environments, sample_weight=sample_weight)
         if y is not None:
             check_no_gaps("y", y)
         X, y = check_features(self, X, y, reset=True)
@@ -90,6 +92,7 @@ class RegretModel(BaseEstimator, ABC):
         check_classification_targets(y)
         self.classes_ = np.unique(y)
         check_limit("classes", len(self.classes_), MAX_CLASSES, "Use a regressor for a number")
+        warn_of_classes(y)
         return np.searchsorted(self.classes_, y), len(self.classes_)
 
     def _choose_weight(self, sample: Sample, seed: int, threads: Threads) -> float:

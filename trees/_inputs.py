@@ -12,6 +12,7 @@ from trees._engine.binned import Binning
 from trees._engine.state import RECORD
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._limits import check_limit
+from wgdro_plugin.tables import warn_of_spellings
 
 MAX_ENVIRONMENTS = 4096
 MAX_ROWS = 2**31 - 1
@@ -139,6 +140,7 @@ def check_environments(environments: Any, n_rows: int) -> tuple[np.ndarray, np.n
     codes, names = pd.factorize(labels.ravel(), sort=True)
     cure = "Merge them, or bin the column if it is a measurement"
     check_limit("environments", len(names), MAX_ENVIRONMENTS, cure)
+    warn_of_spellings(names, "environments")
     return codes.astype(np.int64, copy=False), names
 
 

@@ -11,6 +11,11 @@ from typing import Any, BinaryIO
 from wgdro_plugin._errors import InputError
 
 
+def cache_root() -> Path:
+    usual = os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "wgdro")
+    return Path(os.path.expanduser(os.environ.get("WGDRO_CACHE_DIR") or usual))
+
+
 @contextmanager
 def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
     """A binary file that replaces `path` only if the block ends without an error."""

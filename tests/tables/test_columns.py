@@ -14,7 +14,6 @@ from wgdro_plugin.tables import (
     as_labels,
     label_key,
     sorted_labels,
-    warn_once,
     write_csv,
 )
 
@@ -33,11 +32,6 @@ STORED_FORMAT_1 = """{"format": 1, "columns": [
   {"name": "smokes", "kind": "boolean", "categories": [], "has_gap_column": false},
   {"name": "seen", "kind": "date", "categories": [], "has_gap_column": false},
   {"name": "ward", "kind": "category", "categories": ["A", "b"], "has_gap_column": true}]}"""
-
-
-@pytest.fixture(autouse=True)
-def fresh_warnings():
-    warn_once.cache_clear()
 
 
 @pytest.mark.parametrize(

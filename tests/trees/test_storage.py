@@ -1,4 +1,7 @@
 import json
+import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -15,7 +18,7 @@ def test_a_loaded_model_is_the_saved_one(model, tmp_path):
     X, y, e = shifting(200)
     X = pd.DataFrame(np.where(X > 2, np.nan, X), columns=["a", "b", "ß"])
     model = clone(model).set_params(oblique=True, max_features=np.int64(3), max_depth=2)
-    model.fit(X, y + (X["ß"] > 1), environments=pd.Series(["x", "y", "z"])[e])
+    model.fit(X, y + (X["ß"] > 1), environments=pd.Series(np.array(["x", "y", "z"])[e]))
     trees.save(model, tmp_path / "model")
     loaded = trees.load(tmp_path / "model")
     assert type(loaded) is type(model)
@@ -25,6 +28,7 @@ def test_a_loaded_model_is_the_saved_one(model, tmp_path):
         assert name == "_trees" or np.array_equal(getattr(loaded, name), value)
 
 
+@pytest.mark.filterwarnings("ignore:y is .* only at row")
 @pytest.mark.parametrize(
     "labels",
     [[True, False], ["é", "b"], np.array(["x", "y"], object), [1.0, 2.0], np.uint8([3, 4])],
@@ -76,3 +80,20 @@ def test_a_file_that_is_cut_short_is_refused(length, tmp_path):
     (tmp_path / "model.npz").write_bytes((FIXTURES / "format_1.npz").read_bytes()[:length])
     with pytest.raises(ValueError, match="is damaged"):
         trees.load(tmp_path / "model.npz")
+
+
+@each_model
+def test_a_pickle_of_the_first_release_answers_as_it_did(model):
+    folder, name = FIXTURES / "pickles_0.1.0", type(model).__name__
+    table = pd.read_csv(folder / "answers.csv")
+    stored = pickle.loads((folder / f"{name}.pkl").read_bytes())
+    found = outputs(stored, pd.get_dummies(table[["dose", "age", "diet"]]))
+    np.testing.assert_allclose(found.reshape(len(table), -1)[:, 0], table[name], rtol=1e-12)
+    assert stored.environments_.tolist() == ["north", "south", "west"]
+
+
+def test_kernels_are_kept_in_the_cache_folder(tmp_path, monkeypatch):
+    monkeypatch.delenv("NUMBA_CACHE_DIR")
+    monkeypatch.setenv("WGDRO_CACHE_DIR", str(tmp_path))
+    subprocess.run([sys.executable, "-c", "import trees._engine.tree"], check=True)
+    assert list((tmp_path / "kernels").iterdir())

@@ -33,4 +33,5 @@ def _dispatch(command: str, arguments: list[str]) -> None:
 
     with warnings.catch_warnings():
         warnings.showwarning = show_once
+        warnings.filterwarnings("ignore", "y is .* only at row")  # the reader names its line
         module.run(config)

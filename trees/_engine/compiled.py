@@ -4,7 +4,6 @@ numba renews a cached kernel only when the kernel's own file changes. After edit
 that another file's kernel calls, delete ~/.cache/wgdro/kernels.
 """
 
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +12,8 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
+from wgdro_plugin._files import cache_root
+
 # Kernels never allocate, so they can do without reference counts, which would double their time.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
@@ -20,8 +21,8 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and keep the machine code on disk."""
     # numba's own place is inside the package, where the files would outlive an uninstall.
-    chosen, caches = numba.config.CACHE_DIR, os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    numba.config.CACHE_DIR = chosen or os.path.expanduser(os.path.join(caches, "wgdro", "kernels"))
+    chosen = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = chosen or str(cache_root() / "kernels")
     try:
         return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written

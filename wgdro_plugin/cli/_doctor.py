@@ -14,6 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from wgdro_plugin import __version__
+from wgdro_plugin._files import cache_root
 from wgdro_plugin.cli._flags import Parser
 from wgdro_plugin.hosts import _hook
 
@@ -170,10 +171,6 @@ def _usual_folder(host: _Host) -> Path:
 
 
 def _cache() -> Finding:
-    try:
-        from wgdro_plugin.data._feature_cache import cache_root
-    except ImportError as error:
-        return _BROKEN, "cache", f"cannot be checked until the packages are mended: {error}"
     root = cache_root().absolute()
     nearest = next(folder for folder in (root, *root.parents) if os.path.exists(folder))
     try:

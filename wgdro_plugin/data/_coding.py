@@ -81,7 +81,7 @@ class Coding:
                     f"{list(self.columns)}. Give it those"
                 )
             return frame if tuple(frame.columns) == self.columns else frame[list(self.columns)]
-        if self.values and frame.shape[1] > 1:
+        if self.values and max(frame.shape[1], len(self.columns)) > 1:
             first = self.values[0]
             if not isinstance(first, tuple) or len(first) != frame.shape[1]:
                 raise InputError(f"{name} has other columns than training had. Give it the same")

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,18 +10,13 @@ import numpy as np
 from filelock import FileLock
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._files import check_format, remove_partial_files
+from wgdro_plugin._files import cache_root, check_format, remove_partial_files
 from wgdro_plugin._runtime import progress_bar
 from wgdro_plugin.data._arrays import read_arrays, write_arrays
 
 _FORMAT = 1
 _ITEMS_PER_BATCH = 32
 _BATCHES_PER_SHARD = 4
-
-
-def cache_root() -> Path:
-    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wgdro"
-    return Path(os.environ.get("WGDRO_CACHE_DIR") or usual)
 
 
 def cached_features(

@@ -7,7 +7,7 @@ import pandas as pd
 
 from wgdro_plugin.tables._labels import Warn
 
-_BY_CHANCE = 0.05  # equal rows are copies if chance explains under this share of them
+_BY_CHANCE = 0.2  # equal rows are copies if chance explains under this share of them
 _FEWEST_TELLING_ROWS = 5
 _SAMPLE_ROWS = 256
 

@@ -19,7 +19,7 @@ from wgdro_plugin.data._arrays import read_arrays, write_arrays
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.training._loop import Progress
 from wgdro_plugin.training._selection import Validation
-from wgdro_plugin.training._summary import FORMAT, estimate_figures, read_json
+from wgdro_plugin.training._summary import FORMAT, estimate_figures
 
 _GROUP_ARRAYS = ("train", "val", "train_counts", "figures")
 _MAY_MOVE = ("data", "root_dir", "memberships")  # their content is in the fingerprint
@@ -35,7 +35,20 @@ class RunFolder:
 
     def fingerprint(self) -> str:
         """Of the data that the stored run had, or "" if there is none."""
-        return read_json(self.config_file)["fingerprint"] if self.config_file.is_file() else ""
+        return self._stored()["fingerprint"] if self.config_file.is_file() else ""
+
+    def _stored(self) -> dict[str, Any]:
+        try:
+            stored = json.loads(self.config_file.read_bytes())
+            _files.check_format(self.config_file, stored["format"], FORMAT)
+            return {"config": dict(stored["config"]), "fingerprint": str(stored["fingerprint"])}
+        except InputError:
+            raise
+        except (LookupError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{self.config_file} is damaged, so the run cannot be checked against these "
+                f"settings. Restore it, choose another output_dir, or delete all of {self.path}"
+            ) from error
 
     def check(self, config: Config, fingerprint: str) -> None:
         """Refuse a folder that belongs to another run."""
@@ -45,9 +58,12 @@ class RunFolder:
         if not self.config_file.exists():
             for name in ("summary.json", "results.jsonl", "checkpoint.pt", "memberships.npz"):
                 if (self.path / name).exists():
-                    raise InputError(f"{self.path} holds a {name} from something else. {cure}")
+                    raise InputError(
+                        f"{self.path} holds a {name} from something else, or has lost its "
+                        f"config.json. {cure}, or delete this one"
+                    )
             return
-        stored = read_json(self.config_file)
+        stored = self._stored()
         before = stored["config"]
         changed = [k for k in before if k not in _MAY_MOVE and before[k] != config.get(k)]
         if changed:

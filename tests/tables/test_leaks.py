@@ -1,0 +1,100 @@
+"""Copies of rows, and features that copy a label."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import trees._cli
+from tests.synthetic import benchmark_arrays, people
+from wgdro_plugin._errors import InputError
+from wgdro_plugin.data._load import load_dataset
+from wgdro_plugin.tables import TableEncoder, _encoder, originals, warn_of_copied_labels
+from wgdro_plugin.training._config import resolve_config
+
+
+def loaded(table, tmp_path, **flags):
+    table.to_csv(tmp_path / "t.csv", index=False)
+    given = {"data": str(tmp_path / "t.csv"), "target": "outcome", "attribute": "site"}
+    return load_dataset(resolve_config(given | flags))
+
+
+@pytest.mark.parametrize("given_test", [False, True])
+def test_copies_stay_in_one_split(tmp_path, caplog, given_test):
+    table = people(200).assign(**{"split": ["train"] * 160 + ["test"] * 40} if given_test else {})
+    table = pd.concat([table] * 5).sample(frac=1, random_state=0).assign(id=range(1000))
+    split = pd.Series(loaded(table, tmp_path, drop="id").split, table.index)
+    assert (split.groupby(level=0).nunique() == 1).all()
+    assert split.value_counts(normalize=True).tolist() == pytest.approx([0.64, 0.2, 0.16], abs=0.02)
+    assert not caplog.text
+
+
+def test_copies_of_a_text_stay_in_one_split(tmp_path):
+    table = pd.concat([people(100).assign(text=[f"note {i}" for i in range(100)])] * 3)
+    split = pd.Series(loaded(table, tmp_path, text_column="text").split, table.index)
+    assert (split.groupby(level=0).nunique() == 1).all()
+
+
+@pytest.mark.parametrize("levels", [(2,), (200,), (2, 3, 4), (10, 10, 10), (50, None)])
+def test_rows_of_a_few_categories_are_equal_by_nature(levels):
+    rng = np.random.default_rng(0)
+    first = rng.integers(levels[0], size=2000)
+    columns = [first, *(rng.integers(n, size=2000) if n else -first for n in levels[1:])]
+    y = (rng.random(2000) < 0.2 + 0.6 * (first % 2)).astype(int)
+    assert np.array_equal(originals(pd.DataFrame(np.array(columns).T), y), np.arange(2000))
+
+
+def test_rows_in_two_given_splits_are_named(tmp_path, caplog):
+    table = people(100).assign(split=["train"] * 60 + ["val"] * 20 + ["test"] * 20)
+    loaded(pd.concat([table, table.iloc[[3]].assign(split="test")]), tmp_path)
+    assert "1 row(s) repeat" in caplog.text
+    assert "line 102 (test) repeats line 5 (train)" in caplog.text
+
+
+def test_a_features_file_is_checked_too(tmp_path, caplog):
+    arrays = benchmark_arrays((90, 30, 40))
+    for name in ("x", "y", "attribute"):
+        arrays[name][-1] = arrays[name][0]
+    arrays["x"][:, 2] = 3 - arrays["attribute"]
+    np.savez(tmp_path / "f.npz", **arrays)
+    load_dataset(resolve_config({"data": str(tmp_path / "f.npz")}))
+    assert "row 159 (test) repeats row 0 (train)" in caplog.text
+    assert "the feature 2 copies the attribute" in caplog.text
+
+
+def test_a_column_that_copies_the_target_is_named(tmp_path, caplog):
+    table = people()
+    loaded(table.assign(treated=table["outcome"].map({"ill": "yes", "well": "no"})), tmp_path)
+    assert "the feature 'treated' copies the target" in caplog.text
+
+
+def test_the_trees_name_a_copy_of_a_numeric_target(tmp_path, caplog):
+    table = people(50)
+    table.assign(percent=table["x0"] * 100).to_csv(path := tmp_path / "t.csv", index=False)
+    flags = ["--target=x0", "--regret_weight=0", "--model=tree", f"--output={tmp_path}/m.npz"]
+    assert trees._cli.main(["fit", str(path), *flags]) == 0
+    assert "'percent' copies the target" in caplog.text
+
+
+def test_only_copies_are_named():
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=1000)
+    features = {
+        "constant": (np.zeros(1000), False),
+        "rare": (np.arange(1000) < 6, False),
+        "useful": (np.where(rng.random(1000) < 0.9, y, 0), False),
+        "separating": (y + rng.random(1000) / 2, False),
+        "recoded": (np.array([7.5, 1, 3])[y], True),
+        "one-hot": (y == 1, True),
+        "with slips": (np.where(np.arange(1000) < 5, 0, y), True),
+    }
+    for name, (column, is_copy) in features.items():
+        said = []
+        warn_of_copied_labels(column[:, None], {"the target": y}, said.append)
+        assert len(said) == is_copy, name
+
+
+def test_the_limit_on_cells_counts_every_row_before_any_is_encoded(tmp_path, monkeypatch):
+    monkeypatch.setattr(_encoder, "MAX_MATRIX_CELLS", 700 * 10)
+    monkeypatch.setattr(TableEncoder, "transform", pytest.fail)
+    with pytest.raises(InputError, match="700 rows of 11 features"):
+        loaded(people(), tmp_path)
