@@ -32,7 +32,7 @@ WRITERS = {
     "t.jsonl": lambda path: FRAME.to_json(path, orient="records", lines=True),
     "t.jsonl.gz": lambda path: FRAME.to_json(path, orient="records", lines=True),
     "t.feather": DATED.to_feather,
-    "t.dta": lambda path: DATED.astype({"site": "category"}).to_stata(path, write_index=False),
+    "t.dta": lambda path: DATED.astype({"site": "category"}).to_stata(path),
     "t.XLSX": lambda path: DATED.to_excel(path, startrow=2, engine="openpyxl"),
     "t.parquet": lambda path: DATED.to_parquet(path, partition_cols=["site"], index=False),
     "parts": lambda path: DATED.to_parquet(path, partition_cols=["site"], index=False),

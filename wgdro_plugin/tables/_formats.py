@@ -116,12 +116,18 @@ def _arrow(frame: pd.DataFrame) -> pa.Table:
     return pa.Table.from_pandas(frame.astype(mixed), preserve_index=False)
 
 
+def _stata(source: Any) -> pa.Table:
+    frame = pd.read_stata(source)
+    has_row_labels = frame.columns[0] == "index" and frame["index"].is_unique  # as pandas writes
+    return _arrow(frame.rename(columns={"index": ""}) if has_row_labels else frame)
+
+
 _TYPED: dict[str, Callable[[Any], pa.Table]] = {
     "Parquet": lambda source: (
         pq.read_table(source) if Path(str(source)).is_dir() else pq.ParquetFile(source).read()
     ),
     "Feather": pyarrow.feather.read_table,
-    "Stata": lambda source: _arrow(pd.read_stata(source)),
+    "Stata": _stata,
 }
 
 

@@ -96,7 +96,7 @@ class Table:
         for name in [name for name in self._row_labels if name not in used]:
             text = self.cells[name].astype(TEXT)
             if not (text.str.isdigit().all() and text.is_unique):
-                problem = "is skipped as a row label, like the rest. Head the column to use it"
+                problem = f"is skipped as a row label, like the rest. Flags can name it as {name}"
                 warn_once(f"{self.path}: {bad_cell(text, problem)}")
         used.update(self._row_labels)
         return roles | {"features": [name for name in self.cells if name not in used]}

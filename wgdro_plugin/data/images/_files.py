@@ -29,7 +29,8 @@ class Unstretched(str):
 
 def images_under(folder: str) -> list[str]:
     """Every image in `folder` and below it. A damaged one is left to be named when it is read."""
-    found, skipped = [], []
+    found: list[str] = []
+    skipped: list[str] = []
     for parent, folders, files in os.walk(folder):
         left_out = {n for n in folders if n[0] == "." or Path(parent, n).is_symlink()}
         folders[:] = set(folders) - left_out
