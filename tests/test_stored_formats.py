@@ -10,6 +10,7 @@ import pytest
 from tests.synthetic import refusal, train, wgdro
 from wgdro_plugin.data._feature_cache import cached_features
 from wgdro_plugin.data._raw import Texts
+from wgdro_plugin.training._config import resolve_config
 
 FLAGS = {"target": "outcome", "attribute": "site", "steps": 6, "weight_decay": 0.3}
 
@@ -77,3 +78,8 @@ def test_the_cure_for_a_damaged_configuration_works(stored, capsys, content):
     assert f"delete all of {run}" in refusal(capsys, "train", output_dir=run, **flags)
     shutil.rmtree(run)
     assert train(run, **flags)["test"]["count"] == 32
+
+
+def test_later_flags_leave_the_configuration_of_a_table_as_it_was(stored):
+    before = json.loads((stored / "finished" / "config.json").read_text())["config"]
+    assert resolve_config({"data": before["data"], **FLAGS}) == before  # sweeps hash it

@@ -6,6 +6,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from sweeps._names import digest
 from tests.tables.reading import read_table
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.tables import Table
@@ -134,3 +135,12 @@ def test_the_order_of_dates_takes_a_flag(tmp_path, order, day):
     with pytest.raises(InputError, match="--date_order"):
         read_table(path)
     assert rows(read_table(path, date_order=order)) == [[day]]
+
+
+def test_a_sweep_knows_a_parquet_folder_by_its_content(tmp_path):
+    WRITERS["parts"](folder := tmp_path / "parts")
+    before = digest(str(folder))
+    (folder / "_SUCCESS").touch()
+    assert digest(str(folder)) == before
+    next(folder.rglob("*.parquet")).unlink()
+    assert digest(str(folder)) != before

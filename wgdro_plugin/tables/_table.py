@@ -55,7 +55,7 @@ class Table:
             self.cells = self._without_twins(self._named(cells))
             if kind in ("text", "Excel"):
                 header = flags.get("header", "yes" if trained else None)
-                check_rows(cells.loc[:, [not _NAMELESS.fullmatch(n) for n in cells]], header)
+                check_rows(_only(cells, [not _NAMELESS.fullmatch(n) for n in cells]), header)
         shown = self._trained.get("notation", {}).items()
         self._notation = Notation(
             flags.get("decimal"),
@@ -166,11 +166,11 @@ class Table:
             elif kept[i]:
                 cure = f"has no column name. Add one, or leave it out with --drop {names[i]}"
                 self._unusable[names[i]] = bad_cell(text, cure)
-        return cells.set_axis(names, axis=1).loc[:, kept]
+        return _only(cells.set_axis(names, axis=1), kept)
 
     def _without_twins(self, cells: pd.DataFrame) -> pd.DataFrame:
         repeats = cells.columns.duplicated()
-        single = cells.loc[:, ~repeats]
+        single = _only(cells, ~repeats)
         for name, column in cells.loc[:, repeats].items():
             if not column.equals(single[name]):
                 self._unusable[name] = InputError(
@@ -189,3 +189,7 @@ class Table:
 
 def _flags(config: Mapping[str, Any]) -> dict[str, str]:
     return {s.name: config[s.name] for s in READING_SETTINGS if config.get(s.name)}
+
+
+def _only(cells: pd.DataFrame, kept: Any) -> pd.DataFrame:
+    return cells if all(kept) else cells.loc[:, kept]  # selecting is slow in a wide table
