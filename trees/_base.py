@@ -1,8 +1,10 @@
 """What trees, forests and boosting share: checks, the choice of the weight, and predictions."""
 
+import inspect
 import math
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -20,7 +22,8 @@ from trees._engine.state import CONTRAST, CRITERIA, LEAF, ORDINARY, Rules
 from trees._engine.threads import FEWEST_CELLS, Threads
 from trees._engine.tree import Tree, feature_shares
 from trees._inputs import Sample, check_features, check_no_gaps, weighed_sample
-from trees._selection import cross_validate_weights
+from trees._instability import find_unstable
+from trees._selection import AIMS, WEIGHTS, choose_weight
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._limits import MAX_CLASSES, check_limit
 from wgdro_plugin.tables import warn_of_classes, warn_of_indexes
@@ -28,6 +31,14 @@ from wgdro_plugin.tables import warn_of_classes, warn_of_indexes
 COUNT = Interval(Integral, 1, None, closed="left")
 AMOUNT = Interval(Real, 0, None, closed="left")
 SHARE = Interval(RealNotInt, 0, 1, closed="right")
+UNSTABLE = "a feature's effect differs between environments by more than chance"
+_MOST_SHOWN = 5
+
+
+def order_by_name(names: Sequence[Any]) -> np.ndarray | None:
+    """The columns in order of name, or None if they are. Ties and draws follow this order."""
+    order = sorted(range(len(names)), key=names.__getitem__)
+    return None if order == list(range(len(names))) else np.array(order)
 
 
 def possible_judges(sample: Sample, rules: Rules) -> np.ndarray:
@@ -43,7 +54,7 @@ class RegretModel(BaseEstimator, ABC):
     __metadata_request__fit: ClassVar = {"environments": True}
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "regret": [StrOptions(set(CRITERIA))],
-        "regret_weight": [AMOUNT, StrOptions({"cv"})],
+        "regret_weight": [AMOUNT, StrOptions(set(AIMS))],
         "max_depth": [COUNT, None],
         "min_samples_leaf": [COUNT, SHARE],
         "min_samples_environment": [COUNT],
@@ -79,12 +90,53 @@ class RegretModel(BaseEstimator, ABC):
         y, n_classes = self._encode_target(y)
         sample, self.environments_ = weighed_sample(X, y, n_classes, environments, sample_weight)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
+        names = getattr(self, "feature_names_in_", range(X.shape[1]))
+        if (order := order_by_name(names)) is not None:
+            sample = replace(sample, X=sample.X.take(order, axis=1))
         with Threads(self.n_jobs) as threads:
             if self.max_bins is not None:
                 sample = replace(sample, binning=bin_features(sample.X, self.max_bins, threads))
             self.regret_weight_ = self._choose_weight(sample, seed, threads)
-            self._trees = self._grow_with(sample, self.regret_weight_, seed, threads)
+            grown = self._grow_with(sample, self.regret_weight_, seed, threads)
+            is_tested = self.regret_weight in AIMS and sample.n_environments > 1
+            unstable = find_unstable(sample, threads) if is_tested else []
+        if order is not None:
+            grown, unstable = [tree.renumbered(order) for tree in grown], order[unstable].tolist()
+        self._trees = grown
+        self.unstable_features_ = [names[f] for f in unstable] if is_tested else None
+        if self.unstable_features_:
+            warnings.warn(self._instability_warning(self.unstable_features_), stacklevel=2)
         return self
+
+    def _instability_warning(self, features: list[Any]) -> str:
+        names = [repr(f) if isinstance(f, str) else f"column {f}" for f in features]
+        shown = ", ".join(names[:_MOST_SHOWN])
+        if len(names) > _MOST_SHOWN:
+            shown += f" and {len(names) - _MOST_SHOWN} more"
+        problem = f"{UNSTABLE}: {shown}"
+        if self.regret == "contrast" and self.regret_weight_ == WEIGHTS[-1]:
+            return (
+                f"{problem}. The chosen regret_weight={WEIGHTS[-1]:g} avoids cuts on such effects"
+            )
+        settings = [f"regret_weight={WEIGHTS[-1]:g}"]
+        settings += ["regret='contrast'"] * (self.regret != "contrast")
+        settings += ["max_depth=3"] * ((self.max_depth or math.inf) > 3)
+        return (
+            f"{problem}. The model may rely on that effect, and fail in a new environment. To do "
+            f"without it, set {' and '.join(settings)}, or drop the column. "
+            "`python -m trees evaluate` shows what dropping it costs"
+        )
+
+    def _for_trials(self) -> Self:
+        """A cheaper model that stands in for this one while the weight is chosen."""
+        return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An older pickle lacks the newer parameters, whose defaults keep its behaviour."""
+        parameters = inspect.signature(type(self)).parameters.values()
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        untested = {"unstable_features_": None} if "_trees" in state else {}
+        super().__setstate__(defaults | untested | state)
 
     def _encode_target(self, y: np.ndarray) -> tuple[np.ndarray, int]:
         if not is_classifier(self):
@@ -102,20 +154,26 @@ class RegretModel(BaseEstimator, ABC):
         if sample.n_environments == 1:
             problem = "regret needs two environments or more"
             cure = "Pass environments= to fit, or set regret_weight=0"
-        elif self.regret_weight != "cv":
+        elif self.regret_weight not in AIMS:
             return float(self.regret_weight)
         elif sample.n_environments == 2:
-            problem = "regret_weight='cv' needs three environments, to leave one out of two or more"
+            problem = (
+                f"regret_weight={self.regret_weight!r} needs three environments, to leave one out "
+                "of two or more"
+            )
             cure = "Set regret_weight to a number"
         else:
-            self.cv_losses_ = cross_validate_weights(
+            trial = self._for_trials()
+            weight, self.cv_losses_ = choose_weight(
                 sample,
                 lambda part, weight, X: self._combine(
-                    self._grow_with(part, weight, seed, threads), X
+                    trial._grow_with(part, weight, seed, threads), X
                 ),
+                aim=self.regret_weight,
                 is_strict=self.regret == "strict",
+                drops_early=trial is not self,
             )
-            return min(self.cv_losses_, key=self.cv_losses_.__getitem__)
+            return weight
         warnings.warn(f"{problem}, so this is an ordinary model. {cure}", stacklevel=3)
         return 0.0
 

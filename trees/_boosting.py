@@ -1,14 +1,16 @@
 """Gradient boosting with regret trees, grown on the residuals and given Newton leaves."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+import copy
+import math
+from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, closing, nullcontext
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import softmax
 from sklearn.base import is_classifier
 from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import check_is_fitted
 
 from trees._base import (
     AMOUNT,
@@ -25,47 +27,15 @@ from trees._engine.boosted.growers import (
     suits_histograms,
 )
 from trees._engine.boosted.state import Newton
-from trees._engine.compiled import kernel
 from trees._engine.grower import Table
 from trees._engine.threads import Threads
 from trees._engine.tree import Tree
 from trees._inputs import Sample
+from trees._losses import expected_of, first_scores_of, newton_for, refresh, targets_of
+from trees._stopping import best_rounds, split_for_validation
 
-_LEAST_SHARE = 1e-12  # of a class
-
-
-def _expected(
-    scores: np.ndarray, is_probability: bool, out: np.ndarray | None = None
-) -> np.ndarray:
-    """What (outputs, rows) scores predict. A single score is the logit of the second class."""
-    out = np.empty(scores.shape) if out is None else out
-    if not is_probability or len(scores) > 1:
-        out[:] = softmax(scores, axis=0) if is_probability else scores
-        return out
-    with np.errstate(over="ignore"):
-        odds = np.negative(scores, dtype=np.float32)  # four times as fast as in float64
-        _to_probabilities(np.exp(odds, out=odds)[0], out[0])
-    return out
-
-
-@kernel
-def _to_probabilities(odds_against: np.ndarray, out: np.ndarray) -> None:
-    for row in range(len(out)):
-        out[row] = 1 / (1 + np.float64(odds_against[row]))
-
-
-def _targets(sample: Sample) -> np.ndarray:
-    if sample.n_classes > 2:
-        return (sample.y == np.arange(sample.n_classes)[:, None]).astype(np.float64)
-    return sample.y[None].astype(np.float64)
-
-
-def _first_scores(sample: Sample, targets: np.ndarray) -> np.ndarray:
-    means = np.average(targets, axis=1, weights=sample.weights)
-    if not sample.n_classes:
-        return means
-    shares = means.clip(_LEAST_SHARE, 1 - _LEAST_SHARE)
-    return np.log(shares if len(shares) > 1 else shares / (1 - shares))
+_TRIAL_SHRINK = 5  # weights are tried with this many times fewer rounds
+_TRIAL_RATE = 0.5  # above this, fewer and longer steps stop standing in for many short ones
 
 
 class RegretBoosting(RegretModel):
@@ -75,7 +45,13 @@ class RegretBoosting(RegretModel):
         "n_estimators": [COUNT],
         "learning_rate": [Interval(Real, 0, None, closed="neither")],
         "l2_regularization": [AMOUNT],
+        "early_stopping": ["boolean"],
+        "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
+        "n_iter_no_change": [COUNT],
     }
+    n_estimators: int
+    learning_rate: float
+    n_iter_no_change: int
 
     def __init__(
         self,
@@ -92,6 +68,9 @@ class RegretBoosting(RegretModel):
         max_bins: int | None = 255,
         oblique: bool = False,
         strict_tolerance: float = 0.0,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
@@ -99,20 +78,44 @@ class RegretBoosting(RegretModel):
 
     def _grow(self, sample: Sample, weight: float, seed: int, threads: Threads) -> list[Tree]:
         sample = sample.sorted_by_environment()
-        targets = _targets(sample)
-        start = _first_scores(sample, targets)
-        scores = np.repeat(start[:, None], len(sample.y), axis=1)
-        rates = float(self.learning_rate), float(self.l2_regularization)
-        newton = Newton(targets, np.empty(scores.shape), scores, sample.n_classes > 0, *rates)
-        trees: list[Tree] = []
+        if not self.early_stopping:
+            rounds = list(self._rounds(sample, weight, seed, threads))
+        else:
+            sample, held = split_for_validation(sample, self.validation_fraction, seed)
+            with closing(self._rounds(sample, weight, seed, threads)) as growing:
+                rounds = best_rounds(growing, held, self.n_iter_no_change)
+        return [tree for trees in rounds for tree in trees]
+
+    def _rounds(
+        self, sample: Sample, weight: float, seed: int, threads: Threads
+    ) -> Generator[list[Tree], None, None]:
+        newton = newton_for(sample, self.learning_rate, self.l2_regularization)
+        start = newton.scores[:, 0].copy()
         with self._tree_adder(sample, weight, newton, seed, threads) as grower:
             for number in range(self.n_estimators):
-                _expected(scores, newton.is_probability, out=newton.expected)
-                added = [grower.add_tree(output) for output in range(len(scores))]
-                for tree, first_score in zip(added, start, strict=True) if number == 0 else ():
-                    tree.value[:] += first_score
-                trees += added
-        return trees
+                refresh(newton)
+                trees = [grower.add_tree(output) for output in range(len(start))]
+                for output in range(len(start) if number == 0 else 0):
+                    trees[output].value[:] += start[output]
+                yield trees
+
+    def _for_trials(self) -> Self:
+        """Fewer rounds that go as far."""
+        trial = copy.copy(self)
+        shrink = min(_TRIAL_SHRINK, max(1, _TRIAL_RATE / self.learning_rate))
+        trial.n_estimators = math.ceil(self.n_estimators / shrink)
+        trial.learning_rate = self.learning_rate * self.n_estimators / trial.n_estimators
+        trial.n_iter_no_change = math.ceil(self.n_iter_no_change / shrink)
+        return trial
+
+    @property
+    def n_estimators_(self) -> int:
+        """The rounds that the model kept."""
+        check_is_fitted(self)
+        return len(self._trees) // self._count_outputs()
+
+    def _count_outputs(self) -> int:
+        return len(self.classes_) if is_classifier(self) and len(self.classes_) > 2 else 1
 
     def _tree_adder(
         self, sample: Sample, weight: float, newton: Newton, seed: int, threads: Threads
@@ -129,22 +132,22 @@ class RegretBoosting(RegretModel):
 
     def _combine(self, trees: list[Tree], X: np.ndarray) -> np.ndarray:
         n_classes = len(self.classes_) if is_classifier(self) else 0
-        scores = np.zeros((n_classes if n_classes > 2 else 1, len(X)))
+        scores = np.zeros((self._count_outputs(), len(X)))
         for number, tree in enumerate(trees):
             scores[number % len(scores)] += tree.value[:, 0].take(tree.apply(X))
         if n_classes == 1:
             return np.ones((len(X), 1))
-        expected = _expected(scores, n_classes > 0)
+        expected = expected_of(scores, n_classes > 0)
         return (np.vstack([1 - expected, expected]) if n_classes == 2 else expected).T
 
 
 def residuals_by_tree(trees: list[Tree], sample: Sample) -> Iterator[np.ndarray]:
     """What each tree of a boosted model has left to explain in `sample`."""
-    targets = _targets(sample)
+    targets = targets_of(sample)
     scores = np.zeros(targets.shape)
     for first in range(0, len(trees), len(targets)):
-        before = scores if first else _first_scores(sample, targets)[:, None]
-        yield from targets - _expected(before, sample.n_classes > 0)
+        before = scores if first else first_scores_of(sample, targets)[:, None]
+        yield from targets - expected_of(before, sample.n_classes > 0)
         for output, tree in enumerate(trees[first : first + len(targets)]):
             scores[output] += tree.value[tree.apply(sample.X), 0]
 
@@ -159,6 +162,13 @@ class RegretBoostingClassifier(RegretClassifier, RegretBoosting):
     learning_rate : float
     l2_regularization : float
         Added to each leaf's curvature, which shrinks the steps of small leaves.
+    early_stopping : bool
+        Hold out some rows, and keep the rounds up to their least loss. `n_estimators_` says how
+        many were kept.
+    validation_fraction : float
+        The share of rows that early stopping holds out.
+    n_iter_no_change : int
+        Early stopping ends after this many rounds without a new least loss.
 
     The other parameters and the attributes are those of `RegretTreeClassifier`.
     """

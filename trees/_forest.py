@@ -1,6 +1,7 @@
 """Forests of regret trees, each grown on rows resampled within their environments."""
 
-from typing import Any, ClassVar
+import copy
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from trees._engine.threads import Threads
 from trees._engine.tree import Tree
 from trees._inputs import Sample
 from trees._single import with_means
+
+_TRIAL_SHRINK = 4  # weights are tried on forests this many times smaller
+_FEWEST_ON_TRIAL = 10  # fewer trees are so noisy that any penalty helps
 
 
 def resample(sizes: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -23,6 +27,7 @@ class _RegretForest(RegretModel):
         "n_estimators": [COUNT],
         "bootstrap": ["boolean"],
     }
+    n_estimators: int
 
     def __init__(
         self,
@@ -60,6 +65,11 @@ class _RegretForest(RegretModel):
             return with_means(*grown, sample, weights)
 
         return list(threads.map(grow, range(self.n_estimators)))
+
+    def _for_trials(self) -> Self:
+        trial, fewest = copy.copy(self), min(self.n_estimators, _FEWEST_ON_TRIAL)
+        trial.n_estimators = max(fewest, self.n_estimators // _TRIAL_SHRINK)
+        return trial
 
     def _combine(self, trees: list[Tree], X: np.ndarray) -> np.ndarray:
         total = np.zeros((len(X), trees[0].value.shape[1]))

@@ -1,12 +1,13 @@
 """Scoring models on environments that they have not seen."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import r2_score, roc_auc_score
 
-from trees._base import RegretModel
+from trees._base import UNSTABLE, RegretModel
 
 LOWER_IS_BETTER = ("brier", "rmse", "mae")
 
@@ -14,7 +15,9 @@ LOWER_IS_BETTER = ("brier", "rmse", "mae")
 def fitted(model: Any, X: np.ndarray, y: np.ndarray, environments: np.ndarray) -> Any:
     """A fitted copy of `model`, which gets the environments if it is one of ours."""
     routed = {"environments": environments} if isinstance(model, RegretModel) else {}
-    return clone(model).fit(X, y, **routed)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", UNSTABLE)  # said once for the table, not for each fold
+        return clone(model).fit(X, y, **routed)
 
 
 def scores(model: Any, X: np.ndarray, y: np.ndarray) -> dict[str, float]:

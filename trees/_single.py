@@ -93,9 +93,10 @@ class RegretTreeClassifier(RegretClassifier, _RegretTree):
     ----------
     regret : {"threshold", "threshold_pooled", "invariance", "strict", "contrast"}
         What disagreement between environments means.
-    regret_weight : float or "cv"
-        The price of regret, against impurity. 0 gives an ordinary tree. "cv" tries 0, 1, 10 and
-        100 on training environments left out in turn; it needs three.
+    regret_weight : float, "cv" or "cv_worst"
+        The price of regret, against impurity. 0 gives an ordinary tree. "cv" keeps 0 unless 1, 10
+        or 100 is clearly better on training environments left out in turn; it needs three.
+        "cv_worst" looks at the worst of them. Both warn of features with an unstable effect.
     max_depth : int or None
     min_samples_leaf : int or float
         Rows, or a share of all rows.
@@ -118,7 +119,11 @@ class RegretTreeClassifier(RegretClassifier, _RegretTree):
     regret_weight_ : float
         The weight in use.
     cv_losses_ : dict
-        The held-out Brier score or squared error of each weight that "cv" tried.
+        The held-out Brier score or squared error of each weight that "cv" tried, or infinity if
+        an ensemble dropped the weight early.
+    unstable_features_ : list or None
+        The names, or numbers, of the features whose effect differs between environments by more
+        than chance. None with a fixed weight or one environment, where nothing is tested.
     environments_, classes_, feature_importances_, n_features_in_, feature_names_in_, tree_
     """
 

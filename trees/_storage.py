@@ -62,7 +62,10 @@ def write_model(model: Any, path: str | Path, table: dict[str, Any] | None) -> N
         "parameters": parameters,
         "n_features": model.n_features_in_,
         "regret_weight": model.regret_weight_,
-        "cv_losses": list(model.cv_losses_.items()),
+        "cv_losses": [
+            [w, None if np.isinf(loss) else loss] for w, loss in model.cv_losses_.items()
+        ],
+        "unstable_features": model.unstable_features_,
         "labels": {name: _stored(getattr(model, name)) for name in _LABELS if hasattr(model, name)},
         "sizes": [[tree.node_count, len(tree.directions)] for tree in model._trees],
         "table": table,
@@ -108,7 +111,9 @@ def _restored(header: dict[str, Any], archive: Any) -> RegretModel:
     model = _MODELS[header["model"]](**header["parameters"])
     model._validate_params()
     model.n_features_in_ = int(header["n_features"])
-    model.regret_weight_, model.cv_losses_ = header["regret_weight"], dict(header["cv_losses"])
+    model.regret_weight_ = header["regret_weight"]
+    model.cv_losses_ = {w: np.inf if loss is None else loss for w, loss in header["cv_losses"]}
+    model.unstable_features_ = header.get("unstable_features")  # older files lack it
     for name in set(_LABELS) & set(header["labels"]):
         setattr(
             model, name, np.array(header["labels"][name]["values"], header["labels"][name]["dtype"])

@@ -62,6 +62,36 @@ def test_evaluate_gives_the_same_scores_for_a_spreadsheets_export(table, capsys)
     assert export["scores"] == evaluate(capsys)["scores"]
 
 
+def test_evaluate_does_not_depend_on_the_order_of_the_columns(table, capsys):
+    table.iloc[:, ::-1].to_csv("reversed.csv", index=False)
+    first, second = evaluate(capsys), evaluate(capsys, file="reversed.csv")
+    assert first | {"seconds": 0} == second | {"seconds": 0}
+
+
+def test_evaluate_shows_what_dropping_an_unstable_column_costs(table, capsys):
+    table["shifting"] = np.where(table["shifting"] > 0, "high", "low")  # two features, one column
+    table.to_csv("table.csv", index=False)
+    report = evaluate(capsys, "--models", "tree", "boosting")
+    assert report["unstable_features"] == ["shifting"]
+    assert [entry["dropped"] for entry in report["dropping"]] == [[], ["shifting"]]
+    by_hand = evaluate(capsys, "--models", "boosting", "--regret_weight", "0", "--drop", "shifting")
+    assert report["dropping"][1]["scores"] == by_hand["scores"]["regret_boosting"]
+    assert by_hand["dropping"] == by_hand["unstable_features"] == []
+    assert main(["evaluate", "table.csv", *COLUMNS, *CHEAP]) == 0
+    assert "without 'shifting'" in capsys.readouterr().out
+
+
+@pytest.mark.filterwarnings("default")
+def test_fit_stops_early_aims_at_the_worst_and_names_an_unstable_column(table, capsys):
+    flags = "--model boosting --n_estimators 500 --early_stopping --regret_weight cv_worst"
+    assert main(["fit", "table.csv", *COLUMNS, *flags.split(), "--output", "model.npz"]) == 0
+    (out, err), model = capsys.readouterr(), trees.load("model.npz")
+    assert model.regret_weight == "cv_worst"
+    assert model.n_estimators_ < 500
+    assert f"in {model.n_estimators_} rounds" in out
+    assert "more than chance: 'shifting'" in err
+
+
 def test_a_numeric_target_is_a_regression_unless_the_task_says_otherwise(table, capsys):
     table.assign(outcome=table["stable"].round().clip(-1, 1)).to_csv("table.csv", index=False)
     assert list(evaluate(capsys)["scores"]["regret_boosting"]) == ["r2", "rmse", "mae"]
@@ -123,6 +153,7 @@ def test_the_stored_model_of_format_1_predicts_as_it_did(tmp_path):
         ("fit huge.csv --target outcome --output m.npz", "too large for float32"),
         ("fit table.csv --target outcome --output table.csv", "would overwrite an input"),
         ("fit table.csv --target outcome --output m --model tree --n_estimators 5", "applies only"),
+        ("fit table.csv --target outcome --output m --early_stopping", "applies only"),
         ("fit table.csv --target outcome --output m --regret_weight -1", "cv or a number"),
         ("predict table.csv odd.csv --output out.csv", "not a model"),
         ("predict model.npz table.csv --output out.csv", "unknown feature column 'dose'"),

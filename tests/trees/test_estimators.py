@@ -190,3 +190,21 @@ print(len(compiled.buffer), "torch" in sys.modules)
         trees.RegretTreeRegressor(regret_weight=0, max_bins=max_bins).fit([[0]], [0]).predict([[0]])
     root = os.path.dirname(os.path.dirname(trees.__file__))
     assert subprocess.check_output([sys.executable, "-c", script], cwd=root) == b"0 False\n"
+
+
+@pytest.mark.filterwarnings("ignore:a feature's effect differs")
+@each_model
+@pytest.mark.parametrize("settings", [{}, {"max_features": 2, "oblique": True, "max_depth": 2}])
+def test_the_order_of_named_columns_changes_nothing(model, settings):
+    X, y, e = shifting(300)
+    X = pd.DataFrame(X.round(), columns=["c", "a", "d"]).assign(b=X[:, 0].round())  # b ties with c
+    new = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 4)), columns=X.columns)
+    found = []
+    for order in (list("abcd"), list("cdab"), list("dacb")):
+        fit = clone(model).set_params(random_state=0, **settings).fit(X[order], y, environments=e)
+        importances = pd.Series(fit.feature_importances_, fit.feature_names_in_).sort_index()
+        found.append((outputs(fit, new[order]), importances, fit.unstable_features_))
+    for predictions, importances, unstable in found[1:]:
+        assert np.array_equal(predictions, found[0][0])
+        np.testing.assert_allclose(importances, found[0][1])
+        assert unstable == found[0][2]

@@ -90,6 +90,25 @@ def test_a_pickle_of_the_first_release_answers_as_it_did(model):
     found = outputs(stored, pd.get_dummies(table[["dose", "age", "diet"]]))
     np.testing.assert_allclose(found.reshape(len(table), -1)[:, 0], table[name], rtol=1e-12)
     assert stored.environments_.tolist() == ["north", "south", "west"]
+    assert_has_todays_parameters(stored)
+
+
+def test_saved_boosting_of_the_first_release_answers_as_it_did():
+    stored, rows = (
+        trees.load(FIXTURES / "format_1_boosting.npz"),
+        pd.read_csv(FIXTURES / "format_1_boosting.csv"),
+    )
+    expected = rows.pop("boosting")
+    np.testing.assert_allclose(stored.predict_proba(rows)[:, 1], expected, rtol=1e-6)
+    assert stored.n_estimators_ == 3
+    assert_has_todays_parameters(stored)
+
+
+def assert_has_todays_parameters(stored):
+    assert repr(stored).startswith(type(stored).__name__)
+    assert clone(stored).get_params() == stored.get_params()
+    assert not stored.get_params().get("early_stopping")
+    assert stored.unstable_features_ is None
 
 
 def test_kernels_are_kept_in_the_cache_folder(tmp_path, monkeypatch):

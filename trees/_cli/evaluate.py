@@ -14,7 +14,10 @@ from tqdm import tqdm
 
 from trees._audit import audit
 from trees._cli.problem import Problem, read_problem, regret_model
-from trees._engine.threads import count_threads
+from trees._cli.report import MOST_FEATURES_SHOWN, as_text
+from trees._engine.threads import Threads, count_threads
+from trees._inputs import weighed_sample
+from trees._instability import find_unstable
 from trees._regrets import KINDS
 from trees._scores import LOWER_IS_BETTER, hold_out
 from wgdro_plugin._errors import InputError
@@ -23,12 +26,12 @@ from wgdro_plugin._settings import Config
 
 FORMAT = 1
 MAX_HELD_OUT = 256
-_MOST_FEATURES_SHOWN = 5
+_ORDINARY = {"regret_weight": 0}
 _AUDITED_FOREST = {"regret_weight": 0, "n_estimators": 30, "max_depth": 4}
 
 
 def run(config: Config) -> None:
-    problem = read_problem(config)
+    problem = _in_order_of_name(read_problem(config))
     assert problem.environments is not None
     names = list(problem.environments.categories)
     _check_sizes(problem, len(names))
@@ -48,8 +51,20 @@ def run(config: Config) -> None:
         "rows": dict(zip(names, np.bincount(problem.environments.codes).tolist(), strict=True)),
         **_held_out_results(problem, _models(problem.is_regression, config), config),
         "least_stable_features": _least_stable(problem, config),
+        **_costs_of_dropping(problem, config),
     }
-    print(json.dumps(report, indent=2, allow_nan=False) if config["json"] else _as_text(report))
+    print(json.dumps(report, indent=2, allow_nan=False) if config["json"] else as_text(report))
+
+
+def _in_order_of_name(problem: Problem) -> Problem:
+    """So that scikit-learn's models, too, do not depend on the order of the file's columns."""
+    return problem._replace(X=problem.X.sort_index(axis=1))
+
+
+def _source_columns(problem: Problem) -> pd.Index:
+    """The file's column behind each column of `problem.X`."""
+    sources = pd.Series(problem.encoder.source_columns, problem.encoder.feature_names)
+    return pd.Index(sources[problem.X.columns], name="feature")
 
 
 def _check_sizes(problem: Problem, n_environments: int) -> None:
@@ -78,7 +93,7 @@ def _models(is_regression: bool, config: Config) -> dict[str, Any]:
             models["sklearn_forest"] = forest(ours.n_estimators, **settings)
         else:
             boosting = getattr(ensemble, f"HistGradientBoosting{suffix}")
-            settings |= {"max_iter": ours.n_estimators, "early_stopping": False}
+            settings |= {"max_iter": ours.n_estimators, "early_stopping": ours.early_stopping}
             models["sklearn_boosting"] = boosting(**settings)
     return models
 
@@ -125,41 +140,25 @@ def _least_stable(problem: Problem, config: Config) -> list[dict[str, Any]]:
     X = problem.X.to_numpy()
     forest = regret_model("forest", problem.is_regression, config | _AUDITED_FOREST)
     found = audit(forest.fit(X, problem.y), X, problem.y, problem.environments).by_feature()
-    columns = [problem.encoder.source_columns[int(name[1:])] for name in found.index]
-    found = found[["gain", *KINDS]].groupby(pd.Index(columns, name="feature"), sort=False).sum()
+    columns = _source_columns(problem)[[int(name[1:]) for name in found.index]]
+    found = found[["gain", *KINDS]].groupby(columns, sort=False).sum()
     found = found.sort_values("contrast_regret", ascending=False, kind="stable")
     return found[found["contrast_regret"] > 0].reset_index().to_dict("records")
 
 
-def _as_text(report: dict[str, Any]) -> str:
-    scores, rows = report["scores"], report["rows"]
-    metrics = list(next(iter(scores.values())))
-    overall = {
-        (metric, summary): {name: found[metric][summary] for name, found in scores.items()}
-        for metric, summary in product(metrics, ("mean", "worst"))
-    }
-    each = pd.DataFrame(
-        {name: found[metrics[0]]["by_environment"] for name, found in scores.items()}
-    )
-    each = each.astype(float)
-    each.insert(0, "rows", pd.Series(rows))
-    weights = pd.DataFrame(report["regret_weights"]).T
-    unstable = pd.DataFrame(report["least_stable_features"][:_MOST_FEATURES_SHOWN])
-    style = {"float_format": "{:.3f}".format, "na_rep": "-"}
-    sections = [
-        f"{report['task'].title()} of {report['target']!r} on {sum(rows.values()):,} rows, with "
-        f"each of the {len(rows)} values of {report['environment']!r} held out in turn\n\n"
-        + pd.DataFrame(overall, dtype=float).to_string(**style),
-        f"{metrics[0]} in each held-out environment\n" + each.to_string(**style),
-        "Regret weights\n"
-        + "\n".join(
-            f"{name}: {', '.join(f'{w:g}' for w in row)}" for name, row in weights.iterrows()
-        ),
-        "Least stable features, in an ordinary forest\n"
-        + (
-            unstable.to_string(index=False, float_format="{:.3g}".format)
-            if len(unstable)
-            else "none"
-        ),
-    ]
-    return "\n\n".join(sections)
+def _costs_of_dropping(problem: Problem, config: Config) -> dict[str, Any]:
+    """The unstable columns, and ordinary boosting's held-out scores with and without them."""
+    y = problem.y if problem.is_regression else np.unique(problem.y, return_inverse=True)[1]
+    n_classes, sources = 0 if problem.is_regression else y.max() + 1, _source_columns(problem)
+    X = np.ascontiguousarray(problem.X)
+    with Threads(config["n_jobs"]) as threads:
+        sample, _ = weighed_sample(X, y, n_classes, problem.environments, None)
+        unstable = list(sources[find_unstable(sample, threads)].unique())
+    choices = [[name] for name in unstable[:MOST_FEATURES_SHOWN]] + [unstable] * (len(unstable) > 1)
+    model = {"plain": regret_model("boosting", problem.is_regression, config | _ORDINARY)}
+    costs = []
+    for dropped in [[], *choices] if unstable else []:
+        if (kept := ~sources.isin(dropped)).any():
+            found = _held_out_results(problem._replace(X=problem.X.loc[:, kept]), model, config)
+            costs.append({"dropped": dropped, "scores": found["scores"]["plain"]})
+    return {"unstable_features": unstable, "dropping": costs}

@@ -23,8 +23,9 @@ def run(config: Config) -> None:
         "reading": problem.reading,
     }
     write_model(model, config["output"], table)
+    rounds = f", in {model.n_estimators_:,} rounds" if config.get("early_stopping") else ""
     print(
         f"Wrote {config['output']}: a {type(model).__name__} with regret weight "
         f"{model.regret_weight_:g}, from {len(problem.y):,} rows and "
-        f"{model.n_features_in_:,} features"
+        f"{model.n_features_in_:,} features{rounds}"
     )

@@ -17,9 +17,9 @@ REGRETS = ("contrast", "threshold", "threshold_pooled", "invariance", "strict")
 def _weight(text: str) -> float | str:
     with suppress(InputError):
         return Setting("regret_weight", float, None, "", within="[0, inf)").parse(text)
-    if text.casefold() != "cv":
-        raise InputError(f"regret_weight must be cv or a number, 0 or more, not {text!r}")
-    return "cv"
+    if text.casefold() not in ("cv", "cv_worst"):
+        raise InputError(f"regret_weight must be cv_worst, cv or a number, 0 or more, not {text!r}")
+    return text.casefold()
 
 
 def _threads(count: int) -> int:
@@ -48,7 +48,13 @@ _PROBLEM = (
 )
 _LEARNING = (
     Setting("regret", str, "contrast", "the criterion", choices=REGRETS),
-    Setting("regret_weight", str, "cv", "the price of regret: a number, or cv", normalize=_weight),
+    Setting(
+        "regret_weight",
+        str,
+        "cv",
+        "the price of regret: a number, cv, or cv_worst to choose it for the worst environment",
+        normalize=_weight,
+    ),
     Setting(
         "max_depth",
         int,
@@ -65,6 +71,16 @@ _LEARNING = (
         only=Condition(
             "to a forest or boosting",
             lambda c: c.get("model") != "tree" and c.get("models") != ["tree"],
+        ),
+    ),
+    Setting(
+        "early_stopping",
+        bool,
+        False,
+        "stop boosting once a held-out tenth of the rows stops improving",
+        only=Condition(
+            "to boosting",
+            lambda c: c.get("model") == "boosting" or "boosting" in c.get("models", ()),
         ),
     ),
     _SEED,

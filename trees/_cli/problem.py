@@ -97,6 +97,7 @@ def regret_model(kind: str, is_regression: bool, config: Config) -> Any:
     model = getattr(trees, f"Regret{kind.title()}{'Regressor' if is_regression else 'Classifier'}")
     settings = {"max_depth": _TREE_DEPTH} if kind == "tree" else {}
     names = ["regret", "regret_weight", "max_depth", "n_jobs", *["n_estimators"] * (kind != "tree")]
+    names += ["early_stopping"] * (kind == "boosting")
     settings |= {name: config[name] for name in names if config[name] is not None}
     return model(**settings, random_state=config["seed"])
 

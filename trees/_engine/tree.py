@@ -1,6 +1,6 @@
 """A fitted tree: flat arrays in preorder, under scikit-learn's names."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -52,6 +52,14 @@ class Tree:
         arrays = (X, self.children_right, self.feature, self.threshold, self.missing_go_to_left)
         _descend(*map(read_only, (*arrays, self.directions)), leaves)
         return leaves
+
+    def renumbered(self, columns: np.ndarray) -> "Tree":
+        """The same tree for a table that has its feature f in column `columns[f]`."""
+        feature, directions = self.feature.copy(), self.directions.copy()
+        is_plain = (feature >= 0) & (feature < len(columns))
+        feature[is_plain] = columns[feature[is_plain]]
+        directions["feature"] = columns[directions["feature"]]
+        return replace(self, feature=feature, directions=directions)
 
 
 NODE_FIELDS = tuple(field.name for field in fields(Tree) if field.name != "directions")
