@@ -8,6 +8,7 @@ import time
 import tracemalloc
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -61,19 +62,18 @@ def _tree(max_bins: int | None, weight: float = 1, n_jobs: int = 1) -> RegretTre
 
 
 def run(seed: int = 0, repeats: int = 3) -> Tables:
-    for max_bins in _SEARCHES.values():  # compile, or load from the cache
-        fitted(
-            RegretBoostingClassifier(1, regret_weight=1, max_bins=max_bins), *_rows(100, 4, seed)
-        )
     threads, rows = sorted({1, count_threads(None)}), _rows(N_ROWS, 4, seed)
+    for max_bins in _SEARCHES.values():  # compile, or load from the cache
+        fitted(RegretBoostingClassifier(1, regret_weight=1, max_bins=max_bins), *rows)
     size = f"{N_ROWS:,} rows, {N_FEATURES} features"
     for n_environments in (4, 32):
         title = f"One tree of depth {DEPTH}: {size}, {n_environments} environments"
         yield title, _single_trees(_rows(N_ROWS, n_environments, seed), threads, repeats)
-    title = f"Boosting, {ROUNDS} trees of depth 3: milliseconds a tree, with and without setting up"
+    title = f"Boosting at weight 100, in seconds: {size}, 4 environments"
     if importlib.util.find_spec("lightgbm") is None:
         title += " (install lightgbm to compare with it)"
-    yield title, pd.DataFrame({f"n_jobs={n}": _boosting(rows, n, repeats) for n in threads}).T
+    yield title, _boosting(rows, threads, repeats)
+    yield "The default fit against a fixed weight, in seconds", _defaults(threads, seed, repeats)
     yield f"A forest of 20 trees on 1 thread: {size}", _forests(rows)
     yield "Ten times the rows, on 1 thread; memory is the fit's peak", _scaling(seed, repeats)
     command, root = [sys.executable, "-c", _SECOND_PROCESS], Path(__file__).parents[2]
@@ -92,24 +92,45 @@ def _single_trees(rows: tuple[np.ndarray, ...], threads: list[int], repeats: int
     return pd.DataFrame({"seconds": seconds, "times as fast": seconds["scikit-learn"] / seconds})
 
 
-def _boosting(rows: tuple[np.ndarray, ...], n_jobs: int, repeats: int) -> dict[str, float]:
-    """A fit of twice the rounds, less a fit of the rounds, leaves out binning."""
-    models = {"ours": partial(RegretBoostingClassifier, regret_weight=100)}
-    if importlib.util.find_spec("lightgbm") is not None:
-        from lightgbm import LGBMClassifier
+def _boosting(rows: tuple[np.ndarray, ...], threads: list[int], repeats: int) -> pd.DataFrame:
+    table = {}
+    for (n_trees, depth), n_jobs in product(
+        ((ROUNDS, 3), (5 * ROUNDS, 3), (5 * ROUNDS, 5)), threads
+    ):
+        shared: dict[str, Any] = {"n_estimators": n_trees, "max_depth": depth, "n_jobs": n_jobs}
+        models: dict[str, Any] = {"ours": RegretBoostingClassifier(regret_weight=100, **shared)}
+        if importlib.util.find_spec("lightgbm") is not None:
+            from lightgbm import LGBMClassifier
 
-        models["lightgbm"] = partial(LGBMClassifier, num_leaves=8, verbose=-1)
-    fits = {
-        (name, n): partial(fitted, model(n_estimators=n, max_depth=3, n_jobs=n_jobs), *rows)
-        for name, model in models.items()
-        for n in (ROUNDS, 2 * ROUNDS)
-    }
-    times = _best_times(fits, repeats).unstack() * 1000 / ROUNDS
-    found: dict[str, float] = {}
-    for label, each in (("with", times[ROUNDS]), ("without", times[2 * ROUNDS] - times[ROUNDS])):
-        found |= {f"{name}, {label}": each[name] for name in models}
-        found[f"ratio, {label}"] = each["ours"] / each.get("lightgbm", np.nan)
-    return found
+            models["lightgbm"] = LGBMClassifier(num_leaves=2**depth, verbose=-1, **shared)
+        found = _best_times({k: partial(fitted, m, *rows) for k, m in models.items()}, repeats)
+        found["ratio"] = found["ours"] / found.get("lightgbm", np.nan)
+        table[f"{n_trees} trees of depth {depth}, n_jobs={n_jobs}"] = found
+    return pd.DataFrame(table).T
+
+
+def _defaults(threads: list[int], seed: int, repeats: int) -> pd.DataFrame:
+    """Where an effect reverses, no weight is dropped early, so the default is at its slowest."""
+    table = {}
+    sizes = (
+        (RegretBoostingClassifier, N_ROWS),
+        (RegretBoostingClassifier, N_ROWS // 50),
+        (RegretForestClassifier, N_ROWS // 50),
+    )
+    for (kind, n_rows), reverses in product(sizes, (False, True)):
+        X, y, environments = _rows(n_rows, 4, seed)
+        X[:, 4] += reverses * np.where(y == environments % 2, 2, -2)
+        for n_jobs in threads if n_rows == N_ROWS else [1]:
+            models = {
+                name: kind(regret_weight=weight, n_jobs=n_jobs, random_state=seed)
+                for name, weight in (("default", "cv"), ("weight 1", 1))
+            }
+            fits = {name: partial(fitted, m, X, y, environments) for name, m in models.items()}
+            found = _best_times(fits, repeats)
+            found["ratio"] = found["default"] / found["weight 1"]
+            name = f"{kind.__name__}, {n_rows:,} rows{', a reversal' * reverses}, n_jobs={n_jobs}"
+            table[name] = found
+    return pd.DataFrame(table).T
 
 
 def _forests(rows: tuple[np.ndarray, ...]) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """The thesis's synthetic example (4.6.1), and two shortcuts that reverse at test time."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,26 @@ def run(seed: int = 0, repeats: int = 10) -> Tables:
         for n_rows in (10_000, 2_000):
             table = spread([_shortcut(name, n_rows, (seed + i) % 2**32) for i in range(repeats)])
             yield f"{name}: test accuracy, {n_rows:,} rows an environment, {repeats} seeds", table
+    named = {
+        f"{name}, {n_rows:,} rows an environment": pd.DataFrame(
+            [_named(name, n_rows, (seed + i) % 2**32) for i in range(repeats)]
+        ).sum()
+        for name in SHORTCUTS
+        for n_rows in (10_000, 2_000, 500)
+    }
+    yield f"Of {repeats} seeds, how often default boosting names", pd.DataFrame(named).T
+
+
+def _named(name: str, n_rows: int, seed: int) -> dict[str, bool]:
+    generate, training, _, n_stable = SHORTCUTS[name]
+    X, y, environments = stack(generate, training, n_rows, np.random.default_rng(seed))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*needs three environments")  # colour has two
+        named = fitted(RegretBoostingClassifier(), X, y, environments).unstable_features_
+    return {
+        "every shortcut": set(named) >= set(range(n_stable, X.shape[1])),
+        "any stable feature": any(feature < n_stable for feature in named),
+    }
 
 
 def _structural(training: tuple[float, ...], seed: int) -> dict[str, float]:
