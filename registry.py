@@ -13,7 +13,8 @@ def register() -> None:
     """Join the hosts, whether or not their modules are imported yet. A second call does nothing."""
     _hook.install()
     domainbed.register()
-    wilds.register()
+    if _hook.in_wilds_program():
+        wilds.register()
 
 
 def offered() -> dict[str, list[str]]:

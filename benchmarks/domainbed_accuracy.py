@@ -20,11 +20,12 @@ TRAIN = (
 )
 
 
-def run(checkout, features, algorithm, noise, trial):
+def run(checkout, features, algorithm, noise, estimator, trial):
     """The worst-group test accuracy in percent, and the seconds that the command took."""
+    hparams = {"group_noise": noise} | ({"group_estimator": estimator} if estimator else {})
     with tempfile.TemporaryDirectory() as folder:
         flags = ["--dataset", "GroupedFile", "--data_dir", features, "--algorithm", algorithm]
-        flags += ["--hparams", json.dumps({"group_noise": noise}), "--output_dir", folder]
+        flags += ["--hparams", json.dumps(hparams), "--output_dir", folder]
         flags += ["--trial_seed", str(trial), "--seed", str(trial)]
         began = time.perf_counter()
         done = subprocess.run(
@@ -43,8 +44,10 @@ def main():
     parser.add_argument("features", type=os.path.abspath)
     parser.add_argument("--trials", type=int, default=3)
     args = parser.parse_args()
-    print("| algorithm | group_noise | each trial | mean | seconds a run |\n|---|---|---|---|---|")
-    rows = [("GroupDRO", "none"), ("GroupDRO", "uniform:0.3"), ("WGDRO_EM", "uniform:0.3")]
+    print("| algorithm | group_noise | group_estimator | each trial | mean | seconds a run |")
+    print("|---" * 6 + "|")
+    rows = [("GroupDRO", "none", ""), ("GroupDRO", "uniform:0.3", "")]
+    rows += [("GroupDRO", "uniform:0.3", "em"), ("WGDRO_EM", "uniform:0.3", "em")]
     for row in rows:
         runs = [run(args.checkout, args.features, *row, trial) for trial in range(args.trials)]
         accuracies, seconds = zip(*runs, strict=True)

@@ -20,16 +20,16 @@ from sklearn.model_selection import cross_val_predict
 
 from wgdro_plugin import WeightedGroupDROClassifier
 from wgdro_plugin._runtime import one_thread
+from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.data._load import load_dataset
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.groups._audit import audit_labels
-from wgdro_plugin.groups._estimators import estimate_memberships
 from wgdro_plugin.models._network import class_logits
+from wgdro_plugin.pipeline import find_groups
 from wgdro_plugin.training._config import resolve_config
 from wgdro_plugin.training._fit import fit_model
 from wgdro_plugin.training._run import train_run
 from wgdro_plugin.training._scoring import Scorer
-from wgdro_plugin.training._selection import Validation
 
 
 class Waterbirds:
@@ -55,14 +55,13 @@ class Waterbirds:
 
     def run(self, settings, flip_chance=None):
         config = self.label(settings, flip_chance)
-        estimator = config.get("group_estimator", "given")
-        fitted = estimate_memberships(estimator, self.train, config, self.val)
-        validation = Validation.of(self.train, self.val, config, fitted)
-        model = fit_model(self.train, fitted[0].memberships, self.val, validation, config).model
+        groups = find_groups(self.train, self.val, config, algorithm_class(config["algorithm"]))
+        memberships = groups.estimate.memberships
+        model = fit_model(self.train, memberships, self.val, groups.validation, config).model
         scorer = Scorer(self.dataset)
         test = scorer.figures("test", class_logits(model, self.test).argmax(1))
         actual = scorer.label_figures(self.train, None)["actual_noise_rate"]
-        return test["worst_group_accuracy"], fitted[0].noise_rate or 0, actual
+        return test["worst_group_accuracy"], groups.estimate.noise_rate or 0, actual
 
     def truth(self, name):
         return self.dataset.attribute[self.dataset.rows(name)]

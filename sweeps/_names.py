@@ -7,6 +7,7 @@ from pathlib import Path
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
+from wgdro_plugin.data._options import matrix_file
 from wgdro_plugin.tables import is_parquet_folder
 
 
@@ -15,8 +16,11 @@ def run_name(config: Config) -> str:
     identity = config | {k: digest(config[k]) for k in ("data", "memberships") if config.get(k)}
     if config.get("image_column"):  # its paths start at the table's folder
         identity["images"] = str(Path(config["data"]).parent)
+    noise = config["group_noise"]
+    if file := matrix_file(noise):
+        noise, identity["group_noise"] = "matrix", digest(file)
     code = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]
-    parts = [config["algorithm"], config["group_noise"].replace(":", "")]
+    parts = [config["algorithm"], noise.replace(":", "")]
     if config["labeled_fraction"] < 1:
         parts.append(f"labeled{config['labeled_fraction']}")
     return "-".join([*parts, f"seed{config['seed']}", code])

@@ -1,22 +1,27 @@
 """What each setting is in a report: a table, a column, a row, a repeat or a hyperparameter."""
 
+from functools import cache
 from typing import Any
 
-from wgdro_plugin.data._noise import NOISE_SETTINGS
+from wgdro_plugin.data._noise import noise_settings
 from wgdro_plugin.data._options import DATA_SETTINGS
 from wgdro_plugin.training._config import TRAINING_SETTINGS
 
 TABLE_SETTINGS = (*(setting.name for setting in DATA_SETTINGS), "finetune", "test_groups")
-COLUMN_SETTINGS = tuple(setting.name for setting in NOISE_SETTINGS)
 # They change the denoised validation groups, so scores cannot be compared across their values.
 _CHANGE_THE_JUDGE = ("noise_rate", "n_components")
 _NUMBERS = [s.name for s in TRAINING_SETTINGS if s.kind in (int, float)]  # some default to None
 
 
+@cache
+def column_settings() -> tuple[str, ...]:
+    return tuple(setting.name for setting in noise_settings())
+
+
 def role_of(name: str, value: Any) -> str:
     if name in TABLE_SETTINGS:
         return "table"
-    if name in COLUMN_SETTINGS:
+    if name in column_settings():
         return "column"
     if name == "seed":
         return "seed"

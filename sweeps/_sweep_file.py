@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from wgdro_plugin._errors import InputError, unknown_name
+from wgdro_plugin.data._options import matrix_file
 
 PRESET_FOLDER = Path(__file__).parent / "presets"
 TABLES = ("grid", "search", "slurm", "report", "published")
@@ -104,7 +105,7 @@ def _read(path: Path) -> dict[str, Any]:
             if not isinstance(block.get(table, {}), dict):
                 raise InputError(f"in {path}, {table} must be a table. Write [{table}] above it")
         for settings in (block, block.get("grid", {})):
-            for key in settings.keys() & {*_PATHS, "backbone"}:
+            for key in settings.keys() & {*_PATHS, "backbone", "group_noise"}:
                 settings[key] = _anchored(key, settings[key], path.parent)
     return content
 
@@ -115,6 +116,9 @@ def _anchored(key: str, value: Any, folder: Path) -> Any:
         return [_anchored(key, item, folder) for item in value]
     if not isinstance(value, str):
         return value
+    if key == "group_noise":
+        file = matrix_file(value)
+        return f"matrix:{_anchored('data', file, folder)}" if file else value
     path = folder / os.path.expanduser(value)
     return os.path.abspath(path) if key in _PATHS or path.is_dir() else value
 

@@ -67,3 +67,28 @@ def no_workers(monkeypatch):
         return ((run, execute(folder, run, threads, wait=True)) for run in runs)
 
     monkeypatch.setattr("sweeps._launch.run_locally", run_here)
+
+
+@pytest.fixture
+def plugins(monkeypatch, tmp_path):
+    """Sets WGDRO_PLUGINS to files, or to their text. What they register ends with the test."""
+    from sweeps._roles import column_settings
+    from wgdro_plugin import _registry
+    from wgdro_plugin.training._config import all_settings
+
+    all_settings()  # ours register once, so they must be in the copy
+
+    def use(*sources):
+        paths = list(sources)
+        for i, source in enumerate(sources):
+            if isinstance(source, str):
+                paths[i] = tmp_path / f"plugin_{i}.py"
+                paths[i].write_text(f"from wgdro_plugin.extend import *\n{source}")
+        monkeypatch.setenv("WGDRO_PLUGINS", os.pathsep.join(map(str, paths)))
+        monkeypatch.setattr(_registry, "_plugins", None)
+        column_settings.cache_clear()
+
+    for home, classes in list(_registry._CLASSES.items()):
+        monkeypatch.setitem(_registry._CLASSES, home, dict(classes))
+    yield use
+    column_settings.cache_clear()

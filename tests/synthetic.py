@@ -10,6 +10,25 @@ from wgdro_plugin.cli import main
 from wgdro_plugin.data._observed import GroupSpace, Observed
 from wgdro_plugin.data._split import Split
 
+# A plugin: noise that swaps two attribute values in one class, and the estimator that undoes it.
+SWAPS = """
+import numpy as np
+from wgdro_plugin.extend import GroupEstimator, GroupNoise, Setting, register
+
+@register
+class Swap(GroupNoise):
+    settings = (Setting("swap_class", int, 1, "the class whose labels are swapped"),)
+    def corrupt(self, labels, rng):
+        return labels.group ^ (labels.y == self.config["swap_class"])
+
+@register
+class Unswap(GroupEstimator):
+    settings = (Setting("unswap_class", int, 0, "the class whose labels were swapped"),)
+    def memberships(self, train):
+        labels = train.observed
+        return np.eye(4)[labels.group ^ (labels.y == self.config["unswap_class"])]
+"""
+
 
 def shortcut(n=1500, n_classes=2, n_values=2, *, agreement=0.9, clarity=4.0, seed=0):
     """(x, y, attribute): the attribute mostly follows the class, and is easier to read."""

@@ -1,12 +1,12 @@
 """The examples, and the snippets of the README and the docs, run as they are printed."""
 
+import json
 import re
 import runpy
 import shlex
 import shutil
 import subprocess
 import sys
-import types
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,6 @@ import pytest
 import sweeps._cli
 import trees._cli
 from tests.synthetic import image_table, people, shortcut, train, wgdro
-from wgdro_plugin import algorithms
 from wgdro_plugin.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -38,8 +37,47 @@ def run_here(words):
     assert mains[program](arguments) == 0, words
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
-def test_examples(path, tmp_path, monkeypatch, capfd):
+def percentages(pattern, text):
+    return [float(number) for number in re.findall(pattern + r" *([\d.]+)%", text)]
+
+
+def check_own_loop(printed):
+    assert percentages("estimated noise:", printed) == [pytest.approx(20, abs=2)]
+    accuracies = percentages(r"site=\d:", printed)
+    assert len(accuracies) == 4
+    assert min(accuracies) > 78  # the illness alone allows 87, and the site alone 0
+
+
+def check_own_table(printed):
+    summary = json.loads(Path("patients_run/summary.json").read_text())
+    audit = json.loads(Path("audit/audit.json").read_text())
+    assert audit["estimated_noise_rate"] == pytest.approx(0.2, abs=0.03)
+    assert summary["attribute_values"] == audit["attribute_values"]
+    assert len(summary["attribute_values"]) == 2
+    assert summary["test"]["worst_group_accuracy"] > 0.65
+    assert f"{summary['test']['worst_group_accuracy']:.1%}" in printed
+
+
+def check_trees_shortcut(printed):
+    plain, robust = map(float, re.findall(r"([\d.]+) at the new hospital", printed))
+    assert plain < 0.2 < 0.65 < robust
+
+
+EXAMPLES = {
+    "own_loop.py": check_own_loop,
+    "own_table.py": check_own_table,
+    "trees_shortcut.py": check_trees_shortcut,
+}
+
+
+def test_every_example_is_checked():
+    plugin = "my_method.py"  # in test_extend.py
+    assert {path.name for path in (ROOT / "examples").glob("*.py")} == {*EXAMPLES, plugin}
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_examples(name, tmp_path, monkeypatch, capfd):
+    path = ROOT / "examples" / name
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", [str(path)])
     start = subprocess.run
@@ -49,7 +87,7 @@ def test_examples(path, tmp_path, monkeypatch, capfd):
         lambda words, **more: run_here(words) if "wgdro_plugin" in words else start(words, **more),
     )
     runpy.run_path(str(path), run_name="__main__")
-    assert re.search(r"\d\.\d", capfd.readouterr().out)
+    EXAMPLES[name](capfd.readouterr().out)
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
@@ -89,14 +127,15 @@ def test_the_demo_shows_noise_hurting_and_the_em_winning_it_back(tmp_path, capsy
     assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_algorithm_of_the_architecture_page_trains(tmp_path, features_file, monkeypatch):
-    module = types.ModuleType("wgdro_plugin.algorithms._focal")
-    exec(snippets("docs/architecture.md", "python")[0], vars(module))
-    monkeypatch.setitem(sys.modules, module.__name__, module)
-    monkeypatch.setitem(algorithms.ALGORITHMS, "Focal", "_focal")
-    summary = train(tmp_path, data=features_file, algorithm="focal", focal_gamma=1, steps=10)
-    assert summary["config"]["focal_gamma"] == 1
-    assert summary["train"]["average_accuracy"] > 0.9
+def test_the_plugins_of_the_docs_train(tmp_path, features_file, plugins):
+    focal, *others = snippets("docs/extending.md", "python")
+    assert focal in (ROOT / "examples" / "my_method.py").read_text("utf-8")
+    plugins("".join(others))
+    flags = {"group_estimator": "neighbours", "group_noise": "forgetful:0.3", "steps": 30}
+    summary = train(tmp_path / "run", data=features_file, algorithm="AdjustedDRO", **flags)
+    assert summary["actual_noise_rate"] == pytest.approx(0.3 * 0.075, abs=0.015)
+    assert summary["group_estimation"]["smallest_group"]["precision"] > 0.8
+    assert summary["test"]["worst_group_accuracy"] > 0.7
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

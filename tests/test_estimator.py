@@ -126,3 +126,15 @@ def test_the_plain_scorer_takes_any_classifier():
 def test_bad_input_names_the_cause(parameters, data, words):
     with pytest.raises(ValueError, match=words):
         WeightedGroupDROClassifier(**parameters).fit(**{"X": X, "y": Y, "attributes": NOISY} | data)
+
+
+def test_your_own_memberships_take_the_estimates_place():
+    x, y, attribute = shortcut(600)
+    true_groups = np.eye(4)[2 * y + attribute]
+    own = WeightedGroupDROClassifier(random_state=0).fit(x, y, memberships=true_groups)
+    given = WeightedGroupDROClassifier("given", random_state=0).fit(x, y, attributes=attribute)
+    assert np.array_equal(own.coef_, given.coef_)
+    with pytest.raises(ValueError, match="for the 600 training rows"):
+        own.fit(x, y, memberships=true_groups[1:])
+    with pytest.raises(ValueError, match="Leave out group_estimator"):
+        given.fit(x, y, memberships=true_groups)

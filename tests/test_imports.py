@@ -1,6 +1,7 @@
 """The import rules of docs/architecture.md."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -12,12 +13,16 @@ from wgdro_plugin.cli import _COMMANDS
 
 ROOT = Path(__file__).parents[1]
 HEAVY = {"torch", "sklearn", "pandas", "scipy", "matplotlib", "numba", "wilds", "timm"}
-OUTER = ("wgdro_plugin.cli", "wgdro_plugin.hosts")
+# The stages of wgdro_plugin, in order. Its private top-level modules come before them all.
+STAGES = [
+    *("tasks", "objective", "tables", "data", "groups", "metrics", "algorithms", "pipeline"),
+    *("models", "training", "extend", "estimator", "hosts", "cli", "__main__"),
+]
 
 
 def imports(folder):
     """Each (file, module that it imports), wherever in the file."""
-    for path in (ROOT / folder).rglob("*.py"):
+    for path in [*(ROOT / folder).rglob("*.py"), *ROOT.glob(f"{folder}.py")]:
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
@@ -36,10 +41,6 @@ def loaded_by(code):
     ("folder", "forbidden"),
     [
         ("wgdro_plugin", ("sweeps", "trees", "registry")),
-        ("wgdro_plugin/data", ("wgdro_plugin.groups", "wgdro_plugin.training", *OUTER)),
-        ("wgdro_plugin/groups", ("wgdro_plugin.algorithms", "wgdro_plugin.training", *OUTER)),
-        ("wgdro_plugin/algorithms", ("wgdro_plugin.training", *OUTER)),
-        ("wgdro_plugin/training", OUTER),
         ("sweeps", ("trees", "registry")),
         ("trees", ("torch", "sweeps", "registry")),
     ],
@@ -50,9 +51,54 @@ def test_imports_point_one_way(folder, forbidden):
     assert [(path, name) for path, name in found if name.startswith(forbidden)] == []
 
 
+def test_no_stage_imports_a_later_one():
+    def rank(name):
+        return -1 if name.startswith("_") and name not in STAGES else STAGES.index(name)
+
+    package = ROOT / "wgdro_plugin"
+    upward = [
+        (path, name)
+        for path, name in imports("wgdro_plugin")
+        if name.startswith("wgdro_plugin.") and path != package / "__init__.py"
+        if rank(name.split(".")[1]) > rank(path.relative_to(package).parts[0].removesuffix(".py"))
+    ]
+    assert upward == []
+
+
+@pytest.mark.parametrize("package", ["wgdro_plugin", "sweeps", "trees"])
+def test_no_imports_form_a_circle(package):
+    def module(path):
+        return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+    graph = {module(path): set() for path in (ROOT / package).rglob("*.py")}
+    for path, name in imports(package):
+        target = name if name in graph else name.rpartition(".")[0]
+        # The package's own file names the public API for type checkers, and imports it on use.
+        if target in graph and module(path) != "wgdro_plugin":
+            graph[module(path)].add(target)
+    assert any(graph.values())
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def test_estimating_auditing_and_predicting_load_no_torch(tmp_path):
+    fixtures = ROOT / "tests" / "fixtures"
+    audit = ["audit", "--data", str(fixtures / "format_1" / "people.csv"), "--target", "outcome"]
+    audit += ["--attribute", "site", "--output_dir", str(tmp_path)]
+    code = f"""import pickle, numpy as np, wgdro_plugin.cli
+assert wgdro_plugin.cli.main({audit}) == 0
+stored = np.load({str(fixtures / "pickles_0.1.0" / "answers.npz")!r})
+x, y, attributes = stored["x"], stored["y"], stored["constant_attributes"]
+wgdro_plugin.estimate_groups(x, y, attributes)
+model, scorer = pickle.load(open({str(fixtures / "pickles_0.1.0" / "constant.pkl")!r}, "rb"))
+scorer(model, x, y, attributes)"""
+    assert {"sklearn", "torch"} & loaded_by(code) == {"sklearn"}
+
+
 def test_only_scoring_and_the_run_hold_a_dataset_with_its_true_groups():
-    folders = [f"wgdro_plugin/{name}" for name in ("groups", "algorithms", "training")]
-    holders = {path.name for f in folders for path, name in imports(f) if "._dataset." in name}
+    folders = [
+        f"wgdro_plugin/{name}" for name in STAGES[STAGES.index("groups") : STAGES.index("extend")]
+    ]
+    holders = {path.name for f in folders for path, name in imports(f) if "data._dataset." in name}
     assert holders == {"_run.py", "_scoring.py"}
 
 

@@ -23,6 +23,14 @@ def unknown_name(kind: str, name: object, choices: Iterable[object]) -> InputErr
     return InputError(f"unknown {kind} {name!r}.{hint} Choose from: {listed}{more}")
 
 
+def unavailable_backbone(name: str, error: Exception) -> InputError:
+    reason = (str(error).splitlines() or [type(error).__name__])[0]
+    return InputError(
+        f"cannot load the backbone {name!r}: {reason} Check the name; its first use "
+        "downloads it from Hugging Face, or name a folder that holds it"
+    )
+
+
 def run_command(program: str, command: Callable[[], int | None]) -> int:
     """The exit status of `command`; what the user can mend is one line, not a traceback."""
     try:

@@ -22,6 +22,23 @@ def default_device() -> "torch.device":
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def gains_from_bfloat16() -> bool:
+    import torch
+
+    if torch.cuda.is_available():
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+@contextmanager
+def fast_inference() -> Iterator[None]:
+    import torch
+
+    kind = default_device().type
+    with torch.inference_mode(), torch.autocast(kind, torch.bfloat16, gains_from_bfloat16()):
+        yield
+
+
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed torch inside the block, and leave the caller's random stream as it was."""

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Generic, Self, TypeVar, overload
 
 from wgdro_plugin._errors import InputError, unknown_name
 
 Config = dict[str, Any]
+_Value = TypeVar("_Value", covariant=True)
 
 
 @dataclass(frozen=True)
@@ -20,9 +21,11 @@ class Condition:
 
 
 @dataclass(frozen=True)
-class Setting:
+class Setting(Generic[_Value]):
+    """A flag and a hyperparameter. As a class attribute, it reads the instance's `config`."""
+
     name: str
-    kind: type  # bool, int, float, str, or list (of str)
+    kind: type[_Value]  # bool, int, float, str, or list (of str)
     default: Any  # a value, or a function of the settings before this one
     help: str
     choices: tuple[str, ...] = ()
@@ -31,6 +34,15 @@ class Setting:
     normalize: Callable[[Any], Any] | None = None
     only_if_given: bool = False  # else absent: a later setting leaves stored configurations alone
     search: Callable[[Any], Any] | None = None  # draws a value from a numpy RandomState
+
+    @overload
+    def __get__(self, instance: None, owner: type) -> Self: ...
+
+    @overload
+    def __get__(self, instance: object, owner: type) -> _Value: ...
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        return self if instance is None else instance.config.get(self.name)
 
     def default_in(self, config: Config) -> Any:
         return self.default(config) if callable(self.default) else self.default
@@ -51,16 +63,17 @@ class Setting:
             wanted = "true or false" if self.kind is bool else "text"
             raise InputError(f"{self.name} must be {wanted}, not {value!r}")
         if self.choices:
-            if value.casefold() not in self.choices:
+            spellings = {str(choice).casefold(): choice for choice in self.choices}
+            if str(value).casefold() not in spellings:
                 raise unknown_name(self.name, value, self.choices)
-            value = value.casefold()
+            value = spellings[str(value).casefold()]
         return self.normalize(value) if self.normalize else value
 
     def _number(self, value: Any) -> float:
         accepted = (str, Integral) if self.kind is int else (str, Real)
         try:
             usable = isinstance(value, accepted) and not isinstance(value, bool)
-            number = self.kind(value) if usable else math.nan
+            number = (int if self.kind is int else float)(value) if usable else math.nan
         except ValueError:
             number = math.nan
         if not _is_within(number, self.within or "(-inf, inf)"):
@@ -68,6 +81,9 @@ class Setting:
             where = f" in {self.within}" if self.within else ""
             raise InputError(f"{self.name} must be {wanted}{where}, not {value!r}")
         return number
+
+
+SEED = Setting("seed", int, 0, "fixes the noise, the splits and training", within="[0, 4294967295]")
 
 
 def _is_within(number: float, interval: str) -> bool:
@@ -100,3 +116,29 @@ def resolve(
         elif value is not None and value is not False and setting.only and not drop_unused:
             raise InputError(f"{setting.name} applies only {setting.only.words}. Leave it out")
     return config
+
+
+def settings_by_choice(name: str, theirs: Mapping[str, Iterable[Setting]]) -> tuple[Setting, ...]:
+    """The settings of each choice of the setting `name`, each applying only under its choices."""
+
+    def scoped(setting: Setting) -> Setting:
+        owners = [choice for choice, own in theirs.items() if setting in own]
+        words = f"with {name} {' or '.join(owners)}"
+
+        def holds(config: Config) -> bool:
+            return str(config[name]).partition(":")[0] in owners and setting.applies_in(config)
+
+        further = f", {setting.only.words}" if setting.only else ""
+        return replace(setting, only=Condition(words + further, holds))
+
+    distinct = {id(setting): setting for own in theirs.values() for setting in own}.values()
+    check_names(f"a {name}", distinct)
+    return tuple(map(scoped, distinct))
+
+
+def check_names(owner: str, settings: Iterable[Setting], taken: Iterable[str] = ()) -> None:
+    taken = set(taken)
+    for setting in settings:
+        if setting.name in taken:
+            raise InputError(f"the setting {setting.name} of {owner} has a name in use. Rename it")
+        taken.add(setting.name)

@@ -13,25 +13,24 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 
-from wgdro_plugin._errors import InputError, unknown_name
-from wgdro_plugin._settings import Config
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._settings import SEED, Config, resolve
+from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.data._coding import Coding
-from wgdro_plugin.data._labels import held_out_rows
 from wgdro_plugin.data._split import Split
-from wgdro_plugin.groups._denoiser import Denoiser
 from wgdro_plugin.groups._estimate import GroupEstimate
-from wgdro_plugin.groups._estimators import estimate_memberships
+from wgdro_plugin.groups._estimators import with_estimators
+from wgdro_plugin.groups._options import FULL_BATCH_STEP_SIZE, estimator_setting
+from wgdro_plugin.groups._supplied import checked_memberships
 from wgdro_plugin.metrics._by_group import present_group_accuracies
-from wgdro_plugin.training._config import resolve_config
-from wgdro_plugin.training._fit import fit_model
-from wgdro_plugin.training._selection import Validation
+from wgdro_plugin.pipeline import find_groups
+from wgdro_plugin.training._config import N_COMPONENTS, resolve_config
 
 __all__ = ["WeightedGroupDROClassifier", "estimate_groups", "worst_group_scorer"]
 
 _Array = Any  # whatever scikit-learn takes: an array, a list or a data frame
+# Every other group_estimator is a choice of WGDRO_EM.
 _ALGORITHMS = {
-    "em": "WGDRO_EM",
-    "em_published": "WGDRO_EM",
     "few_label": "WGDRO_FewLabel",
     "smoothing": "WeightedGroupDRO",
     "given": "GroupDRO",
@@ -56,12 +55,11 @@ def estimate_groups(
     """
     X, y = check_X_y(X, y, dtype=_FLOATS)
     check_classification_targets(y)
-    config = _config(
-        group_estimator, noise_model, random_state, noise_rate=noise_rate, n_components=n_components
-    )
+    given = _given(noise_model, random_state, noise_rate=noise_rate, n_components=n_components)
+    config = _estimator_config(group_estimator, given)
     coding = Coding.fit(y, attributes)
     split = Split(X, coding.observed(y, attributes), n_components=n_components)
-    return _estimate(group_estimator, split, coding, config)[0]
+    return _named(find_groups(split, None, config).estimate, coding)
 
 
 class WeightedGroupDROClassifier(ClassifierMixin, BaseEstimator):
@@ -96,7 +94,7 @@ class WeightedGroupDROClassifier(ClassifierMixin, BaseEstimator):
         *,
         noise_model: str = "constant",
         noise_rate: float | None = None,
-        step_size: float = 0.3,
+        step_size: float = FULL_BATCH_STEP_SIZE,
         weight_decay: float | None = None,
         n_components: int | None = None,
         steps: int | None = None,
@@ -122,12 +120,16 @@ class WeightedGroupDROClassifier(ClassifierMixin, BaseEstimator):
         X_val: _Array = None,
         y_val: _Array = None,
         attributes_val: _Array = None,
+        memberships: _Array = None,
     ) -> Self:
         """Estimate the groups, train, and choose the model on validation rows.
 
         `attributes` holds any labels, with None or NaN where there is none; several columns form
-        their combinations. Without it, the groups are the classes.
+        their combinations. Without it, the groups are the classes. `memberships` (rows, groups)
+        are your own, and take the place of an estimate.
         """
+        from wgdro_plugin.training._fit import fit_model  # predicting needs no torch
+
         X, y = validate_data(self, X, y, dtype=_FLOATS)
         check_classification_targets(y)
         if (X_val is None) != (y_val is None) or (X_val is None and attributes_val is not None):
@@ -138,21 +140,24 @@ class WeightedGroupDROClassifier(ClassifierMixin, BaseEstimator):
         share = settings.pop("validation_fraction")
         if not 0 < share < 1:
             raise InputError(f"validation_fraction must be in (0, 1), not {share!r}")
-        config = _config(**settings)
+        config = _config(memberships is not None, **settings)
+        if memberships is not None:
+            memberships = checked_memberships(memberships, len(y), "the memberships")
         coding = Coding.fit(y, attributes, attributes_val)
         train = Split(X, coding.observed(y, attributes), n_components=self.n_components)
         val = None
         if X_val is not None:
             X_val, y_val = validate_data(self, X_val, y_val, dtype=_FLOATS, reset=False)
             val = train.held_out(X_val, coding.observed(y_val, attributes_val, "attributes_val"))
-        estimate, denoiser = _estimate(self.group_estimator, train, coding, config, val)
-        self._coding, self._denoiser, self._components = coding, denoiser, train.components
-        memberships = estimate.memberships
+        groups = find_groups(train, val, config, algorithm_class(config["algorithm"]), memberships)
+        estimate = groups.estimate if memberships is not None else _named(groups.estimate, coding)
+        self._coding, self._denoiser, self._components = coding, groups.denoiser, train.components
         if val is None:
-            train, memberships, val, validation = _hold_out(train, memberships, share, config)
+            if memberships is not None:  # they cover the rows that are held out, too
+                groups = replace(groups, rule="denoised")
+            progress = fit_model(*groups.hold_out(share), config)
         else:
-            validation = Validation.of(train, val, config, (estimate, denoiser))
-        progress = fit_model(train, memberships, val, validation, config)
+            progress = fit_model(train, estimate.memberships, val, groups.validation, config)
         self._store(
             estimate, *(progress.model[f"classifier.{p}"].numpy() for p in ("weight", "bias"))
         )
@@ -239,38 +244,37 @@ def _denoised(estimator: Any, X: Any, y: np.ndarray, attributes: _Array) -> np.n
     return estimator._denoiser.held_out(split)
 
 
-def _config(group_estimator: str, noise_model: str, random_state: Any, **settings: Any) -> Config:
-    if group_estimator not in _ALGORITHMS:
-        raise unknown_name("group_estimator", group_estimator, _ALGORITHMS)
-    algorithm = _ALGORITHMS[group_estimator]
-    if algorithm.startswith("WGDRO"):
-        settings["group_estimator"] = group_estimator
+def _given(noise_model: str, random_state: Any, **settings: Any) -> Config:
+    """The settings that the caller chose."""
     if noise_model != "constant":
         settings["noise_model"] = noise_model
     is_number = isinstance(random_state, int | np.integer)
     seed = random_state if is_number else check_random_state(random_state).randint(2**31)
-    given = {name: value for name, value in settings.items() if value is not None}
-    return resolve_config({"algorithm": algorithm, "seed": seed, **given})
+    return {"seed": seed} | {name: value for name, value in settings.items() if value is not None}
 
 
-def _estimate(
-    name: str, split: Split, coding: Coding, config: Config, val: Split | None = None
-) -> tuple[GroupEstimate, Denoiser | None]:
-    estimate, denoiser = estimate_memberships(name, split, config, val)
+def _estimator_config(name: str, given: Config) -> Config:
+    settings = with_estimators([estimator_setting("em_published", *_ALGORITHMS)])
+    return resolve((*settings, N_COMPONENTS, SEED), given | {"group_estimator": name})
+
+
+def _config(has_memberships: bool, group_estimator: str, **parameters: Any) -> Config:
+    given = _given(**parameters)
+    name = _estimator_config(group_estimator, given)["group_estimator"]
+    if has_memberships and (name != "em" or given.keys() & {"noise_model", "noise_rate"}):
+        raise InputError(
+            "memberships replace the estimate. Leave out group_estimator and the noise settings"
+        )
+    algorithm = "WeightedGroupDRO" if has_memberships else _ALGORITHMS.get(name, "WGDRO_EM")
+    if algorithm.startswith("WGDRO"):
+        given["group_estimator"] = name
+    return resolve_config({"algorithm": algorithm, **given})
+
+
+def _named(estimate: GroupEstimate, coding: Coding) -> GroupEstimate:
     if estimate.identifiable is False and estimate.noise_rate == 0 and len(coding.values) > 1:
         warnings.warn(estimate.note, stacklevel=3)
     groups = tuple((label, value) for label in coding.classes.tolist() for value in coding.values)
-    return replace(estimate, groups=groups, attribute_values=tuple(coding.values)), denoiser
-
-
-def _hold_out(
-    whole: Split, memberships: np.ndarray, share: float, config: Config
-) -> tuple[Split, np.ndarray, Split, Validation]:
-    """Split each estimated group, so that the small ones reach both sides."""
-    strata = memberships.argmax(1) + memberships.shape[1] * whole.observed.y
-    held = held_out_rows(strata, share, np.random.default_rng(config["seed"]))
-    kept, held = ~held, held if held.any() else ~held
-    train, val = (whole.held_out(whole.features[r], whole.observed.take(r)) for r in (kept, held))
-    groups = memberships if config["selection"] == "denoised" else whole.observed.one_hot()
-    validation = Validation(config["selection"], val.observed.y, groups[held], groups[kept].sum(0))
-    return train, memberships[kept], val, validation
+    if len(groups) != estimate.memberships.shape[1]:  # the estimator found groups of its own
+        groups = ()
+    return replace(estimate, groups=groups, attribute_values=tuple(coding.values))

@@ -12,6 +12,7 @@ from sweeps._roles import printable, spelled
 from sweeps._sweep_file import check_keys
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
+from wgdro_plugin.data._noise import NOISE_SETTINGS
 
 
 @dataclass
@@ -98,6 +99,8 @@ def compare(results: list[Result], options: Config) -> list[Comparison]:
 
 def column_label(settings: Config) -> str:
     parts = [settings["group_noise"]] if settings["group_noise"] != "none" else []
+    ours = {"test_env", *(setting.name for setting in NOISE_SETTINGS)}
+    parts += [f"{name}={spelled(value)}" for name, value in settings.items() if name not in ours]
     if settings["labeled_fraction"] < 1:
         parts.append(f"labeled_fraction={settings['labeled_fraction']}")
         if settings["label_sampling"] != "uniform":

@@ -8,9 +8,10 @@ from typing import Any
 
 from sweeps._report._options import AVERAGE
 from sweeps._report._results import Result, read_records
-from sweeps._roles import COLUMN_SETTINGS
+from sweeps._roles import column_settings
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.data._noise import NOISE_SETTINGS
+from wgdro_plugin.data._noise import NOISE_SETTINGS, noise_settings
+from wgdro_plugin.training._summary import read_json
 
 _RULE = {
     "rule": "training_domain",
@@ -59,7 +60,7 @@ def _last_start(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
 def _result(folder: Path, records: list[dict[str, Any]]) -> Result:
     arguments, (test,) = records[0]["args"], records[0]["args"]["test_envs"]
     given = json.loads(arguments["hparams"] or "{}")
-    labels = {s.name: s.parse(given[s.name]) for s in NOISE_SETTINGS if s.name in given}
+    labels = {s.name: s.parse(given[s.name]) for s in noise_settings() if s.name in given}
     from_file = arguments["dataset"] == "GroupedFile"
     result = Result(
         path=folder,
@@ -70,13 +71,14 @@ def _result(folder: Path, records: list[dict[str, Any]]) -> Result:
         settings={
             "table": {"data_dir": arguments["data_dir"]} if from_file else {},
             "column": _LABEL_DEFAULTS | labels | {"test_env": test},
-            "row": {name: given[name] for name in sorted(given) if name not in COLUMN_SETTINGS}
+            "row": {name: given[name] for name in sorted(given) if name not in column_settings()}
             | {name: arguments.get(name) for name in _RUN_ARGUMENTS},
             "tuned": {"hparams_seed": arguments["hparams_seed"]},
         },
     )
     result.curve = [(r["step"], _training_domain_score(folder, r, test)) for r in records]
-    if (folder / "summary.json").exists():  # on our datasets
+    summary = folder / "summary.json"
+    if summary.exists() and "test" in read_json(summary):  # only on our datasets has it accuracies
         return result.read_summary()
     if (folder / "done").exists():
         best = max(range(len(records)), key=[score for _, score in result.curve].__getitem__)

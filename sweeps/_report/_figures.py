@@ -19,7 +19,7 @@ from sweeps._report import _statistics
 from sweeps._report._comparison import Cell, Comparison, column_label
 from sweeps._report._options import METRICS
 from sweeps._roles import printable
-from wgdro_plugin.data._noise import parse_noise
+from wgdro_plugin.data._options import matrix_file
 
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a label with dollar signs is text
@@ -80,13 +80,13 @@ def _noise_panels(comparison: Comparison) -> _Panels:
     """One for each kind of noise; the clean labels are the first point of each."""
     panels: _Panels = defaultdict(list)
     for column, settings in comparison.columns.items():
-        kind, rate = parse_noise(settings["group_noise"])
-        if rate:
+        kind, _, rate = settings["group_noise"].partition(":")
+        if rate and not matrix_file(settings["group_noise"]):
             clean = column_label(settings | {"group_noise": "none"})
             points = panels[f"{kind} noise" + ("" if clean == "none" else f", {clean}")]
             if not points and clean in comparison.columns:
                 points.append((0.0, clean))
-            points.append((rate, column))
+            points.append((float(rate), column))
     return {title: sorted(points) for title, points in panels.items() if len(points) > 1}
 
 

@@ -10,6 +10,7 @@ from sweeps._report._options import METRICS
 from sweeps._roles import role_of
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
+from wgdro_plugin.data._noise import GROUP_NOISE
 from wgdro_plugin.metrics._by_group import DENOISED_GROUPS
 from wgdro_plugin.training._summary import read_json
 
@@ -38,6 +39,8 @@ class Result:
     @classmethod
     def planned(cls, run: Run, path: Path) -> Self:
         config = run.config
+        # A plugin's noise must be loaded, or its settings would be taken for hyperparameters.
+        GROUP_NOISE.parse(config.get("group_noise", "none"))
         settings: dict[str, Config] = {role: {} for role in ("table", "column", "row", "tuned")}
         for name, value in config.items():
             if name != "seed":

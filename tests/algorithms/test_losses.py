@@ -9,6 +9,7 @@ from torch.nn.functional import cross_entropy
 from tests.synthetic import shortcut, worst_group
 from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.algorithms._base import Batch, Task
+from wgdro_plugin.tasks import Classification
 from wgdro_plugin.training._config import resolve_config
 
 N, WIDTH = 12, 6
@@ -16,13 +17,13 @@ N, WIDTH = 12, 6
 
 def setup(name, progress=0.5, **settings):
     torch.manual_seed(0)
-    task = Task(3, 4, WIDTH, lambda: nn.Linear(WIDTH, 3))
+    task = Task(Classification(3), np.ones(4), WIDTH, lambda: nn.Linear(WIDTH, 3))
     algorithm = algorithm_class(name)(resolve_config({"algorithm": name, **settings}), task)
     x, y, classifier = torch.randn(N, WIDTH), torch.arange(N) % 3, task.new_network()
     logits = classifier(x)
     losses = cross_entropy(logits, y, reduction="none")
     groups = torch.eye(4)[[0] * 9 + [1, 1, 3]]
-    return algorithm, Batch(x, y, x, logits, losses, groups, classifier, progress)
+    return algorithm, Batch(x, y, x, logits, losses, groups, nn.Identity(), classifier, progress)
 
 
 def gradient(value, tensor):

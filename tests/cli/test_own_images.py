@@ -8,7 +8,7 @@ import pytest
 
 from tests.synthetic import image_table, refusal, train, wgdro
 from tests.wilds_folders import save_text_backbone
-from wgdro_plugin.data._backbones import Backbone
+from wgdro_plugin.data.images._encoder import ImageEncoder
 
 
 @pytest.fixture
@@ -21,14 +21,14 @@ def flags(tmp_path, tiny_backbone, monkeypatch):
 @pytest.fixture
 def embedded(monkeypatch):
     """The paths that reach the model."""
-    paths, embed = [], Backbone._embed_images
+    paths, embed = [], ImageEncoder.embed
 
     def recording(self, batch):
         features = embed(self, batch)
         paths.extend(batch)
         return features
 
-    monkeypatch.setattr(Backbone, "_embed_images", recording)
+    monkeypatch.setattr(ImageEncoder, "embed", recording)
     return paths
 
 

@@ -16,7 +16,7 @@ from wgdro_plugin.groups._published import GroupLearner
 def em_problem(seed):
     x, y, attribute = shortcut(60, seed=seed)
     torch.manual_seed(seed)
-    learner = GroupLearner({"group_estimator": "em_published"}, x.shape[1:], 2, 4).double()
+    learner = GroupLearner("em_published", None, x.shape[1:], 2, 4).double()
     return learner, [torch.tensor(a) for a in (x, y, flipped(2 * y + attribute, 0.2))]
 
 

@@ -1,38 +1,31 @@
-"""Private: the algorithms, one module each. A line in the table offers one everywhere."""
+"""Private: the algorithms. Each module here is imported at the first look-up, and registers one."""
 
-import importlib
+import re
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wgdro_plugin._errors import unknown_name
+from wgdro_plugin._registry import Registry
+from wgdro_plugin._settings import Setting, check_names, resolve
+from wgdro_plugin.groups._estimators import ESTIMATORS, with_estimators
 
 if TYPE_CHECKING:
     from wgdro_plugin.algorithms._base import Algorithm
 
-# Name of the class: its module. They load on demand, because they import torch.
-ALGORITHMS = {
-    "ERM": "_erm",
-    "WeightedERM": "_weighted_erm",
-    "GroupDRO": "_group_dro",
-    "WeightedGroupDRO": "_weighted_group_dro",
-    "WGDRO_EM": "_wgdro_em",
-    "WGDRO_FewLabel": "_wgdro_few_label",
-    "ClassBalancedERM": "_class_balanced_erm",
-    "ARL": "_arl",
-    "LfF": "_lff",
-    "W2D": "_w2d",
-    "JTT": "_jtt",
-    "DFR": "_dfr",
-}
+ALGORITHMS = Registry["type[Algorithm]"]("algorithm", __name__, first="ERM")
+algorithm_class = ALGORITHMS.named
 
 
-def algorithm_name(name: str) -> str:
-    """The table's spelling of `name`, which may have any letter case and a hyphen."""
-    for known in ALGORITHMS:
-        if known.casefold() == name.strip().replace("-", "_").casefold():
-            return known
-    raise unknown_name("algorithm", name, ALGORITHMS)
+def settings_of(algorithm: "type[Algorithm]") -> tuple[Setting, ...]:
+    """Its own settings, and those of the estimators that it can use."""
+    settings = with_estimators(algorithm.settings)
+    if "group_estimator" not in (setting.name for setting in settings):
+        estimator = ESTIMATORS.named(algorithm.estimator(resolve(settings, {})))
+        settings = (*settings, *estimator.settings)
+    check_names(algorithm.name, settings)
+    return settings
 
 
-def algorithm_class(name: str) -> "type[Algorithm]":
-    name = algorithm_name(name)
-    return getattr(importlib.import_module(f"{__name__}.{ALGORITHMS[name]}"), name)
+def our_names() -> list[str]:
+    """For `--help`, which must not wait for the torch that these modules import."""
+    sources = (path.read_text("utf-8") for path in Path(__file__).parent.glob("*.py"))
+    return sorted(re.findall(r"^@register\nclass (\w+)", "".join(sources), re.MULTILINE))

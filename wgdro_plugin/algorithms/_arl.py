@@ -3,23 +3,24 @@
 import torch
 from torch import Tensor, nn
 
+from wgdro_plugin._registry import register
 from wgdro_plugin._settings import Config, Setting
 from wgdro_plugin.algorithms._base import Algorithm, Batch, Task
 
 
+@register
 class ARL(Algorithm):
     """A linear adversary φ of the features and the class moves weight to high losses."""
 
-    settings = (
-        Setting(
-            "arl_pace",
-            float,
-            1.0,
-            "scales the adversary's gradient",
-            within="(0, inf)",
-            search=lambda random: 10 ** random.uniform(-1, 1),
-        ),
+    pace = Setting(
+        "arl_pace",
+        float,
+        1.0,
+        "scales the adversary's gradient",
+        within="(0, inf)",
+        search=lambda random: 10 ** random.uniform(-1, 1),
     )
+    settings = (pace,)
 
     def __init__(self, config: Config, task: Task) -> None:
         super().__init__(config, task)
@@ -30,6 +31,6 @@ class ARL(Algorithm):
     def loss(self, batch: Batch) -> Tensor:
         scores = self.adversary(batch.features.detach()).gather(1, batch.y[:, None])[:, 0]
         weights = 1 + len(scores) * nn.functional.logsigmoid(scores).softmax(0)  # 1 + nφ/Σφ
-        gain = self.config["arl_pace"] * torch.mean(weights * batch.losses.detach())
+        gain = self.pace * torch.mean(weights * batch.losses.detach())
         # The second term is zero, and its gradient makes the adversary ascend.
         return (torch.mean(weights.detach() * batch.losses) - (gain - gain.detach())) / 2

@@ -5,18 +5,33 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
-from wgdro_plugin._settings import Config, Setting
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._registry import Part
+from wgdro_plugin._settings import Config
+from wgdro_plugin.groups._estimators import ESTIMATORS
+from wgdro_plugin.tasks import Classification
+
+Layers = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
 class Task:
-    n_classes: int
-    n_groups: int
+    target: Classification
+    group_sizes: np.ndarray  # each group's mass in the whole training split
     n_features: int  # width of `Batch.features`
     new_network: Callable[[], nn.Module]  # another untrained model from inputs to class logits
     stack: tuple[int, ...] = ()  # leading axes of logits and losses, for models side by side
+
+    @property
+    def n_classes(self) -> int:
+        return self.target.n_outputs
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.group_sizes)
 
 
 @dataclass(frozen=True)
@@ -25,9 +40,10 @@ class Batch:
     y: Tensor  # (n,)
     features: Tensor  # (n, n_features), the input of `classifier`
     logits: Tensor  # (*stack, n, n_classes)
-    losses: Tensor  # (*stack, n), the cross-entropies
+    losses: Tensor  # (*stack, n)
     memberships: Tensor  # (n, n_groups); a row is scaled by its importance weight
-    classifier: Callable[[Tensor], Tensor]
+    featurizer: Layers
+    classifier: Layers
     progress: float  # the share of training that is done
 
 
@@ -39,30 +55,54 @@ class LastLayer:
     chosen: Config
 
 
-class Algorithm(nn.Module):
-    """The caller's optimiser also trains the parameters of any submodule."""
+class Algorithm(Part, nn.Module):
+    """A loss on a batch. The caller's optimiser also trains the parameters of any submodule."""
 
-    settings: ClassVar[tuple[Setting, ...]] = ()
+    _home = __package__
     stackable: ClassVar[bool] = False  # whether `loss` accepts a non-empty `Task.stack`
     fits_on_validation: ClassVar[bool] = False  # whether it has a `refit`
+    group_sizes: Tensor
 
     def __init__(self, config: Config, task: Task) -> None:
         super().__init__()
         self.config, self.task = config, task
+        sizes = torch.tensor(task.group_sizes, dtype=torch.float32)
+        self.register_buffer("group_sizes", sizes, persistent=False)
 
     @classmethod
     def estimator(cls, config: Config) -> str:
-        """Where its memberships come from: a name for `estimate_memberships`."""
+        """The name of the group estimator that gives its memberships."""
         return "none"
 
     @classmethod
     def selection(cls, config: Config) -> str:
         """Its default rule for choosing a checkpoint."""
-        return "denoised" if cls.estimator(config) == "em" else "observed"
+        return ESTIMATORS.named(cls.estimator(config)).selection
 
     def loss(self, batch: Batch) -> Tensor:
         """The objective, with shape `Task.stack`."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{self.name} needs a method loss(self, batch)")
+
+    def forward(
+        self,
+        featurizer: Layers,
+        classifier: Layers,
+        x: Tensor,
+        y: Tensor,
+        memberships: Tensor,
+        progress: float,
+    ) -> tuple[Tensor, Batch]:
+        """The training step of every loop, up to its optimiser: the objective, and its batch."""
+        features = featurizer(x)
+        logits = classifier(features)
+        losses = self.task.target.losses(logits, y)
+        batch = Batch(x, y, features, logits, losses, memberships, featurizer, classifier, progress)
+        loss = self.loss(batch)
+        if not isinstance(loss, Tensor) or loss.shape != self.task.stack:
+            raise InputError(
+                f"the loss of {self.name} must be one number, as a tensor. Take a mean"
+            )
+        return loss, batch
 
     @classmethod
     def refit(

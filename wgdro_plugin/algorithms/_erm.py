@@ -2,9 +2,11 @@
 
 from torch import Tensor
 
+from wgdro_plugin._registry import register
 from wgdro_plugin.algorithms._base import Algorithm, Batch
 
 
+@register
 class ERM(Algorithm):
     stackable = True
 

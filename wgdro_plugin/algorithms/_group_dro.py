@@ -4,20 +4,23 @@ from typing import ClassVar
 
 from torch import Tensor
 
+from wgdro_plugin._registry import register
 from wgdro_plugin._settings import Config, Setting
 from wgdro_plugin.algorithms._base import Algorithm, Batch, Task
-from wgdro_plugin.groups._options import DRO_SETTINGS
+from wgdro_plugin.groups._options import DRO_SETTINGS, HARD_MAX, STEP_SIZE
 from wgdro_plugin.objective import SoftGroupDROLoss
 
 
+@register
 class GroupDRO(Algorithm):
+    step_size, hard_max = STEP_SIZE, HARD_MAX
     settings: ClassVar[tuple[Setting, ...]] = DRO_SETTINGS
     stackable = True
 
     def __init__(self, config: Config, task: Task) -> None:
         super().__init__(config, task)
         self.objective = SoftGroupDROLoss(
-            task.n_groups, config.get("step_size", 0.0), hard_max=config["hard_max"]
+            task.n_groups, self.step_size or 0.0, hard_max=self.hard_max
         )._stacked(task.stack)
 
     @classmethod

@@ -5,30 +5,35 @@ import math
 import torch
 from torch import Tensor, nn
 
+from wgdro_plugin._registry import register
 from wgdro_plugin._settings import Setting
 from wgdro_plugin.algorithms._base import Algorithm, Batch
 
 
-def _share(name: str, default: float, words: str, within: str) -> Setting:
+def _share(name: str, default: float, words: str, within: str) -> Setting[float]:
     return Setting(
         name, float, default, words, within=within, search=lambda random: random.uniform(0.1, 0.5)
     )
 
 
+@register
 class W2D(Algorithm):
     """Trains on a batch's hardest examples, with the features that help them most muted."""
 
-    settings = (
-        _share("w2d_rho", 1 / 3, "share of a batch that is trained on", "(0, 1]"),
-        _share("w2d_kappa", 0.2, "last share of the run, which uses whole batches", "[0, 1]"),
-        _share("w2d_muted_features", 1 / 3, "share of the features that is muted", "[0, 1)"),
-        _share("w2d_muted_rows", 1 / 3, "share of the examples in which they are", "[0, 1]"),
+    rho = _share("w2d_rho", 1 / 3, "share of a batch that is trained on", "(0, 1]")
+    kappa = _share("w2d_kappa", 0.2, "last share of the run, which uses whole batches", "[0, 1]")
+    muted_features = _share(
+        "w2d_muted_features", 1 / 3, "share of the features that is muted", "[0, 1)"
     )
+    muted_rows = _share(
+        "w2d_muted_rows", 1 / 3, "share of the examples in which they are", "[0, 1]"
+    )
+    settings = (rho, kappa, muted_features, muted_rows)
 
     def loss(self, batch: Batch) -> Tensor:
         features, y = batch.features, batch.y
-        if batch.progress < 1 - self.config["w2d_kappa"]:
-            hardest = batch.losses.topk(math.ceil(self.config["w2d_rho"] * len(y))).indices
+        if batch.progress < 1 - self.kappa:
+            hardest = batch.losses.topk(math.ceil(self.rho * len(y))).indices
             features, y = features[hardest], y[hardest]
         mask = self._challenge(batch, features.detach(), y[:, None])
         return nn.functional.cross_entropy(batch.classifier(features * mask), y)
@@ -38,9 +43,9 @@ class W2D(Algorithm):
         logits = batch.classifier(features.requires_grad_())
         (gradient,) = torch.autograd.grad(logits.gather(1, y).sum(), features)
         with torch.no_grad():
-            n_muted = int(self.config["w2d_muted_features"] * features.shape[1])
+            n_muted = int(self.muted_features * features.shape[1])
             mask = torch.ones_like(features).scatter_(1, gradient.topk(n_muted).indices, 0)
             harm = logits.softmax(1) - batch.classifier(features * mask).softmax(1)
-            n_spared = len(y) - int(self.config["w2d_muted_rows"] * len(y))
+            n_spared = len(y) - int(self.muted_rows * len(y))
             mask[harm.gather(1, y)[:, 0].topk(n_spared, largest=False).indices] = 1
         return mask

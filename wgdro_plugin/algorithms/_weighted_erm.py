@@ -2,11 +2,13 @@
 
 from torch import Tensor
 
+from wgdro_plugin._registry import register
 from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms._base import Algorithm, Batch
 from wgdro_plugin.objective import _group_losses
 
 
+@register
 class WeightedERM(Algorithm):
     stackable = True
 

@@ -1,22 +1,21 @@
 """Estimate the noise in group labels, rank the likely mistakes, and say what to label next."""
 
-from wgdro_plugin._settings import resolve
+from wgdro_plugin._settings import SEED, resolve
 from wgdro_plugin.cli._flags import Parser
-from wgdro_plugin.data._noise import NOISE_SETTINGS
+from wgdro_plugin.data._noise import noise_settings
 from wgdro_plugin.data._options import DATA_SETTINGS
 from wgdro_plugin.groups._options import NOISE_MODEL_SETTINGS
-from wgdro_plugin.training._config import N_COMPONENTS, SEED
-
-_SIMULATION = tuple(setting for setting in NOISE_SETTINGS if setting.name != "hide_val_labels")
-_SETTINGS = (*DATA_SETTINGS, *NOISE_MODEL_SETTINGS, N_COMPONENTS, SEED, *_SIMULATION)
+from wgdro_plugin.training._config import N_COMPONENTS
 
 
 def main(arguments: list[str]) -> None:
+    simulation = [setting for setting in noise_settings() if setting.name != "hide_val_labels"]
+    settings = (*DATA_SETTINGS, *NOISE_MODEL_SETTINGS, N_COMPONENTS, SEED, *simulation)
     parser = Parser("audit", __doc__, usage="wgdro audit --data FILE [flags]")
     parser.add_argument("--output_dir", default="audit", help="(default: audit)")
-    parser.add_settings(_SETTINGS)
+    parser.add_settings(settings)
     given = parser.given(arguments)
-    config = resolve(_SETTINGS, given, {"group_estimator": "em"})
+    config = resolve(settings, given, {"group_estimator": "em"})
 
     import numpy as np
 

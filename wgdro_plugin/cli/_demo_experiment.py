@@ -11,12 +11,11 @@ from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._digits import SHORTCUT_SHARE, SIDE, digits_on_photos
 from wgdro_plugin.data._split import Examples
-from wgdro_plugin.groups._estimators import estimate_memberships
 from wgdro_plugin.models._network import class_logits
+from wgdro_plugin.pipeline import find_groups
 from wgdro_plugin.training._config import resolve_config
 from wgdro_plugin.training._fit import fit_model
 from wgdro_plugin.training._scoring import Scorer
-from wgdro_plugin.training._selection import Validation
 
 _COLOURS = {"ERM": "#777777", "GroupDRO": "#d55e00", "WGDRO_EM": "#0072b2"}
 _RATES = (0.0, 0.1, 0.3, 0.5)
@@ -48,12 +47,11 @@ def _run(dataset: Dataset, algorithm: str, noise: str, seed: int) -> tuple[float
     """The worst-group test accuracy, and the estimated noise rate."""
     config = resolve_config({"algorithm": algorithm, "group_noise": noise, "seed": seed})
     train, val = dataset.training_splits(config)
-    fitted = estimate_memberships(algorithm_class(algorithm).estimator(config), train, config, val)
-    validation = Validation.of(train, val, config, fitted)
-    model = fit_model(train, fitted[0].memberships, val, validation, config).model
+    groups = find_groups(train, val, config, algorithm_class(algorithm))
+    model = fit_model(train, groups.estimate.memberships, val, groups.validation, config).model
     predictions = class_logits(model, Examples(dataset.inputs[dataset.rows("test")])).argmax(1)
     worst = Scorer(dataset).figures("test", predictions)["worst_group_accuracy"]
-    return worst, fitted[0].noise_rate or 0.0
+    return worst, np.nan if groups.known_noise_rate is None else groups.known_noise_rate
 
 
 def _plot(dataset: Dataset, accuracies: np.ndarray) -> Figure:

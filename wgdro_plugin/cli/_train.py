@@ -1,25 +1,23 @@
 """Train one model. The same command again resumes it."""
 
+from dataclasses import replace
 from typing import Any
 
+from wgdro_plugin._registry import load_plugins
 from wgdro_plugin._settings import Setting
+from wgdro_plugin.algorithms import ALGORITHMS, our_names
 from wgdro_plugin.cli._flags import Parser
 from wgdro_plugin.data._options import DATA_SETTINGS
 from wgdro_plugin.groups import _options
+from wgdro_plugin.groups._estimators import ESTIMATORS, with_estimators
 from wgdro_plugin.training import _config
 
-_SHARED = (
-    *_options.DRO_SETTINGS,
-    _options.estimator_setting("em_published", "few_label"),
-    *_options.ESTIMATOR_SETTINGS,
-    _options.SMOOTHING,
-)
-_EPILOG = "ARL, LfF, W2D, JTT and DFR have flags of their own: add --algorithm NAME to --help."
+_EPILOG = "Many algorithms have flags of their own: add --algorithm NAME to --help."
 
 
 def main(arguments: list[str]) -> None:
     asks_plain_help = {"-h", "--help"}.issuperset(arguments) and arguments
-    given = _parser(with_baselines=not asks_plain_help).given(arguments)
+    given = _parser(whole=not asks_plain_help or bool(load_plugins())).given(arguments)
     output_dir = given.pop("output_dir")
     config = _config.resolve_config(given)
 
@@ -34,20 +32,23 @@ def main(arguments: list[str]) -> None:
     print(group_table(summary), *_remarks(summary), f"Results are in {output_dir}", sep="\n")
 
 
-def _parser(with_baselines: bool) -> Parser:
+def _parser(whole: bool) -> Parser:
+    """The `whole` one imports torch, which plain --help must not wait for."""
     parser = Parser("train", __doc__, usage="wgdro train --data FILE [flags]", epilog=_EPILOG)
     parser.add_argument("--output_dir", default="out", help="the run's folder (default: out)")
+    algorithm = replace(_config.ALGORITHM, help=", ".join(ALGORITHMS if whole else our_names()))
+    run = _config.run_settings()[len(DATA_SETTINGS) :]
+    estimator = _options.estimator_setting("em_published", "few_label")
+    groups = (*_options.DRO_SETTINGS, estimator, _options.HARD_ASSIGNMENTS)
+    every = _config.all_settings() if whole else {}
     sections: dict[str, tuple[Setting, ...]] = {
         "data": DATA_SETTINGS,
-        "run": _config.RUN_SETTINGS[len(DATA_SETTINGS) :],
-        "groups": _SHARED,
+        "run": tuple(algorithm if s is _config.ALGORITHM else s for s in run),
+        "groups": (*with_estimators(groups), *ESTIMATORS["smoothing"].settings),
         "training": _config.TRAINING_SETTINGS,
     }
-    if with_baselines:  # this imports torch, which plain --help must not wait for
-        listed = {setting.name for settings in sections.values() for setting in settings}
-        sections["baselines"] = tuple(
-            setting for name, setting in _config.all_settings().items() if name not in listed
-        )
+    listed = {setting.name for settings in sections.values() for setting in settings}
+    sections["algorithms"] = tuple(s for name, s in every.items() if name not in listed)
     for title, settings in sections.items():
         parser.add_settings(settings, title)
     return parser

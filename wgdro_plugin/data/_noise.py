@@ -1,48 +1,40 @@
-"""Simulated mistakes and gaps in group labels (Schechter 2024, appendix A.0.1)."""
+"""Simulated mistakes and gaps in group labels."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
 
 from wgdro_plugin._errors import InputError, unknown_name
-from wgdro_plugin._settings import Condition, Config, Setting
+from wgdro_plugin._registry import Registry
+from wgdro_plugin._settings import Condition, Config, Setting, settings_by_choice
 from wgdro_plugin.data._observed import MISSING, Observed
+from wgdro_plugin.data.noise._base import GroupNoise
 
-_KINDS = ("uniform", "variable", "attribute")
+NOISES = Registry[type[GroupNoise]]("group_noise", GroupNoise._home)
 _STREAMS = {"train": 0, "val": 1}
 
 
-def parse_noise(text: str) -> tuple[str, float]:
-    """The kind and rate of a setting such as ``uniform:0.3``."""
-    kind, colon, number = (part.strip() for part in text.casefold().partition(":"))
-    if kind == "none" and not colon:
-        return kind, 0.0
-    if kind not in _KINDS:
-        raise unknown_name("group_noise", text, ["none", *(f"{kind}:P" for kind in _KINDS)])
-    try:
-        rate = float(number)
-    except ValueError:
-        rate = math.nan
-    if not 0 <= rate < 1:
-        raise InputError(f"group_noise {text!r} needs a rate in [0, 1), such as {kind}:0.3")
-    return kind, rate
-
-
 def _canonical_noise(text: str) -> str:
-    kind, rate = parse_noise(text)
-    return f"{kind}:{rate!r}" if rate else "none"
+    kind, colon, argument = (part.strip() for part in text.partition(":"))
+    if kind.casefold() == "none" and not colon:
+        return "none"
+    if kind not in NOISES:
+        forms = (f"{name.casefold()}:{'FILE' if name == 'Matrix' else 'P'}" for name in NOISES)
+        raise unknown_name("group_noise", text, ["none", *forms])
+    return NOISES[kind]._spelled(argument)
 
 
 _HIDING = Condition("with labeled_fraction below 1", lambda c: c["labeled_fraction"] < 1)
+GROUP_NOISE = Setting(
+    "group_noise",
+    str,
+    "none",
+    "corrupt training and validation groups: none, uniform:P, variable:P, attribute:P or "
+    "matrix:FILE",
+    normalize=_canonical_noise,
+)
 NOISE_SETTINGS = (
-    Setting(
-        "group_noise",
-        str,
-        "none",
-        "corrupt training and validation groups: none, uniform:P, variable:P or attribute:P",
-        normalize=_canonical_noise,
-    ),
+    GROUP_NOISE,
     Setting("labeled_fraction", float, 1.0, "share of training groups kept", within="(0, 1]"),
     Setting(
         "label_sampling",
@@ -56,6 +48,12 @@ NOISE_SETTINGS = (
 )
 
 
+def noise_settings() -> tuple[Setting, ...]:
+    """NOISE_SETTINGS, and those of the users' own kinds of noise."""
+    theirs = {name.casefold(): kind.settings for name, kind in NOISES.items()}
+    return (*NOISE_SETTINGS, *settings_by_choice("group_noise", theirs))
+
+
 def is_simulated(config: Config) -> bool:
     return config["group_noise"] != "none" or config["labeled_fraction"] < 1
 
@@ -63,37 +61,31 @@ def is_simulated(config: Config) -> bool:
 def observe(given: Observed, split: str, config: Config) -> Observed:
     """The labels of split "train" or "val" after the noise and hiding that `config` asks for.
 
-    A row's fate depends on ``config["seed"]`` and its position. Rows that are wrong at one rate
-    are wrong at every higher one.
+    A row's fate depends on ``config["seed"]`` and its position.
     """
-    wrong, target, kept = (
-        np.random.default_rng([config["seed"], _STREAMS[split], use]).random(len(given))
-        for use in range(3)
-    )
-    kind, rate = parse_noise(config["group_noise"])
-    seen = replace(given, group=_corrupted(given, kind, given.labeled & (wrong < rate), target))
+    seed, seen = [config["seed"], _STREAMS[split]], given
+    if config["group_noise"] != "none":
+        noise = NOISES.named(config["group_noise"].partition(":")[0])(config)
+        seen = _corrupted(given, noise, np.random.default_rng([*seed, 0]))
     if config["labeled_fraction"] < 1 and (split == "train" or config["hide_val_labels"]):
-        return _hidden(seen, config["labeled_fraction"], config["label_sampling"], kept)
+        draw = np.random.default_rng([*seed, 2]).random(len(given))
+        return _hidden(seen, config["labeled_fraction"], config["label_sampling"], draw)
     return seen
 
 
-def _corrupted(given: Observed, kind: str, wrong: np.ndarray, draw: np.ndarray) -> np.ndarray:
-    """Labels move only among the attribute values that occur in the split."""
-    space, group = given.space, given.group.copy()
-    values = np.unique(given.attribute[given.labeled])
-    if kind == "attribute":
-        labels, old = values, given.attribute[wrong]
-    else:
-        labels, old = space.groups_with(values), group[wrong]
-    if len(labels) < 2:
-        return group
-    position = np.searchsorted(labels, old)
-    # An odd group has one more slot, which also leads to the next group.
-    extra_slot = position % 2 * (kind == "variable")
-    slot = (draw[wrong] * (len(labels) - 1 + extra_slot)).astype(int)
-    new = labels[(position + 1 + slot % (len(labels) - 1)) % len(labels)]
-    group[wrong] = space.group_of(given.y[wrong], new) if kind == "attribute" else new
-    return group
+def _corrupted(given: Observed, noise: GroupNoise, rng: np.random.Generator) -> Observed:
+    # It gets copies, so that it cannot change the truth.
+    group = np.asarray(noise.corrupt(given.take(np.arange(len(given))), rng))
+    n_groups = given.space.n_groups
+    if (
+        group.shape != given.group.shape
+        or not np.isin(group[given.labeled], range(MISSING, n_groups)).all()
+    ):
+        raise InputError(
+            f"the noise {noise.name} must give each of the {len(given):,} rows a group from 0 to "
+            f"{n_groups - 1}, or -1 for none. Mend its corrupt method"
+        )
+    return replace(given, group=np.where(given.labeled, group, MISSING).astype(np.int64))
 
 
 def _hidden(seen: Observed, fraction: float, sampling: str, draw: np.ndarray) -> Observed:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wgdro_plugin import _limits
+from wgdro_plugin.tasks import Classification
 
 MISSING = -1
 
@@ -31,6 +32,10 @@ class GroupSpace:
     @property
     def n_groups(self) -> int:
         return self.n_attributes * (self.n_classes if self.by_class else 1)
+
+    @property
+    def target(self) -> Classification:
+        return Classification(self.n_classes)
 
     def group_of(self, y: np.ndarray, attribute: np.ndarray) -> np.ndarray:
         offset = y * self.n_attributes if self.by_class else 0
@@ -96,6 +101,10 @@ class Observed:
         """The observed attribute; MISSING also where the group contradicts the class."""
         usable = self.labeled & ~self.contradicted
         return np.where(usable, self.group % self.space.n_attributes, MISSING)
+
+    def nameable_groups(self) -> np.ndarray:
+        """The groups of the attribute values that these labels hold, in order."""
+        return self.space.groups_with(np.unique(self.group[self.labeled] % self.space.n_attributes))
 
     def one_hot(self) -> np.ndarray:
         return one_hot(self.group, self.space.n_groups)

@@ -20,6 +20,12 @@ def is_image_folder(path: str) -> bool:
     return os.path.isdir(path) and not is_parquet_folder(path)
 
 
+def matrix_file(noise: str) -> str | None:
+    """The file that a value of group_noise names."""
+    kind, _, argument = noise.partition(":")
+    return argument.strip() if kind.strip().casefold() == "matrix" else None
+
+
 def has_images(config: Config) -> bool:
     """A WILDS dataset may turn out to hold text; its loader refuses image settings then."""
     return bool(config.get("dataset") or config.get("image_column"))

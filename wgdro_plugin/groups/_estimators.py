@@ -1,60 +1,55 @@
-"""The one door to every way of getting memberships."""
+"""The one door to every way of getting memberships. `--help` reads it: import nothing heavy."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._settings import Config
+from wgdro_plugin._registry import Registry
+from wgdro_plugin._settings import Config, Setting, settings_by_choice
 from wgdro_plugin.data._observed import MISSING, one_hot
-from wgdro_plugin.data._split import Split
-from wgdro_plugin.groups._denoiser import Denoiser
 from wgdro_plugin.groups._estimate import GroupEstimate
-from wgdro_plugin.groups._smoothing import smoothed_memberships
-from wgdro_plugin.groups._two_stage import fit_two_stage
+from wgdro_plugin.groups.estimators._base import Fitted, GroupEstimator
+
+if TYPE_CHECKING:
+    from wgdro_plugin.data._split import Split
+
+ESTIMATORS = Registry[type[GroupEstimator]]("group_estimator", GroupEstimator._home)
 
 
 def estimate_memberships(
-    estimator: str, train: Split, config: Config, val: Split | None = None
-) -> tuple[GroupEstimate, Denoiser | None]:
-    """The training rows' memberships; "em" also gives the means to denoise held-out rows.
-
-    "none" puts all rows in one group and "classes" groups them by class: neither reads a label.
-    "em" consults `val` only for a noise rate that the training labels cannot identify.
-    """
-    observed = train.observed
-    if estimator == "none":
-        return GroupEstimate(memberships=np.ones((len(train), 1))), None
-    if estimator == "classes":
-        return GroupEstimate(memberships=one_hot(observed.y, observed.space.n_classes)), None
-    if (observed.attribute == MISSING).all():
+    estimator: str, train: "Split", config: Config, val: "Split | None" = None
+) -> Fitted:
+    """The training rows' memberships; "em" also gives the means to denoise held-out rows."""
+    kind = ESTIMATORS.named(estimator)
+    if kind.reads_labels and (train.observed.attribute == MISSING).all():
         raise InputError("no training row has a usable attribute label. Label some of them")
-    values = np.unique(observed.group[observed.labeled] % observed.space.n_attributes)
-    groups, denoiser = observed.space.groups_with(values), None
-    if estimator == "given":
-        estimate = GroupEstimate(memberships=observed.one_hot())
-    elif estimator == "smoothing":
-        estimate = GroupEstimate(
-            memberships=smoothed_memberships(observed, groups, config["smoothing"])
-        )
-    elif estimator == "em":
-        estimate, denoiser = fit_two_stage(
-            train,
-            val,
-            seed=config["seed"],
-            noise_model=config.get("noise_model", "constant"),
-            noise_rate=config.get("noise_rate"),
-        )
-    else:
-        from wgdro_plugin.groups._published import fit_published  # the others need no torch
-
-        estimate = fit_published(train, groups, config)
-    if config.get("hard_assignments"):
-        estimate = replace(estimate, memberships=hardened(estimate.memberships))
-    return estimate, denoiser
+    estimate, denoiser = kind(config)._fit(train, val)
+    return finished(estimate, config), denoiser
 
 
-def hardened(memberships: np.ndarray) -> np.ndarray:
-    """Each row wholly in its likeliest group."""
-    likeliest = np.where(memberships.any(1), memberships.argmax(1), MISSING)
-    return one_hot(likeliest, memberships.shape[1])
+def finished(estimate: GroupEstimate, config: Config) -> GroupEstimate:
+    if not config.get("hard_assignments"):
+        return estimate
+    memberships = estimate.memberships
+    return replace(estimate, memberships=one_hot(likeliest(memberships), memberships.shape[1]))
+
+
+def likeliest(memberships: np.ndarray) -> np.ndarray:
+    return np.where(memberships.any(1), memberships.argmax(1), MISSING)
+
+
+def with_estimators(settings: Iterable[Setting]) -> tuple[Setting, ...]:
+    """`settings`, in which group_estimator gains its further choices, and those their settings."""
+    offered = [name.casefold() for name, kind in ESTIMATORS.items() if kind.always_offered]
+    found: list[Setting] = []
+    for setting in settings:
+        if setting.name != "group_estimator":
+            found.append(setting)
+            continue
+        choices = tuple(dict.fromkeys([*setting.choices, *offered]))
+        theirs = {name: ESTIMATORS.named(name).settings for name in choices}
+        found += [replace(setting, choices=choices), *settings_by_choice(setting.name, theirs)]
+    return tuple(found)

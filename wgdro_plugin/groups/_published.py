@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from wgdro_plugin._runtime import default_device, progress_bar, seeded
-from wgdro_plugin._settings import Config
 from wgdro_plugin.data._observed import MISSING, symmetric_transition
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._estimate import GroupEstimate
@@ -25,14 +24,17 @@ class GroupLearner(nn.Module):
     log_evidence: Tensor
 
     def __init__(
-        self, config: Config, input_shape: tuple[int, ...], n_classes: int, n_groups: int
+        self,
+        estimator: str,
+        noise_rate: float | None,
+        input_shape: tuple[int, ...],
+        n_classes: int,
+        n_groups: int,
     ) -> None:
         super().__init__()
-        estimator = config["group_estimator"]
         self.network = group_network(estimator, input_shape, n_classes, n_groups)
         few_label = estimator == "few_label"
-        stated = config.get("noise_rate")
-        rate = 0.0 if few_label else _ASSUMED_NOISE if stated is None else stated
+        rate = 0.0 if few_label else _ASSUMED_NOISE if noise_rate is None else noise_rate
         # Row g is P(observed = g | each true group); the last row serves MISSING.
         evidence = np.vstack([symmetric_transition(n_groups, rate).T, np.ones(n_groups)])
         self.register_buffer("log_evidence", torch.tensor(evidence, dtype=torch.float32).log())
@@ -65,27 +67,36 @@ class GroupLearner(nn.Module):
         return (logits + self.log_evidence[observed]).softmax(1)
 
 
-def fit_published(train: Split, groups: np.ndarray, config: Config) -> GroupEstimate:
-    """Memberships over `groups`, the sorted groups that training labels can name."""
+def fit_published(
+    train: Split,
+    estimator: str,
+    noise_rate: float | None,
+    epochs: int,
+    seed: int,
+    *,
+    on_pixels: bool,
+) -> GroupEstimate:
     observed, device = train.observed, default_device()
+    groups = observed.nameable_groups()
     label = np.where(observed.labeled, np.searchsorted(groups, observed.group), MISSING)
-    inputs = train.pixels if config.get("group_model") == "cnn" else train.z.__getitem__
+    inputs = train.pixels if on_pixels else train.z.__getitem__
 
     def batch(rows: np.ndarray) -> list[Tensor]:
         parts = inputs(rows), observed.y[rows], label[rows]
         return [torch.as_tensor(part, device=device) for part in parts]
 
     shape = tuple(batch(np.arange(1))[0].shape[1:])
-    with seeded(config["seed"]):
-        learner = GroupLearner(config, shape, observed.space.n_classes, len(groups)).to(device)
-    rng, labeled = np.random.default_rng(config["seed"]), np.flatnonzero(observed.labeled)
-    for _ in progress_bar(range(config["group_epochs"]), "group model"):
+    with seeded(seed):
+        sizes = observed.space.n_classes, len(groups)
+        learner = GroupLearner(estimator, noise_rate, shape, *sizes).to(device)
+    rng, labeled = np.random.default_rng(seed), np.flatnonzero(observed.labeled)
+    for _ in progress_bar(range(epochs), "group model"):
         for rows in _batches(rng.permutation(labeled)):
             learner.update(*batch(rows))
     memberships = np.zeros((len(train), observed.space.n_groups))
     for rows in _batches(np.arange(len(train))):
         memberships[np.ix_(rows, groups)] = learner.posterior(*batch(rows)).cpu().numpy()
-    if config["group_estimator"] == "few_label":
+    if estimator == "few_label":
         return GroupEstimate(memberships=memberships)
     wrong = 1 - memberships[labeled, observed.group[labeled]].mean()
     note = "The rate is the posterior share of wrong labels, and leans toward the assumed rate."

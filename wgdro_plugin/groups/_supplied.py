@@ -1,6 +1,7 @@
 """Memberships that the user supplies."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,10 +24,24 @@ def read_memberships(path: str, train_rows: np.ndarray, n_rows: int) -> np.ndarr
         )
     if len(memberships) == n_rows:
         memberships = memberships[train_rows]
-    valid = (memberships >= 0).all(1) & (np.abs(memberships.sum(1) - 1) < 1e-2)
-    if not valid.all():
+    return checked_memberships(memberships, len(train_rows), f"the memberships in {path}")
+
+
+def checked_memberships(
+    given: Any, n_rows: int, source: str, *, allow_empty: bool = False
+) -> np.ndarray:
+    """`allow_empty` admits rows of zeros, which are in no group."""
+    memberships = np.asarray(given, np.float64)
+    if memberships.ndim != 2 or len(memberships) != n_rows:
         raise InputError(
-            f"training row {np.argmin(valid)} of the memberships in {path} is no distribution. "
-            "Make each row non-negative, with sum 1"
+            f"{source} have shape {memberships.shape}. Give (rows, groups), for the {n_rows:,} "
+            "training rows"
+        )
+    totals = memberships.sum(1)
+    valid = (memberships >= 0).all(1) & ((np.abs(totals - 1) < 1e-2) | allow_empty & (totals == 0))
+    if not valid.all() or not totals.any():
+        raise InputError(
+            f"training row {np.argmin(valid)} of {source} is no distribution. Make each row "
+            "non-negative, with sum 1"
         )
     return memberships

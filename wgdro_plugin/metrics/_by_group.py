@@ -51,6 +51,17 @@ def split_figures(
     }
 
 
+def label_figures(
+    seen: np.ndarray, true_group: np.ndarray, memberships: np.ndarray | None, names: Sequence[str]
+) -> dict[str, Any]:
+    """How wrong the `seen` labels are, and how well memberships over `names` recover the truth."""
+    wrong, estimation = (seen != true_group)[seen >= 0], None
+    if memberships is not None and memberships.shape[1] == len(names) and (true_group >= 0).any():
+        estimation = estimation_figures(memberships, true_group, names)
+    rate = float(wrong.mean()) if len(wrong) else None
+    return {"actual_noise_rate": rate, "group_estimation": estimation}
+
+
 def estimation_figures(
     memberships: np.ndarray, true_group: np.ndarray, names: Sequence[str]
 ) -> dict[str, Any]:

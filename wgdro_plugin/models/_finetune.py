@@ -1,87 +1,71 @@
 """Fine-tuning a whole image backbone by minibatch SGD."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from wgdro_plugin._registry import register
 from wgdro_plugin._runtime import default_device, progress_bar, seeded
-from wgdro_plugin._settings import Config
-from wgdro_plugin.algorithms._base import Algorithm, Batch, Task
-from wgdro_plugin.data._split import Split
-from wgdro_plugin.models import _sampling
+from wgdro_plugin._settings import SEED
+from wgdro_plugin.algorithms._base import Algorithm, Task
+from wgdro_plugin.data._split import Examples
+from wgdro_plugin.models import _options
+from wgdro_plugin.models._base import Candidate, TorchModel, Weights
 from wgdro_plugin.models._network import Network, outputs
-from wgdro_plugin.training._loop import Candidate, Weights
+from wgdro_plugin.models._sampling import Sampling
 
 
-class FineTuner:
-    saves_every_round = True
+@register
+class FineTune(TorchModel):
+    on_features = False
+    seed, lr, weight_decay = SEED, _options.LR, _options.WEIGHT_DECAY
+    epochs, batch_size = _options.EPOCHS, _options.BATCH_SIZE
+    sampler, mixed_precision = _options.SAMPLER, _options.MIXED_PRECISION
 
-    def __init__(
-        self,
-        algorithm: type[Algorithm],
-        train: Split,
-        memberships: np.ndarray,
-        val: Split,
-        config: Config,
-    ) -> None:
-        self.train, self.val, self.config = train, val, config
-        self.n_rounds, self.device = config["epochs"], default_device()
-        self.probabilities = None
-        if config["sampler"] == "group_balanced":
-            self.probabilities = _sampling.balanced_probabilities(memberships)
-            memberships = _sampling.importance_corrected(memberships, self.probabilities)
-        self.memberships = torch.tensor(memberships, dtype=torch.float32)
-        backbone, n_classes = train.backbone, train.observed.space.n_classes
-        assert backbone is not None
-
-        def new_network() -> Network:
-            return Network(backbone.network(), n_classes)
-
-        with seeded(config["seed"]):
-            self.network = new_network()
+    def prepare(self, algorithm: type[Algorithm], memberships: np.ndarray) -> None:
+        self.n_rounds, self.device = self.epochs, default_device()
+        self.sampling = Sampling.of(memberships, balanced=self.sampler == "group_balanced")
+        with seeded(self.seed):
+            self.network = self._new_network()
             n_features = self.network.classifier.in_features
-            task = Task(n_classes, memberships.shape[1], n_features, new_network)
-            self.algorithm = algorithm(config, task)
+            task = Task(self.target, self.sampling.group_sizes, n_features, self._new_network)
+            self.algorithm = algorithm(self.config, task)
         self.modules = nn.ModuleList([self.network, self.algorithm]).to(self.device)
         self.optimizer = torch.optim.SGD(
-            self.modules.parameters(), config["lr"], 0.9, weight_decay=config["weight_decay"]
+            self.modules.parameters(), self.lr, 0.9, weight_decay=self.weight_decay or 0
         )
 
     def train_round(self, index: int) -> list[Candidate]:
         # Each epoch has its own random stream, so a resumed run draws what it would have drawn.
-        rng = np.random.default_rng([self.config["seed"], index])
-        batch_size = self.config["batch_size"]
-        batches = _sampling.epoch_batches(len(self.train), self.probabilities, batch_size, rng)
+        rng = np.random.default_rng([self.seed, index])
+        batches = self.sampling.epoch(self.batch_size, rng)
         self.modules.train()
         with seeded(int(rng.integers(2**31))):
             losses = [
                 self._step(batches[i], (index + i / len(batches)) / self.n_rounds)
                 for i in progress_bar(range(len(batches)), f"epoch {index + 1}")
             ]
-        logits = outputs(self.network, self.val.pixels, len(self.val))
-        loss = float(torch.stack(losses).mean()) if np.isfinite(logits).all() else np.nan
-        return [Candidate({"epoch": index + 1}, loss, logits.argmax(1), self._weights)]
+        found = outputs(self.network, self.val.pixels, len(self.val))
+        loss = float(torch.stack(losses).mean()) if np.isfinite(found).all() else np.nan
+        predictions = self.target.predictions(found)
+        return [Candidate({"epoch": index + 1}, loss, predictions, self._weights)]
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"modules": self.modules.state_dict(), "optimizer": self.optimizer.state_dict()}
+    @staticmethod
+    def read(examples: Examples) -> None:
+        examples.pixels(np.arange(1))
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.modules.load_state_dict(state["modules"])
-        self.optimizer.load_state_dict(state["optimizer"])
+    def _new_network(self) -> Network:
+        assert self.train.backbone is not None
+        return Network(self.train.backbone.network(), self.target.n_outputs)
 
     def _step(self, rows: np.ndarray, progress: float) -> Tensor:
-        x = self.train.pixels(rows)
+        x, network = self.train.pixels(rows), self.network
         y = torch.tensor(self.train.observed.y[rows], device=self.device)
-        memberships = self.memberships[torch.tensor(rows)].to(self.device)
-        classifier = self.network.classifier
-        with torch.autocast(self.device.type, torch.bfloat16, self.config["mixed_precision"]):
-            features = self.network.featurizer(x)
-            logits = classifier(features)
-            losses = nn.functional.cross_entropy(logits.float(), y, reduction="none")
-            batch = Batch(x, y, features, logits, losses, memberships, classifier, progress)
-            loss = self.algorithm.loss(batch)
+        memberships = self.sampling.memberships[torch.tensor(rows)].to(self.device)
+        with torch.autocast(self.device.type, torch.bfloat16, self.mixed_precision):
+            loss, _ = self.algorithm(
+                network.featurizer, network.classifier, x, y, memberships, progress
+            )
         self.optimizer.zero_grad()
         loss.backward()
         self.optimizer.step()

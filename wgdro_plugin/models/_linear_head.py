@@ -1,17 +1,19 @@
 """A linear head on frozen features: full-batch momentum descent, at several weight decays."""
 
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from wgdro_plugin._registry import register
 from wgdro_plugin._runtime import default_device
 from wgdro_plugin._settings import Config
-from wgdro_plugin.algorithms._base import Algorithm, Batch, Task
-from wgdro_plugin.data._split import Split
-from wgdro_plugin.training._loop import Candidate, Weights
+from wgdro_plugin.algorithms._base import Algorithm, Task
+from wgdro_plugin.models import _options
+from wgdro_plugin.models._base import Candidate, TorchModel, Weights
+from wgdro_plugin.models._sampling import Sampling
 
 WEIGHT_DECAYS = (0.003, 0.03, 0.3, 1.0, 3.0, 10.0)
 _MOST_LOGITS_STACKED = 100_000_000
@@ -35,27 +37,14 @@ class _Heads(nn.Module):
     decay: Tensor
 
     def __init__(
-        self, algorithm: type[Algorithm], config: Config, decays: list[float], sizes: list[int]
+        self, algorithm: type[Algorithm], config: Config, decays: list[float], task: Task
     ) -> None:
         super().__init__()
-        n_classes, n_groups, n_features = sizes
         stack = (len(decays),) if algorithm.stackable else ()
         self.decays = decays
         self.register_buffer("decay", torch.tensor(decays).reshape(*stack, 1, 1))
-        self.classifier = _Linear(n_features, n_classes, stack)
-        new_network = partial(_Linear, n_features, n_classes)
-        self.algorithm = algorithm(
-            config, Task(n_classes, n_groups, n_features, new_network, stack)
-        )
-
-    def loss(self, z: Tensor, y: Tensor, memberships: Tensor, progress: float) -> Tensor:
-        logits = self.classifier(z)
-        by_class = logits.transpose(-1, -2).reshape(-1, logits.shape[-1], len(y))
-        losses = nn.functional.cross_entropy(
-            by_class, y.expand(len(by_class), -1), reduction="none"
-        ).reshape(logits.shape[:-1])
-        batch = Batch(z, y, z, logits, losses, memberships, self.classifier, progress)
-        return self.algorithm.loss(batch)
+        self.classifier = _Linear(task.n_features, task.n_classes, stack)
+        self.algorithm = algorithm(config, replace(task, stack=stack))
 
     def precondition(self, variances: Tensor) -> None:
         """Add the decay, and scale each component's gradient so that one step size suits all."""
@@ -64,42 +53,39 @@ class _Heads(nn.Module):
                 weight.grad.addcmul_(self.decay, weight.detach()).div_(variances + self.decay)
 
 
-class LinearHead:
-    saves_every_round = False
+@register
+class LinearHead(TorchModel):
+    name = "linear"
+    lr, weight_decay, given_steps = _options.LR, _options.WEIGHT_DECAY, _options.STEPS
 
-    def __init__(
-        self,
-        algorithm: type[Algorithm],
-        train: Split,
-        memberships: np.ndarray,
-        val: Split,
-        config: Config,
-    ) -> None:
-        device = default_device()
-        n_classes, self.components = train.observed.space.n_classes, train.components
-        self.steps = config["steps"] or (100 if n_classes == 2 else 300)
+    def prepare(self, algorithm: type[Algorithm], memberships: np.ndarray) -> None:
+        device, train = default_device(), self.train
+        n_classes, self.components = self.target.n_outputs, train.components
+        self.steps = self.given_steps or (100 if n_classes == 2 else 300)
         # Early heads, which have not yet fitted the small groups' few rows, are often the best.
         stops = [*range(0, 30, 2), *range(30, self.steps, 10)]
         self.stops = [*(stop for stop in stops if stop < self.steps), self.steps]
         self.n_rounds = len(self.stops) - 1
+        sampling = Sampling.of(memberships, balanced=False)
         self.z, self.val_z, self.memberships = (
             torch.as_tensor(array, dtype=torch.float32, device=device)
-            for array in (train.z, val.z, memberships)
+            for array in (train.z, self.val.z, sampling.memberships)
         )
         self.y = torch.tensor(train.observed.y, device=device)
         # With more classes the loss is flatter in each weight: longer steps and less decay suit it.
         flatness = 2 / n_classes
         self.variances = flatness**0.5 * self.z.square().mean(0) + 1e-6
         decays = [float(f"{decay * flatness:.2g}") for decay in WEIGHT_DECAYS]
-        decays = decays if config["weight_decay"] is None else [config["weight_decay"]]
+        decays = decays if self.weight_decay is None else [self.weight_decay]
         fits = len(decays) * n_classes * len(train) <= _MOST_LOGITS_STACKED
         blocks = [decays] if algorithm.stackable and fits else [[decay] for decay in decays]
-        sizes = [n_classes, memberships.shape[1], self.z.shape[1]]
-        self.blocks = [_Heads(algorithm, config, block, sizes).to(device) for block in blocks]
+        width = self.z.shape[1]
+        task = Task(self.target, sampling.group_sizes, width, partial(_Linear, width, n_classes))
+        self.blocks = [_Heads(algorithm, self.config, block, task).to(device) for block in blocks]
         self.modules = nn.ModuleList(self.blocks)
         # With plain momentum the head and the group weights can chase each other for ever.
         self.optimizer = torch.optim.SGD(
-            self.modules.parameters(), config["lr"], momentum=0.9, nesterov=True
+            self.modules.parameters(), self.lr, momentum=0.9, nesterov=True
         )
 
     def train_round(self, index: int) -> list[Candidate]:
@@ -114,15 +100,9 @@ class LinearHead:
             for candidate in self._candidates(heads, loss, stop)
         ]
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"modules": self.modules.state_dict(), "optimizer": self.optimizer.state_dict()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.modules.load_state_dict(state["modules"])
-        self.optimizer.load_state_dict(state["optimizer"])
-
     def _backward(self, heads: _Heads, progress: float) -> Tensor:
-        loss = heads.loss(self.z, self.y, self.memberships, progress)
+        rows = self.z, self.y, self.memberships
+        loss, _ = heads.algorithm(lambda z: z, heads.classifier, *rows, progress)
         loss.sum().backward()
         heads.precondition(self.variances)
         return loss.detach().reshape(-1)
@@ -130,7 +110,8 @@ class LinearHead:
     @torch.no_grad()
     def _candidates(self, heads: _Heads, loss: Tensor, step: int) -> list[Candidate]:
         linear, n_heads = heads.classifier, len(heads.decays)
-        predictions = linear(self.val_z).max(-1).indices.reshape(n_heads, -1).cpu().numpy()
+        outputs = linear(self.val_z).cpu().numpy()
+        predictions = self.target.predictions(outputs).reshape(n_heads, -1)
         weight = linear.weight.reshape(n_heads, -1, self.z.shape[1]).double().cpu()
         bias = linear.bias.reshape(n_heads, -1).double().cpu()
         return [

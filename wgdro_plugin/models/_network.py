@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from wgdro_plugin._runtime import default_device
 from wgdro_plugin.data._split import Examples
 from wgdro_plugin.data.images._decoding import Pixels
-from wgdro_plugin.training._loop import Weights
+from wgdro_plugin.models._base import Weights
 
 _IMAGES_PER_BATCH = 64
 _ROWS_PER_BLOCK = 8192

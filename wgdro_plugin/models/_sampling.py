@@ -1,26 +1,34 @@
-"""Which rows an epoch visits."""
+"""Which rows are drawn, and with what memberships."""
+
+from dataclasses import dataclass
 
 import numpy as np
+import torch
+from torch import Tensor
 
 
-def balanced_probabilities(memberships: np.ndarray) -> np.ndarray:
-    """Each row's chance per draw, if a draw picks a group evenly and then one of its members."""
-    mass = memberships.sum(0)
-    probabilities = memberships @ np.divide(1, mass, out=np.zeros_like(mass), where=mass > 0)
-    return probabilities / probabilities.sum()
+@dataclass(frozen=True)
+class Sampling:
+    probabilities: np.ndarray | None  # each row's chance per draw; None for a shuffle
+    memberships: Tensor  # under which those draws give each group's usual mean loss
+    group_sizes: np.ndarray
 
+    @classmethod
+    def of(cls, memberships: np.ndarray, *, balanced: bool) -> "Sampling":
+        """A `balanced` draw picks a group evenly, and then one of its members."""
+        # A group with less mass than half an example would only draw weight to a few stray rows.
+        memberships = memberships[:, memberships.sum(0) >= 0.5]
+        sizes, chances = memberships.sum(0), None
+        if balanced:
+            chances = memberships @ (1 / sizes)
+            chances /= chances.sum()
+            draws = len(chances) * chances[:, None]
+            corrected = np.zeros_like(memberships)
+            memberships = np.divide(memberships, draws, out=corrected, where=draws > 0)
+        return cls(chances, torch.tensor(memberships, dtype=torch.float32), sizes)
 
-def importance_corrected(memberships: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """Memberships under which draws by `probabilities` give each group's usual mean loss."""
-    expected_draws = len(probabilities) * probabilities[:, None]
-    corrected = np.zeros_like(memberships)
-    return np.divide(memberships, expected_draws, out=corrected, where=expected_draws > 0)
-
-
-def epoch_batches(
-    n_rows: int, probabilities: np.ndarray | None, batch_size: int, rng: np.random.Generator
-) -> list[np.ndarray]:
-    """`n_rows` draws, by `probabilities` or as a shuffle, in batches of nearly equal size."""
-    shuffle = probabilities is None
-    rows = rng.permutation(n_rows) if shuffle else rng.choice(n_rows, n_rows, p=probabilities)
-    return np.array_split(rows, -(-n_rows // batch_size))
+    def epoch(self, batch_size: int, rng: np.random.Generator) -> list[np.ndarray]:
+        """As many draws as there are rows, in batches of nearly equal size."""
+        n, chances = len(self.memberships), self.probabilities
+        rows = rng.permutation(n) if chances is None else rng.choice(n, n, p=chances)
+        return np.array_split(rows, -(-n // batch_size))

@@ -9,11 +9,10 @@ from wgdro_plugin._runtime import seeded
 from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.data._split import Split
-from wgdro_plugin.models._finetune import FineTuner
-from wgdro_plugin.models._linear_head import LinearHead
+from wgdro_plugin.metrics._selection import Validation
+from wgdro_plugin.models import model_class
 from wgdro_plugin.models._network import last_features
 from wgdro_plugin.training._loop import Progress, run_rounds
-from wgdro_plugin.training._selection import Validation
 
 
 def fit_model(
@@ -27,21 +26,15 @@ def fit_model(
 ) -> Progress:
     """Train from `progress`, or from the start, to the end."""
     algorithm, progress = algorithm_class(config["algorithm"]), progress or Progress()
-    finetune = config.get("finetune", False)
-    if finetune or not algorithm.fits_on_validation:
+    model = model_class(config)
+    if not (model.on_features and algorithm.fits_on_validation):  # else the refit replaces it all
         with seeded(config["seed"]), torch.enable_grad():
-            learner = (FineTuner if finetune else LinearHead)(
-                algorithm, train, without_empty_groups(memberships), val, config
+            run_rounds(
+                model(algorithm, train, memberships, val, config), validation, progress, save
             )
-            run_rounds(learner, validation, progress, save)
     if algorithm.fits_on_validation:
         _refit(val, config, progress)
     return progress
-
-
-def without_empty_groups(memberships: np.ndarray) -> np.ndarray:
-    """A group with less mass than half an example would only draw weight to a few stray rows."""
-    return memberships[:, memberships.sum(0) >= 0.5]
 
 
 def _refit(val: Split, config: Config, progress: Progress) -> None:

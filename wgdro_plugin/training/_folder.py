@@ -16,9 +16,10 @@ from wgdro_plugin import _files
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._arrays import read_arrays, write_arrays
+from wgdro_plugin.data._options import matrix_file
 from wgdro_plugin.groups._estimate import GroupEstimate
+from wgdro_plugin.metrics._selection import Validation
 from wgdro_plugin.training._loop import Progress
-from wgdro_plugin.training._selection import Validation
 from wgdro_plugin.training._summary import FORMAT, estimate_figures
 
 _GROUP_ARRAYS = ("train", "val", "train_counts", "figures")
@@ -66,6 +67,8 @@ class RunFolder:
         stored = self._stored()
         before = stored["config"]
         changed = [k for k in before if k not in _MAY_MOVE and before[k] != config.get(k)]
+        if all(matrix_file(c.get("group_noise", "")) for c in (before, config)):  # it may move too
+            changed = [k for k in changed if k != "group_noise"]
         if changed:
             name = changed[0]
             raise InputError(
@@ -93,7 +96,7 @@ class RunFolder:
         finally:
             lock.release()
 
-    def save_groups(self, estimate: GroupEstimate, validation: Validation) -> None:
+    def save_groups(self, estimate: GroupEstimate, validation: Validation, **more: Any) -> None:
         write_arrays(
             self.memberships_file,
             format=FORMAT,
@@ -101,6 +104,7 @@ class RunFolder:
             val=validation.memberships,
             train_counts=validation.train_counts,
             figures=json.dumps(estimate_figures(estimate)),
+            **more,
         )
 
     def load_groups(self) -> dict[str, Any]:

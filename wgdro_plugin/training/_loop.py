@@ -4,36 +4,14 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
-
-import numpy as np
-from torch import Tensor
+from typing import Any
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._runtime import progress_bar
-from wgdro_plugin.training._selection import Validation
+from wgdro_plugin.metrics._selection import Validation
+from wgdro_plugin.models._base import Candidate, Model, Weights
 
-Weights = dict[str, Tensor]
 _SECONDS_BETWEEN_CHECKPOINTS = 5.0
-
-
-@dataclass(frozen=True)
-class Candidate:
-    position: dict[str, Any]  # such as its step and weight decay
-    train_loss: float
-    predictions: np.ndarray  # for the validation rows
-    weights: Callable[[], Weights]
-
-
-class Learner(Protocol):
-    n_rounds: int
-    saves_every_round: bool
-
-    def train_round(self, index: int) -> list[Candidate]: ...
-
-    def state_dict(self) -> dict[str, Any]: ...
-
-    def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
 
 @dataclass
@@ -49,7 +27,7 @@ class Progress:
 
 
 def run_rounds(
-    learner: Learner,
+    learner: Model,
     validation: Validation,
     progress: Progress,
     save: Callable[[Progress], None] | None = None,
@@ -63,7 +41,7 @@ def run_rounds(
             _consider(candidate, validation, progress)
         progress.rounds_done = index + 1
         overdue = time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS
-        if save and (learner.saves_every_round or overdue):
+        if save and (overdue or not learner.on_features):
             progress.learner = learner.state_dict()
             save(progress)
             saved_at = time.monotonic()
@@ -83,7 +61,7 @@ def _consider(candidate: Candidate, validation: Validation, progress: Progress) 
             **candidate.position,
             "train_loss": candidate.train_loss,
             "val_selection_score": score[0],
-            "val_average_accuracy": float((candidate.predictions == validation.y).mean()),
+            "val_average_accuracy": float(validation.row_scores(candidate.predictions).mean()),
         }
     )
     if score > progress.best_score:

@@ -14,15 +14,18 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.data._dataset import SPLITS, Dataset
 from wgdro_plugin.data._load import load_dataset
+from wgdro_plugin.data._options import matrix_file
+from wgdro_plugin.data.noise._matrix import read_matrix
 from wgdro_plugin.groups._estimate import GroupEstimate
-from wgdro_plugin.groups._estimators import estimate_memberships, hardened
 from wgdro_plugin.groups._supplied import read_memberships
+from wgdro_plugin.metrics._selection import Validation
+from wgdro_plugin.models import model_class
 from wgdro_plugin.models._network import class_logits
+from wgdro_plugin.pipeline import estimator_for, find_groups
 from wgdro_plugin.training._fit import fit_model
 from wgdro_plugin.training._folder import RunFolder
 from wgdro_plugin.training._loop import Progress
 from wgdro_plugin.training._scoring import Scorer, scores_on_given_groups
-from wgdro_plugin.training._selection import Validation
 from wgdro_plugin.training._summary import read_json, summary_header
 
 
@@ -39,7 +42,7 @@ def train_run(
     if folder.summary_file.exists():
         return read_json(folder.summary_file), True
     run.read_inputs()
-    with nullcontext() if config.get("finetune") else one_thread():
+    with one_thread() if run.model.on_features else nullcontext():
         # Whatever can refuse the input comes before the folder is tied to this configuration.
         groups = None if folder.memberships_file.exists() else run.estimate_groups()
         with folder.claimed(config, run.fingerprint):
@@ -50,16 +53,22 @@ def train_run(
     return summary, False
 
 
+def _digest(array: np.ndarray) -> str:
+    return hashlib.sha256(array.tobytes()).hexdigest()[:16]
+
+
 class _Run:
     def __init__(self, config: Config, dataset: Dataset, folder: RunFolder) -> None:
         self.config, self.dataset, self.folder = config, dataset, folder
         self.algorithm = algorithm_class(config["algorithm"])
-        self.estimator = self.algorithm.estimator(config)
+        self.model = model_class(config)
         self.fingerprint, self.supplied = dataset.fingerprint(), None
         if config.get("memberships"):
             rows = dataset.rows("train")
             self.supplied = read_memberships(config["memberships"], rows, len(dataset.y))
-            self.fingerprint += hashlib.sha256(self.supplied.tobytes()).hexdigest()[:16]
+            self.fingerprint += _digest(self.supplied)
+        if file := matrix_file(config["group_noise"]):
+            self.fingerprint += _digest(read_matrix(file))
         self.train, self.val = dataset.training_splits(config)
         self.splits = {"train": self.train, "val": self.val}
         for name in sorted({"test", *np.unique(dataset.split).tolist()} - {"train", "val"}):
@@ -68,29 +77,21 @@ class _Run:
 
     def read_inputs(self) -> None:
         """Embed or decode everything now, on all cores, so a bad file stops the run early."""
-        finetune = self.config.get("finetune")
         denoised = not scores_on_given_groups(self.dataset, self.config)
         for split in self.splits.values():
-            if finetune:
-                split.pixels(np.arange(1))
-            if denoised or not finetune:
+            self.model.read(split)
+            if denoised:
                 len(split.features)
 
     def estimate_groups(self) -> tuple[GroupEstimate, Validation]:
-        if self.supplied is None:
-            fitted = estimate_memberships(self.estimator, self.train, self.config, self.val)
-        else:
-            hard = self.config["hard_assignments"]
-            memberships = hardened(self.supplied) if hard else self.supplied
-            fitted = GroupEstimate(memberships=memberships), None
-        config = {"selection": "observed"} | self.config
-        return fitted[0], Validation.of(self.train, self.val, config, fitted)
+        groups = find_groups(self.train, self.val, self.config, self.algorithm, self.supplied)
+        return groups.estimate, groups.validation
 
     def train_and_score(self) -> dict[str, Any]:
         config, folder = self.config, self.folder
         groups = folder.load_groups()
         rule = config.get("selection", "observed")
-        validation = Validation(rule, self.val.observed.y, groups["val"], groups["train_counts"])
+        validation = Validation.of(rule, self.val.observed, groups["val"], groups["train_counts"])
         resumed = folder.load_checkpoint()[0] if folder.checkpoint_file.exists() else None
         save = partial(folder.save_checkpoint, about=self._about())
         progress = fit_model(
@@ -98,7 +99,7 @@ class _Run:
         )
         save(progress)
         predictions = {
-            name: class_logits(progress.model, split).argmax(1)
+            name: validation.target.predictions(class_logits(progress.model, split))
             for name, split in self.splits.items()
         }
         self._write_predictions(predictions)
@@ -130,7 +131,8 @@ class _Run:
     ) -> dict[str, Any]:
         dataset = self.dataset
         scorer = Scorer.of(dataset, self.train, self.config, self.val)
-        estimates_groups = self.supplied is None and self.estimator not in ("none", "classes")
+        estimator = estimator_for(self.config, self.algorithm)
+        estimates_groups = self.supplied is None and estimator.reads_labels
         scores = scorer.label_figures(self.train, memberships if estimates_groups else None)
         for name in SPLITS:
             scores[name] = (

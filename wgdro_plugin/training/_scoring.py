@@ -49,7 +49,7 @@ class Scorer:
         """The entry of split `name`. `split` is needed only for a denoised estimate."""
         dataset, names = self.dataset, self.dataset.group_names
         given = dataset.given(dataset.rows(name))
-        correct = predictions == given.y
+        correct = given.space.target.scores(predictions, given.y)
         counts = dataset.given(dataset.rows("train")).one_hot().sum(0)
         plain = _by_group.split_figures(
             correct, given.one_hot(), counts, names, _by_group.TRUE_GROUPS
@@ -70,11 +70,5 @@ class Scorer:
         """How wrong the training labels were, and how well `memberships` recover the truth."""
         if self.denoised is not None:
             return {"actual_noise_rate": None, "group_estimation": None}
-        truth, seen = self.dataset.given(self.dataset.rows("train")), train.observed
-        wrong = (seen.group != truth.group)[seen.labeled]
-        estimation = None
-        if memberships is not None and truth.labeled.any():
-            names = self.dataset.group_names
-            estimation = _by_group.estimation_figures(memberships, truth.group, names)
-        rate = float(wrong.mean()) if len(wrong) else None
-        return {"actual_noise_rate": rate, "group_estimation": estimation}
+        truth, names = self.dataset.given(self.dataset.rows("train")), self.dataset.group_names
+        return _by_group.label_figures(train.observed.group, truth.group, memberships, names)

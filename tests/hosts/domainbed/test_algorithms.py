@@ -7,7 +7,7 @@ import torch
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.groups._published import GroupLearner
-from wgdro_plugin.hosts.domainbed._algorithms import offer_algorithms, offered_algorithms
+from wgdro_plugin.hosts.domainbed._algorithms import offered_algorithms
 
 OURS = [name for name in offered_algorithms() if name not in ("ERM", "GroupDRO")]
 THESIS = ["WeightedGroupDRO", "WGDRO_EM", "WGDRO_FewLabel"]
@@ -43,19 +43,6 @@ def test_the_hosts_names_and_lists_stay_its_own(host):
     assert not hasattr(host.algorithms, "DFR")
     assert not set(OURS) & set(host.algorithms.ALGORITHMS)
     assert "GroupedFile" not in host.datasets.DATASETS
-
-
-def test_a_new_line_in_the_table_is_offered(host, monkeypatch):
-    from wgdro_plugin.algorithms import ALGORITHMS, _weighted_erm
-
-    monkeypatch.setitem(ALGORITHMS, "Newcomer", "_weighted_erm")
-    monkeypatch.setattr(_weighted_erm, "Newcomer", _weighted_erm.WeightedERM, raising=False)
-    monkeypatch.setattr(host.algorithms, "get_algorithm_class", host.algorithms.get_algorithm_class)
-    offer_algorithms(host.algorithms)
-    try:
-        assert np.isfinite(built(host, "Newcomer").update(minibatches())["loss"])
-    finally:
-        del host.algorithms.Newcomer
 
 
 @pytest.mark.parametrize("name", THESIS)

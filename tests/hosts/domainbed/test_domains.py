@@ -6,6 +6,7 @@ import torch
 from PIL import Image
 from torch.utils.data import ConcatDataset, Subset, TensorDataset
 
+import sweeps._cli
 from tests import wilds_folders
 from wgdro_plugin.hosts.domainbed._domains import _classes
 
@@ -62,15 +63,26 @@ def test_hidden_rows_form_one_more_environment_and_validation_keeps_its_labels(t
     assert members(run.out_splits)[:4] == members(clean.out_splits)
 
 
-def test_two_stage_em_recovers_the_domains(host, train, domains, monkeypatch):
-    identity = torch.nn.Linear(6, 6)
-    identity.weight.data, identity.n_outputs = torch.eye(6), 6
-    monkeypatch.setattr("domainbed.networks.Featurizer", lambda *_: identity)
-    run = train("WGDRO_EM", "Domains", group_noise="uniform:0.3")
+def test_two_stage_em_recovers_the_domains(train, domains, tmp_path, capsys):
+    run = train("WGDRO_EM", "Domains", group_noise="uniform:0.3", **FLAT)
     assert run.records[0]["noise_rate"] == pytest.approx(0.3, abs=0.04)
     source = run.algorithm.source
     truth = np.repeat([0, 1, 2], [400, 800, 240])
     assert (source.memberships.argmax(1).numpy() == truth).mean() > 0.97
+    stored, (low, high) = (
+        np.load(run.folder / "memberships.npz"),
+        run.summary["estimated_noise_rate_interval"],
+    )
+    assert (stored["train"].argmax(1) == truth).mean() > 0.97
+    assert 0.24 < low < run.summary["actual_noise_rate"] < high < 0.36
+    assert sweeps._cli.main(["report", str(tmp_path / "runs")]) == 0  # the summary has no accuracy
+    assert "training_domain" in capsys.readouterr().out
+
+
+def test_the_hosts_algorithms_get_denoised_domains(train, domains):
+    run = train("CORAL", "Domains", group_noise="uniform:0.3", group_estimator="em", **FLAT)
+    found = members(run.in_splits)
+    assert np.mean([domain == env for env in (1, 2, 3) for domain, _ in found[env]]) > 0.97
 
 
 def test_a_domain_without_labels_does_not_stop_the_run(train):

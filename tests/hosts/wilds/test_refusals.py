@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+import registry
 from tests import wilds_folders
-from wgdro_plugin.hosts import wilds as adapter
 
 FAILED_DOWNLOAD = """
 import os, sys, types
@@ -96,7 +96,7 @@ def test_other_version(run_expt):
 def test_register_after_the_imports(run_expt):
     before = f"""{NO_HOOK}
 import argparse, transformers
-from wgdro_plugin.hosts.wilds import register
+from registry import register
 sys.modules["outdated"] = transformers.AdamW = None
 def at_main(frame, event, _):
     if frame.f_code.co_name == "main" and frame.f_code.co_filename.endswith("run_expt.py"):
@@ -113,5 +113,5 @@ def test_register_does_nothing_in_other_programs():
 
     wilds = import_wilds()
     before = wilds.get_dataset, list(sys.meta_path)
-    adapter.register()
+    registry.register()
     assert (wilds.get_dataset, sys.meta_path) == before

@@ -10,6 +10,7 @@ import pytest
 import torch
 
 from tests import wilds_folders
+from tests.synthetic import SWAPS
 from wgdro_plugin.algorithms import ALGORITHMS
 from wgdro_plugin.data._load import load_dataset
 from wgdro_plugin.training._config import resolve_config
@@ -23,17 +24,18 @@ def scatter(src, index, dim_size, reduce):
 sys.modules["torch_scatter"] = types.SimpleNamespace(scatter=scatter)
 sys.modules["outdated"] = transformers.AdamW = None
 """
-NEW_ALGORITHM = """
-import sys, types
-from wgdro_plugin._settings import Setting
-from wgdro_plugin.algorithms import ALGORITHMS, _base
-class Flat(_base.Algorithm):
+FLAT = """
+from wgdro_plugin.extend import Algorithm, Setting, register
+@register
+class Flat(Algorithm):
     settings = (Setting("flat_level", float, 0.0, "the objective"),)
     def loss(self, batch):
-        return 0 * batch.losses.sum() + self.config["flat_level"]
-sys.modules["wgdro_plugin.algorithms._flat"] = types.SimpleNamespace(Flat=Flat)
-ALGORITHMS["Flat"] = "_flat"
+        return 0 * batch.losses.sum() + self.config["flat_level"] + self.group_sizes.sum()
 """
+
+
+def with_plugins(*paths):
+    return f"import os; os.environ['WGDRO_PLUGINS'] = {':'.join(map(str, paths))!r}"
 
 
 def observed(root, split, **settings):
@@ -131,9 +133,45 @@ def test_each_algorithm_trains(run_expt, name):
     assert run.state()["model.0.bn1.bias"].any()  # it starts at zero
 
 
-def test_a_new_line_in_the_table_is_offered_with_its_flags(run_expt):
-    run = run_expt("--algorithm Flat --flat_level 7", before=NEW_ALGORITHM)
-    assert run.table("train_algo")["objective"].item() == 7
+def test_a_plugins_algorithm_is_offered_with_its_flags(run_expt, tmp_path):
+    (tmp_path / "flat.py").write_text(FLAT)
+    run = run_expt("--algorithm Flat --flat_level 7", before=with_plugins(tmp_path / "flat.py"))
+    assert run.table("train_algo")["objective"].item() == 7 + 48
+
+
+def test_a_plugin_may_not_take_a_name_of_the_hosts(run_expt, tmp_path):
+    (tmp_path / "irm.py").write_text(FLAT.replace("Flat", "IRM"))
+    run = run_expt("--algorithm IRM", before=with_plugins(tmp_path / "irm.py"), status=2)
+    assert "irm.py takes a name of WILDS's" in run.err
+
+
+@pytest.mark.parametrize("algorithm", ["groupDRO", "deepCORAL"])
+def test_the_hosts_algorithms_train_on_the_estimators_groups(run_expt, tmp_path, algorithm):
+    """The plugin's noise swaps every third row's attribute, and its estimator swaps it back."""
+    (tmp_path / "swap.py").write_text(
+        SWAPS.replace("labels.y ==", "np.arange(len(labels.y)) % 3 ==")
+    )
+    flags = f"--algorithm {algorithm} --lr 0.01"
+    clean, before = run_expt(flags), with_plugins(tmp_path / "swap.py")
+    flags += " --group_noise swap:0.5 --swap_class 0"
+    restored = run_expt(f"{flags} --group_estimator unswap", before=before)
+    torch.testing.assert_close(restored.state(), clean.state(), rtol=0, atol=0)
+    swapped = run_expt(flags, before=before).state()
+    assert not all(torch.equal(swapped[name], value) for name, value in clean.state().items())
+
+
+def test_the_em_gives_the_hosts_group_dro_every_row(run_expt):
+    run = run_expt("--algorithm groupDRO --labeled_fraction 0.5 --group_estimator em")
+    assert run.table("train_algo")["count"].sum() == 48
+    assert "selection_denoised" in run.table("val_eval")
+
+
+def test_an_unknown_rate_is_not_logged_as_zero(run_expt, tmp_path):
+    rng = np.random.default_rng(0)
+    unrelated = relabelled(tmp_path, lambda _, place: rng.integers(2, size=len(place)))
+    run = run_expt("--algorithm WGDRO_EM", root_dir=unrelated)
+    assert "unknown" in run.out
+    assert "estimated_noise_rate" not in run.table("val_eval")
 
 
 @pytest.mark.parametrize("dataset", sorted(set(wilds_folders.IMAGES) - {"waterbirds"}))

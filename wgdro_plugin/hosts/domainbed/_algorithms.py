@@ -9,11 +9,12 @@ from torch import Tensor, nn
 from wgdro_plugin._errors import InputError, unknown_name
 from wgdro_plugin._settings import Config, resolve
 from wgdro_plugin.algorithms import ALGORITHMS, algorithm_class
-from wgdro_plugin.algorithms._base import Batch, Task
+from wgdro_plugin.algorithms._base import Task
 from wgdro_plugin.hosts.domainbed._host import host_module, offer, wrap
 from wgdro_plugin.hosts.domainbed._hparams import algorithm_settings
-from wgdro_plugin.hosts.domainbed._memberships import PUBLISHED, ByEnvironment, ByRow
-from wgdro_plugin.hosts.domainbed._run import run_of
+from wgdro_plugin.hosts.domainbed._memberships import ByEnvironment, ByRow, runs_online
+from wgdro_plugin.hosts.domainbed._run import Run, run_of
+from wgdro_plugin.tasks import Classification
 
 
 class _UnknownAlgorithm(InputError, NotImplementedError):
@@ -59,15 +60,14 @@ class _Hosted(nn.Module):
         seed = {"seed": run.config["seed"] if run else 0}
         self.config = resolve(algorithm_settings(self._wgdro_name), hparams, seed, drop_unused=True)
         self.source: ByRow | ByEnvironment
-        online = self.kind.estimator(self.config) in PUBLISHED
-        if run and run.draws and run.draws.n_loaders and not online:
-            self.source = ByRow(self.kind, self.config, run, run.draws, self.featurizer)
+        if isinstance(run, Run) and run.draws.n_loaders and not runs_online(self.config, self.kind):
+            self.source = ByRow(self.kind, self.config, run)
         else:
             labeled, sizes = [True] * num_domains, [1] * num_domains
             if run and len(run.sizes) == num_domains:
                 labeled, sizes = run.labeled, run.sizes
             self.source = ByEnvironment(self.kind, self.config, num_classes, labeled, sizes)
-        self._build_objective(self.source.n_groups)
+        self._build_objective()
 
     def update(
         self, minibatches: list[tuple[Tensor, Tensor]], unlabeled: object = None
@@ -81,24 +81,20 @@ class _Hosted(nn.Module):
         else:
             lengths = [len(part) for _, part in minibatches]
             memberships = self.source.of_batch(self._group_inputs(x), y, lengths)
-        features = self.featurizer(x)
-        logits = self.classifier(features)
-        losses = nn.functional.cross_entropy(logits, y, reduction="none")
         progress = self.steps_done / self.n_steps
-        loss = self.method.loss(
-            Batch(x, y, features, logits, losses, memberships, self.classifier, progress)
-        )
+        loss, _ = self.method(self.featurizer, self.classifier, x, y, memberships, progress)
         self.optimizer.zero_grad()
         loss.backward()
         self.optimizer.step()
         self.steps_done += 1
         return figures | {"loss": loss.item()}
 
-    def _build_objective(self, n_groups: int) -> None:
+    def _build_objective(self) -> None:
         device, n_classes = next(self.network.parameters()).device, self.shapes[1]
         new_network = partial(_new_network, *self.shapes, self.hparams)
-        task = Task(n_classes, n_groups, self.featurizer.n_outputs, new_network)
-        self.register_buffer("n_groups", torch.tensor(n_groups, device=device))
+        sizes = self.source.group_sizes
+        task = Task(Classification(n_classes), sizes, self.featurizer.n_outputs, new_network)
+        self.register_buffer("n_groups", torch.tensor(task.n_groups, device=device))
         self.method = self.kind(self.config, task).to(device)
         self.optimizer = torch.optim.Adam(
             [*self.network.parameters(), *self.method.parameters()],
@@ -118,7 +114,7 @@ class _Hosted(nn.Module):
                 labeled = [i < n_groups for i in range(max(n_domains, n_groups))]
                 sizes = [1] * len(labeled)
                 self.source = ByEnvironment(self.kind, self.config, n_classes, labeled, sizes)
-                self._build_objective(n_groups)
+                self._build_objective()
             self.source.learner = None
             if any(name.startswith(f"{prefix}source.learner.") for name in state):
                 x = self._group_inputs(torch.zeros(1, *input_shape, device=self.n_groups.device))

@@ -18,12 +18,14 @@ from wgdro_plugin.data._options import absolute_path
 from wgdro_plugin.data._raw import Images
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.hosts.domainbed._domains import patch_stock_datasets
+from wgdro_plugin.hosts.domainbed._draws import Draws
 from wgdro_plugin.hosts.domainbed._evaluation import Evaluation
+from wgdro_plugin.hosts.domainbed._groups import groups_of
 from wgdro_plugin.hosts.domainbed._host import offer, script_arguments, wrap
-from wgdro_plugin.hosts.domainbed._hparams import is_our_dataset, run_config
+from wgdro_plugin.hosts.domainbed._hparams import denoises_for_the_host, is_our_dataset, run_config
 from wgdro_plugin.hosts.domainbed._images import image_sources
 from wgdro_plugin.hosts.domainbed._rows import Rows, usable_workers
-from wgdro_plugin.hosts.domainbed._run import Draws, Run, begin, tell, training_arguments
+from wgdro_plugin.hosts.domainbed._run import Run, begin, tell, training_arguments
 
 _HOST_DEFAULTS = {
     "holdout_fraction": 0.2,
@@ -47,20 +49,26 @@ class _OfficialSplits:
         plain, augmented = self._sources(dataset, config, hparams)
         self.input_shape = tuple(plain[0][0].shape)
         self.num_classes, self.N_WORKERS = len(dataset.classes), usable_workers(self.N_WORKERS)
-        splits = _training_splits(dataset, config)
-        members = _members(splits["train"].observed, config["environments"])
+        train_split, val_split = _training_splits(dataset, config)
         run = Run(
             hparams=hparams,
             config=config,
             n_steps=(args and args.steps) or self.N_STEPS,
             n_workers=self.N_WORKERS,
-            sizes=[len(positions) for positions in members.values()],
-            labeled=[label != MISSING for label in members],
             draws=Draws(train),
-            splits=splits,
-            examples={"train": Rows(plain, train), "val": Rows(plain, val)},
+            train=train_split,
+            val=val_split,
+            examples=partial(dict, train=Rows(plain, train), val=Rows(plain, val)),
         )
-        run.evaluation = evaluation = Evaluation(dataset, Rows(plain, test), run, args)
+        evaluation = Evaluation(dataset, Rows(plain, test), run, args)
+        run.report = evaluation.select_by
+        begin(run, args)
+        labels = train_split.observed
+        if denoises_for_the_host(config):
+            labels = groups_of(run, config).hard_labels()
+        members = _members(labels, config["environments"])
+        run.sizes = [len(positions) for positions in members.values()]
+        run.labeled = [label != MISSING for label in members]
         # The host selects by the `out` parts, so each is the whole observed validation split.
         validation = Rows(plain, val, score=evaluation.validation_score)
         parts = [Rows(plain, test, score=evaluation.worst_test_group)] + [
@@ -68,7 +76,6 @@ class _OfficialSplits:
             for own in members.values()
         ]
         self.datasets = [part.validated_on(validation) for part in parts]
-        begin(run, args)
         if args:
             tell(_legend(dataset, config["environments"], members))
 
@@ -145,11 +152,11 @@ def _load(config: Config) -> Dataset:
         raise InputError(str(error).replace("--root_dir", "--data_dir")) from error
 
 
-def _training_splits(dataset: Dataset, config: Config) -> dict[str, Split]:
+def _training_splits(dataset: Dataset, config: Config) -> tuple[Split, Split]:
     inputs = {split: dataset.inputs[dataset.rows(split)] for split in ("train", "val")}
     observed = dataset.observed("train", config)
     train = Split(inputs["train"], observed, n_components=config.get("n_components"))
-    return {"train": train, "val": train.held_out(inputs["val"], dataset.observed("val", config))}
+    return train, train.held_out(inputs["val"], dataset.observed("val", config))
 
 
 def _members(observed: Observed, kind: str) -> dict[int, np.ndarray]:

@@ -1,21 +1,33 @@
-"""Noise and hiding on the domain labels of the host's own datasets."""
+"""Noise, hiding and denoising on the domain labels of the host's own datasets."""
 
 import inspect
 from argparse import Namespace
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from torch.utils.data import ConcatDataset, TensorDataset
 
 from wgdro_plugin._errors import InputError
+from wgdro_plugin._runtime import seeded
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._noise import is_simulated, observe
 from wgdro_plugin.data._observed import MISSING, GroupSpace, Observed
 from wgdro_plugin.data._split import Split
+from wgdro_plugin.hosts.domainbed._draws import Draws
+from wgdro_plugin.hosts.domainbed._groups import groups_of
 from wgdro_plugin.hosts.domainbed._host import host_module, wrap
-from wgdro_plugin.hosts.domainbed._hparams import is_our_algorithm, run_config
+from wgdro_plugin.hosts.domainbed._hparams import (
+    denoises_for_the_host,
+    is_our_algorithm,
+    run_config,
+)
+from wgdro_plugin.hosts.domainbed._report import as_labeled, write_results
 from wgdro_plugin.hosts.domainbed._rows import Rows, usable_workers
-from wgdro_plugin.hosts.domainbed._run import Draws, Run, begin, tell, training_arguments
+from wgdro_plugin.hosts.domainbed._run import Environments, Run, begin, tell, training_arguments
+from wgdro_plugin.metrics._by_group import label_figures
+from wgdro_plugin.pipeline import Groups
 
 
 def patch_stock_datasets(datasets: Any) -> None:
@@ -43,7 +55,11 @@ def _patch(stock: Any) -> None:
         test_envs, hparams = given.get(names[1]) or [], given.get(names[2]) or {}
         args = training_arguments()
         config = run_config(type(self).__name__, hparams, args)
-        involves_us = is_simulated(config) or is_our_algorithm(config["algorithm"])
+        involves_us = (
+            is_simulated(config)
+            or is_our_algorithm(config["algorithm"])
+            or denoises_for_the_host(config)
+        )
         try:
             original(self, *arguments, **keywords)
         except FileNotFoundError as error:
@@ -53,60 +69,99 @@ def _patch(stock: Any) -> None:
                 f"cannot read {type(self).__name__}: {error}. Check --data_dir, or fetch the "
                 "data with domainbed.scripts.download"
             ) from error
-        if involves_us or not args:
-            _join(self, test_envs, hparams, config, args, regroup=involves_us)
+        if args and not involves_us:
+            return
+        domains = [i for i in range(len(self)) if i not in test_envs]
+        n_steps = (args and args.steps) or self.N_STEPS
+        known: Config = {"hparams": hparams, "config": config, "n_steps": n_steps}
+        if involves_us:
+            plain = given | {names[2]: {**hparams, "data_augmentation": False}}
+            _regroup(self, domains, known, args, partial(_another, type(self), plain))
+        else:
+            sizes = [len(self[i]) for i in domains]
+            begin(Environments(**known, sizes=sizes, labeled=[True] * len(sizes)), args)
 
 
-def _join(
+def _another(kind: Any, arguments: dict[str, Any]) -> Any:
+    """A dataset that we leave as it is."""
+    dataset = kind.__new__(kind)
+    dataset._wgdro_entered = True
+    with seeded(0):
+        dataset.__init__(**arguments)
+    return dataset
+
+
+def _regroup(
     dataset: Any,
-    test_envs: list[int],
-    hparams: Config,
-    config: Config,
+    domains: list[int],
+    known: Config,
     args: Namespace | None,
-    regroup: bool,
+    unaugmented: Callable[[], Any],
 ) -> None:
-    domains = [i for i in range(len(dataset)) if i not in test_envs]
-    run = Run(
-        hparams=hparams,
-        config=config,
-        n_steps=(args and args.steps) or dataset.N_STEPS,
-        n_workers=dataset.N_WORKERS,
-        sizes=[len(dataset[i]) for i in domains],
-        labeled=[True] * len(domains),
-    )
-    if regroup:
-        if not domains:
-            raise InputError("every environment is a test environment. Leave one out of test_envs")
-        in_memory = all(isinstance(environment, TensorDataset) for environment in dataset)
-        run.n_workers = dataset.N_WORKERS = 0 if in_memory else usable_workers(dataset.N_WORKERS)
-        _regroup(dataset, domains, run, args)
-    begin(run, args)
-
-
-def _regroup(dataset: Any, domains: list[int], run: Run, args: Namespace | None) -> None:
-    """Put each row of the training domains in the environment of its observed label."""
+    """Put each row of the training domains in the environment of its observed or denoised label."""
+    if not domains:
+        raise InputError("every environment is a test environment. Leave one out of test_envs")
     environments = [dataset[i] for i in domains]
     source: Any = ConcatDataset(environments)
-    y = np.concatenate([_classes(environment) for environment in environments])
-    true_domain = np.repeat(np.arange(len(domains)), run.sizes)
+    in_memory = all(isinstance(environment, TensorDataset) for environment in dataset)
+    dataset.N_WORKERS = 0 if in_memory else usable_workers(dataset.N_WORKERS)
+    domain = np.repeat(np.arange(len(domains)), list(map(len, environments)))
     space = GroupSpace(dataset.num_classes, len(domains), by_class=False)
+    y = _classes(source)
     is_held_out = np.concatenate([_held_out(len(dataset[i]), i, args) for i in domains])
     train, val = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
     seen, seen_val = (
-        observe(Observed(y[rows], true_domain[rows], space), split, run.config)
+        observe(Observed(y[rows], domain[rows], space), split, known["config"])
         for split, rows in (("train", train), ("val", val))
     )
-    run.draws = Draws(train)
-    run.splits["train"] = Split(np.empty((len(train), 0)), seen)  # features come on demand
-    run.examples["train"] = Rows(source, train)
-    run.sizes, run.labeled, dataset.datasets = [], [], list(dataset.datasets)
-    places = dict(enumerate(domains))
-    if not seen.labeled.all():
+
+    @cache
+    def examples() -> dict[str, Rows]:
+        plain = source
+        if not in_memory and known["hparams"].get("data_augmentation"):
+            other = unaugmented()
+            plain = ConcatDataset([other[i] for i in domains])
+            if not np.array_equal(_classes(plain), y):
+                tell("this dataset's order is random, so it is read with its augmentation")
+                plain = source
+        return {"train": Rows(plain, train), "val": Rows(plain, val)}
+
+    train_split = Split(np.empty((len(train), 0)), seen)  # features come on demand
+    run = Run(
+        **known,
+        n_workers=dataset.N_WORKERS,
+        draws=Draws(train),
+        train=train_split,
+        val=train_split.held_out(np.empty((len(val), 0)), seen_val),
+        examples=examples,
+    )
+    names = [f"env{i}" for i in domains]
+    run.report = partial(_report, run, args, domain[train], names)
+    begin(run, args)
+    if denoises_for_the_host(run.config):
+        seen = groups_of(run, run.config).hard_labels()
+    else:
+        run.report(as_labeled(run), False)
+    _place(dataset, domains, source, run, seen.group, val, seen_val.group)
+
+
+def _place(
+    dataset: Any,
+    domains: list[int],
+    source: Any,
+    run: Run,
+    labels: np.ndarray,
+    val: np.ndarray,
+    val_labels: np.ndarray,
+) -> None:
+    train, places = run.draws.train_rows, dict(enumerate(domains))
+    dataset.datasets = list(dataset.datasets)
+    if MISSING in labels:
         places[MISSING] = len(dataset.datasets)
         dataset.datasets.append(None)
         tell(f"env{places[MISSING]} holds the unlabelled rows")
     for label, place in places.items():
-        own, own_val = train[seen.group == label], val[seen_val.group == label]
+        own, own_val = train[labels == label], val[val_labels == label]
         run.sizes.append(len(own))
         run.labeled.append(label != MISSING and len(own) > 0)
         if not len(own):
@@ -114,6 +169,23 @@ def _regroup(dataset: Any, domains: list[int], run: Run, args: Namespace | None)
         held_in = Rows(source, own if len(own) else train, run.draws)
         dataset.datasets[place] = held_in.validated_on(
             Rows(source, own_val if len(own_val) else val)
+        )
+
+
+def _report(
+    run: Run,
+    args: Namespace | None,
+    domain: np.ndarray,
+    names: list[str],
+    groups: Groups,
+    is_estimate: bool,
+) -> None:
+    """Accuracies and the choice of a checkpoint stay the host's, so this needs no training."""
+    if args:
+        memberships = groups.estimate.memberships if is_estimate else None
+        figures = label_figures(run.train.observed.group, domain, memberships, names)
+        write_results(
+            run, args, groups, {"dataset": args.dataset, "attribute_values": names, **figures}
         )
 
 

@@ -2,21 +2,18 @@
 
 from argparse import Namespace
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._files import write_json
 from wgdro_plugin.data._dataset import SPLITS, Dataset
-from wgdro_plugin.groups._denoiser import Denoiser
-from wgdro_plugin.groups._estimate import GroupEstimate
+from wgdro_plugin.hosts.domainbed._report import as_labeled, write_results
 from wgdro_plugin.hosts.domainbed._rows import Rows, outputs
 from wgdro_plugin.hosts.domainbed._run import Run, tell
+from wgdro_plugin.pipeline import Groups
 from wgdro_plugin.training._scoring import Scorer
-from wgdro_plugin.training._selection import Validation
-from wgdro_plugin.training._summary import estimate_figures, group_table, summary_header
+from wgdro_plugin.training._summary import group_table
 
 
 @dataclass(frozen=True)
@@ -31,10 +28,10 @@ class Evaluation:
 
     def __init__(self, dataset: Dataset, test: Rows, run: Run, args: Namespace | None) -> None:
         self.dataset, self.run, self.args = dataset, run, args
-        self.train, self.val = run.splits["train"], run.splits["val"]
+        self.train, self.val = run.train, run.val
         self.test = self.train.held_out(dataset.inputs[test.rows], dataset.given(test.rows))
-        self.examples = run.examples | {"test": test}
-        self.scorer = Scorer.of(dataset, self.train, run.config)
+        self.examples = run.examples() | {"test": test}
+        self.scorer = Scorer.of(dataset, self.train, run.config, self.val)
         if self.scorer.denoised is None and not self.test.observed.labeled.any():
             raise InputError(
                 f"no test row of {dataset.name} has an attribute, so it has no worst group. "
@@ -42,17 +39,10 @@ class Evaluation:
             )
         self.latest: _Checkpoint | None = None
         self.best: _Checkpoint | None = None
-        self.select_by("observed")
+        self.select_by(as_labeled(run), False)
 
-    def select_by(
-        self, rule: str, fitted: tuple[GroupEstimate, Denoiser | None] | None = None
-    ) -> None:
-        """`fitted` is what the algorithm made of the group labels, if anything."""
-        self.has_estimate = fitted is not None
-        fitted = fitted or (GroupEstimate(memberships=self.train.observed.one_hot()), None)
-        config = self.run.config | {"selection": rule}
-        self.estimate = fitted[0]
-        self.validation = Validation.of(self.train, self.val, config, fitted)
+    def select_by(self, groups: Groups, is_estimate: bool) -> None:
+        self.groups, self.validation, self.is_estimate = groups, groups.validation, is_estimate
 
     def training_accuracy(self, positions: np.ndarray, algorithm: Any, device: Any) -> float:
         correct = self._predictions("train", algorithm, device) == self.train.observed.y
@@ -67,7 +57,7 @@ class Evaluation:
 
     def _predictions(self, split: str, algorithm: Any, device: Any) -> np.ndarray:
         draws = self.run.draws
-        if not (self.args and draws and draws.n_batches):  # another loop, whose steps we miss
+        if not (self.args and draws.n_batches):  # another loop, whose steps we miss
             return self._predict(split, algorithm, device)
         if self.latest is None or self.latest.step != draws.step:
             predictions = {name: self._predict(name, algorithm, device) for name in SPLITS}
@@ -84,20 +74,17 @@ class Evaluation:
         algorithm.eval()
         logits = outputs(algorithm.predict, self.examples[split], device, self.run.n_workers)
         algorithm.train()
-        return logits.argmax(1)
+        return self.validation.target.predictions(logits)
 
     def _write_summary(self, best: _Checkpoint, args: Namespace) -> None:
         dataset, scorer, predictions = self.dataset, self.scorer, best.predictions
-        memberships = self.estimate.memberships if self.has_estimate else None
+        memberships = self.groups.estimate.memberships if self.is_estimate else None
         summary = {
-            **summary_header(self.run.config),
-            "domainbed": {"args": vars(args), "hparams": self.run.hparams},
             "dataset": dataset.name,
             "classes": dataset.classes,
             "attribute_values": dataset.attribute_values,
             "selection": self.validation.describe() | {"score": best.score, "step": best.step},
             "fits_on_validation": False,
-            **estimate_figures(self.estimate),
             **scorer.label_figures(self.train, memberships),
             "train": scorer.figures("train", predictions["train"], self.train),
             "val": self.validation.figures(predictions["val"], dataset.group_names),
@@ -108,6 +95,6 @@ class Evaluation:
                 name: dataset.official_metrics(dataset.rows(name), predictions[name])
                 for name in ("val", "test")
             }
-        write_json(Path(args.output_dir) / "summary.json", summary)
+        write_results(self.run, args, self.groups, summary)
         tell(f"step {best.step} has the best {summary['selection']['description']}")
         print(group_table(summary))

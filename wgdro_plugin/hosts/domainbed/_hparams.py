@@ -10,22 +10,21 @@ from typing import Any
 import numpy as np
 
 from wgdro_plugin._errors import InputError, unknown_name
-from wgdro_plugin._settings import Condition, Config, Setting, resolve
-from wgdro_plugin.algorithms import ALGORITHMS, algorithm_class
-from wgdro_plugin.data._noise import NOISE_SETTINGS, is_simulated
+from wgdro_plugin._registry import origin
+from wgdro_plugin._settings import SEED, Condition, Config, Setting, resolve
+from wgdro_plugin.algorithms import ALGORITHMS, settings_of
+from wgdro_plugin.data._noise import is_simulated, noise_settings
 from wgdro_plugin.data._options import DATA_SETTINGS
+from wgdro_plugin.hosts._groups import settings_of_stock_algorithms
 from wgdro_plugin.hosts.domainbed._host import host_module, wrap
-from wgdro_plugin.training._config import N_COMPONENTS, SEED, all_settings
+from wgdro_plugin.training._config import MEMBERSHIPS, N_COMPONENTS, all_settings
 
 DATASETS = ("GroupedFile", "Waterbirds", "CelebA")
-LABEL_SETTINGS = (
-    *NOISE_SETTINGS,
-    replace(
-        SEED,
-        name="noise_seed",
-        default=None,
-        only=Condition("with group_noise or labeled_fraction", is_simulated),
-    ),
+_NOISE_SEED = replace(
+    SEED,
+    name="noise_seed",
+    default=None,
+    only=Condition("with group_noise or labeled_fraction", is_simulated),
 )
 # These compare environments, which means nothing where each holds one class.
 _INVARIANCE_METHODS = {
@@ -78,10 +77,20 @@ def is_our_dataset(name: str) -> bool:
     return name in DATASETS and _is_offered("datasets", name)
 
 
-def settings_for(algorithm: str, dataset: str) -> tuple[Setting, ...]:
-    """Every setting of ours that such a run takes."""
+def denoises_for_the_host(config: Config) -> bool:
+    """Whether an algorithm that is not ours gets its environments from a group estimator."""
+    return bool(config.get("group_estimator")) and not is_our_algorithm(config["algorithm"])
+
+
+def label_settings() -> tuple[Setting, ...]:
+    return (*noise_settings(), _NOISE_SEED)
+
+
+def settings_for(algorithm: str, dataset: str, denoises: bool = False) -> tuple[Setting, ...]:
+    """Every setting of ours that such a run takes. `denoises` concerns the host's algorithms."""
     ours = is_our_algorithm(algorithm)
-    settings = (*LABEL_SETTINGS, *(algorithm_settings(algorithm) if ours else ()))
+    stock = settings_of_stock_algorithms() if denoises else ()
+    settings = (*label_settings(), *(algorithm_settings(algorithm) if ours else stock))
     if not is_our_dataset(dataset):
         return settings
     environments = Setting(
@@ -96,19 +105,31 @@ def settings_for(algorithm: str, dataset: str) -> tuple[Setting, ...]:
 
 
 def algorithm_settings(name: str) -> tuple[Setting, ...]:
-    return tuple(s for s in algorithm_class(name).settings if s.name not in _OFFLINE_ONLY)
+    own = (s for s in settings_of(ALGORITHMS[name]) if s.name not in _OFFLINE_ONLY)
+    supplied = [replace(MEMBERSHIPS, only=None)] * MEMBERSHIPS.applies_in({"algorithm": name})
+    return (*supplied, *own)
 
 
 def run_config(dataset: str, hparams: Config, args: Namespace | None) -> Config:
     """Our settings for a run. Its `seed` is the same for every algorithm of one trial."""
     algorithm = args.algorithm if args else ""
-    settings = settings_for(algorithm, dataset)
+    if algorithm in ALGORITHMS and not ALGORITHMS[algorithm]._is_ours():
+        _check_plugin(algorithm)
+    # In a loop of the user's own, the setting may be meant for an algorithm of ours.
+    denoises = bool(args and hparams.get("group_estimator"))
+    settings = settings_for(algorithm, dataset, denoises)
     config = resolve(settings, hparams, {"algorithm": algorithm}, drop_unused=True)
     if args:
         _refuse_vain_hparams(json.loads(args.hparams or "{}"), settings, algorithm, dataset)
     noise_seed = config.pop("noise_seed", None)
     trial_seed = SEED.parse(args.trial_seed) if args else 0
     return config | {"seed": trial_seed if noise_seed is None else noise_seed}
+
+
+def _check_plugin(name: str) -> None:
+    all_settings()  # refuses a setting whose name is in use
+    if hasattr(host_module("algorithms"), name) and not is_our_algorithm(name):
+        raise InputError(f"{origin(ALGORITHMS[name])} takes a name of DomainBed's. Rename it")
 
 
 def _refuse_vain_hparams(
@@ -127,8 +148,10 @@ def _refuse_vain_hparams(
                 f"the hyperparameter {name} has no effect on {algorithm} with {dataset}. Leave it "
                 f"out; wgdro's hyperparameters for this run are {', '.join(taken)}"
             )
-        if _resembles(name, ours) or (involves_us and "noise" in name.casefold()):
-            raise unknown_name("hyperparameter", name, taken)
+        if _resembles(name, {*ours, "group_estimator"} - {name}) or (
+            involves_us and "noise" in name.casefold()
+        ):
+            raise unknown_name("hyperparameter", name, dict.fromkeys([*taken, "group_estimator"]))
     if is_our_algorithm(algorithm) and given.get("class_balanced"):
         raise InputError(
             f"class_balanced has no effect on {algorithm}, which draws its own batches. "

@@ -21,6 +21,9 @@ class _ImageFiles:
     y: np.ndarray
     transform: Callable[[Any], Tensor]
 
+    def __len__(self) -> int:
+        return len(self.y)
+
     def __getitem__(self, row: int) -> tuple[Tensor, int]:
         return self.transform(open_image(self.paths[row])), int(self.y[row])
 
@@ -31,7 +34,7 @@ def image_sources(
     """For evaluation and for training, prepared as the host prepares its own photographs."""
     side, statistics = 224, _IMAGENET
     if config["backbone"]:
-        stated = Backbone(config["backbone"], config["image_size"])._image_format
+        stated = Backbone(config["backbone"], config["image_size"]).for_images.format
         side, statistics = stated.size, (stated.mean, stated.std)  # type: ignore[assignment]
 
     def source(*steps: Any) -> _ImageFiles:

@@ -21,7 +21,9 @@ def patch_loaders(loaders: Any) -> None:
                 "holdout_fraction"
             )
         if isinstance(dataset, Rows) and dataset.draws:
-            self._wgdro_stream = dataset.draws.stream(dataset, weights, batch_size, num_workers)
+            self._wgdro_stream = dataset.draws.stream(
+                dataset.source, dataset.rows, weights, batch_size, num_workers
+            )
             return
         if weights is None and len(dataset) < batch_size:
             # The plain sampler would never fill a batch. The weighted one always does.

@@ -5,53 +5,36 @@ import torch
 from torch import Tensor, nn
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._runtime import default_device, one_thread
 from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms._base import Algorithm
 from wgdro_plugin.data._observed import MISSING, GroupSpace, Observed
 from wgdro_plugin.data._split import Split
-from wgdro_plugin.groups._estimators import estimate_memberships, hardened
+from wgdro_plugin.groups._estimate import GroupEstimate
+from wgdro_plugin.groups._estimators import finished
 from wgdro_plugin.groups._published import GroupLearner
-from wgdro_plugin.hosts.domainbed._rows import outputs
-from wgdro_plugin.hosts.domainbed._run import Draws, Run, tell
-from wgdro_plugin.models import _sampling
-from wgdro_plugin.training._fit import without_empty_groups
-from wgdro_plugin.training._summary import estimate_figures, noise_sentence
+from wgdro_plugin.groups.estimators._em import EM
+from wgdro_plugin.groups.estimators._plain import Classes
+from wgdro_plugin.groups.estimators._thesis import ThesisEstimator
+from wgdro_plugin.hosts.domainbed._groups import groups_of
+from wgdro_plugin.hosts.domainbed._run import Run, tell
+from wgdro_plugin.models._sampling import Sampling
+from wgdro_plugin.pipeline import estimator_for, find_groups
 
-PUBLISHED = ("em_published", "few_label")
-_GROUP_FREE = ("none", "classes")
+
+def runs_online(config: Config, algorithm: type[Algorithm]) -> bool:
+    return issubclass(estimator_for(config, algorithm), ThesisEstimator)
 
 
 class ByRow:
     """Estimates every training row's memberships, and has the loaders draw by them."""
 
-    def __init__(
-        self,
-        algorithm: type[Algorithm],
-        config: Config,
-        run: Run,
-        draws: Draws,
-        featurizer: nn.Module,
-    ) -> None:
-        estimator, train = algorithm.estimator(config), run.splits["train"]
-        if estimator == "em":
-            _embed(run, featurizer)
-        with one_thread():
-            fitted = estimate_memberships(estimator, train, config)
-            if run.evaluation:
-                uses_groups = estimator not in _GROUP_FREE
-                run.evaluation.select_by(
-                    algorithm.selection(config), fitted if uses_groups else None
-                )
-        estimate = fitted[0]
-        if remark := f"{noise_sentence(estimate_figures(estimate))} {estimate.note}".strip():
-            tell(remark)
-        memberships = without_empty_groups(estimate.memberships)
-        draws.probabilities = _sampling.balanced_probabilities(memberships)
-        corrected = _sampling.importance_corrected(memberships, draws.probabilities)
-        self.memberships = torch.tensor(corrected, dtype=torch.float32)
-        self.y, self.draws = torch.tensor(train.observed.y), draws
-        self.n_groups, self.noise_rate = memberships.shape[1], estimate.noise_rate
+    def __init__(self, algorithm: type[Algorithm], config: Config, run: Run) -> None:
+        groups = groups_of(run, config, algorithm)
+        sampling = Sampling.of(groups.estimate.memberships, balanced=True)
+        run.draws.probabilities = sampling.probabilities
+        self.memberships, self.group_sizes = sampling.memberships, sampling.group_sizes
+        self.y, self.draws = torch.tensor(run.train.observed.y), run.draws
+        self.noise_rate = groups.known_noise_rate
 
     def of_batch(self, y: Tensor) -> Tensor:
         positions = torch.from_numpy(self.draws.latest_positions())
@@ -76,20 +59,25 @@ class ByEnvironment(nn.Module):
     ) -> None:
         """`labeled` and `sizes` describe the training environments."""
         super().__init__()
-        self.falls_back = algorithm.estimator(config) == "em"
-        if self.falls_back:
-            choices = [choice for setting in algorithm.settings for choice in setting.choices]
-            config = config | {"group_estimator": next(c for c in choices if c in PUBLISHED)}
-        self.estimator, self.config = algorithm.estimator(config), config
+        self.algorithm, self.config = algorithm, config
+        self.estimator = estimator_for(config, algorithm)
+        self.online = self.estimator.name if runs_online(config, algorithm) else None
+        if self.estimator is EM:
+            few = any("few_label" in setting.choices for setting in algorithm.settings)
+            self.online = "few_label" if few else "em_published"
         self.space = GroupSpace(n_classes, sum(labeled), by_class=False)
         self.labels = torch.tensor(np.where(labeled, np.cumsum(labeled) - 1, MISSING))
         self.shares = torch.tensor(sizes) / sum(sizes)
-        self.n_groups = {"none": 1, "classes": n_classes}.get(self.estimator, sum(labeled))
+        self.group_sizes = np.array(sizes, float)[labeled]
+        if not self.estimator.reads_labels:
+            n_groups = n_classes if self.estimator is Classes else 1
+            self.group_sizes = np.full(n_groups, sum(sizes) / n_groups)
         self.learner: GroupLearner | None = None  # a model that only predicts needs none
 
     def start_learner(self, input_shape: tuple[int, ...], device: torch.device) -> GroupLearner:
         sizes = self.space.n_classes, self.space.n_groups
-        self.learner = GroupLearner(self.config, input_shape, *sizes).to(device)
+        rate = self.config.get("noise_rate")
+        self.learner = GroupLearner(str(self.online), rate, input_shape, *sizes).to(device)
         return self.learner
 
     def of_batch(self, x: Tensor, y: Tensor, lengths: list[int]) -> Tensor:
@@ -102,32 +90,22 @@ class ByEnvironment(nn.Module):
         label = self.labels.repeat_interleave(counts)
         # Equal batches overstate the small environments.
         weights = (self.shares / counts).repeat_interleave(counts).to(y.device)
-        if self.estimator in PUBLISHED:
+        if self.online:
             memberships = self._learned(x, y, label.to(y.device), weights)
+        elif self.estimator.reads_features or self.config.get("memberships"):
+            raise InputError(
+                "this loop hides its training set, which these memberships need. Use "
+                "domainbed.scripts.train"
+            )
         else:
             observed = Observed(y.cpu().numpy(), label.numpy(), self.space)
             batch = Split(np.empty((len(y), 0)), observed)
-            estimate, _ = estimate_memberships(self.estimator, batch, self.config)
-            memberships = weights.new_tensor(estimate.memberships)
-        return memberships * weights[:, None]
+            memberships = find_groups(batch, None, self.config, self.algorithm).estimate.memberships
+        return weights.new_tensor(memberships) * weights[:, None]
 
-    def _learned(self, x: Tensor, y: Tensor, label: Tensor, weights: Tensor) -> Tensor:
-        if self.learner is None and self.falls_back:
-            tell(f"this loop hides its training set, so {self.estimator} runs in place of em")
+    def _learned(self, x: Tensor, y: Tensor, label: Tensor, weights: Tensor) -> np.ndarray:
+        if self.learner is None and self.estimator is EM:
+            tell(f"this loop hides its training set, so {self.online} runs in place of em")
         learner = self.learner or self.start_learner(tuple(x.shape[1:]), x.device)
-        memberships = learner.update(x, y, label, weights)
-        if self.config["hard_assignments"]:
-            return weights.new_tensor(hardened(memberships.cpu().numpy()))
-        return memberships
-
-
-def _embed(run: Run, featurizer: nn.Module) -> None:
-    """Images get the features of the algorithm's own network, before it is trained."""
-    device = default_device()
-    featurizer.to(device).eval()
-    for name, split in run.splits.items():
-        examples = run.examples[name]
-        if not (isinstance(split.inputs, np.ndarray) and split.inputs.size):
-            tell(f"reading {len(examples):,} {name} examples, to estimate their groups")
-            split.features = outputs(featurizer, examples, device, run.n_workers)
-    featurizer.train()
+        memberships = learner.update(x, y, label, weights).cpu().numpy()
+        return finished(GroupEstimate(memberships=memberships), self.config).memberships

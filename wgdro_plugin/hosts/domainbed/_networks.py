@@ -9,7 +9,7 @@ from wgdro_plugin._runtime import one_thread
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._backbones import Backbone
 from wgdro_plugin.hosts.domainbed._host import wrap
-from wgdro_plugin.hosts.domainbed._run import run_of
+from wgdro_plugin.hosts.domainbed._run import Run, run_of
 
 
 def patch_featurizer(networks: Any) -> None:
@@ -35,9 +35,9 @@ class Projection(nn.Module):
         width = min(n_features, int(hparams["n_components"]))
         self.register_buffer("mean", torch.zeros(n_features))
         self.register_buffer("basis", torch.eye(n_features, width))
-        if run := run_of(hparams):  # else the values come from a saved model
+        if isinstance(run := run_of(hparams), Run):  # else the values come from a saved model
             with one_thread():
-                components = run.splits["train"].components
+                components = run.train.components
             self.mean.copy_(torch.tensor(components.mean))
             self.basis.zero_()[:, : components.basis.shape[1]] = torch.tensor(components.basis)
 

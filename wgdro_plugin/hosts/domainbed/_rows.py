@@ -1,19 +1,16 @@
-"""Examples by row number, as the host's environments and as batches."""
+"""Examples by row number, as the host's environments."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, TensorDataset, default_collate
 
-from wgdro_plugin._errors import InputError
-
-if TYPE_CHECKING:
-    from wgdro_plugin.hosts.domainbed._run import Draws
+from wgdro_plugin._runtime import progress_bar
+from wgdro_plugin.hosts.domainbed._draws import Draws, batches
 
 _ROWS_PER_BATCH = 64  # as in the host's evaluation
 
@@ -24,7 +21,7 @@ class Rows:
 
     source: Any
     rows: np.ndarray
-    draws: "Draws | None" = None  # for training rows
+    draws: Draws | None = None  # for training rows
     score: Callable[[Any, Any], float] | None = None
     """Stands in for the host's accuracy; it takes an algorithm and a device."""
     parts: "tuple[Rows, Rows] | None" = None
@@ -46,22 +43,6 @@ def usable_workers(wanted: int) -> int:
     return min(wanted, os.cpu_count() or 1)
 
 
-def batches(
-    source: Any, row_batches: Iterable[np.ndarray], n_workers: int
-) -> Iterator[tuple[np.ndarray, Tensor, Tensor]]:
-    """(rows, x, y) for each batch of row numbers."""
-    if isinstance(source, TensorDataset):
-        for rows in row_batches:
-            x, y = source[torch.from_numpy(rows)]
-            yield rows, x, y
-        return
-    reader: Any = _BatchReader(source)
-    for batch in DataLoader(reader, batch_size=None, sampler=row_batches, num_workers=n_workers):
-        if isinstance(batch, InputError):
-            raise batch
-        yield batch[0].numpy(), batch[1], batch[2]
-
-
 @torch.no_grad()
 def outputs(
     function: Callable[[Tensor], Tensor], examples: Rows, device: Any, n_workers: int
@@ -70,21 +51,6 @@ def outputs(
     # Batches are mixed, because some of the host's algorithms predict from a batch's statistics.
     order = np.random.default_rng(0).permutation(len(examples))
     parts = np.split(examples.rows[order], range(_ROWS_PER_BATCH, len(order), _ROWS_PER_BATCH))
-    found = [function(x.to(device)).cpu() for _, x, _ in batches(examples.source, parts, n_workers)]
+    read = batches(examples.source, parts, n_workers)
+    found = [function(next(read)[1].to(device)).cpu() for _ in progress_bar(parts, "reading")]
     return torch.cat(found).numpy()[np.argsort(order)]
-
-
-@dataclass(frozen=True)
-class _BatchReader:
-    source: Any
-
-    def __getitem__(self, rows: np.ndarray) -> tuple[np.ndarray, Tensor, Tensor] | InputError:
-        try:
-            pairs = [self.source[int(row)] for row in rows]
-        except InputError as error:  # raised in a worker, it would gain that worker's traceback
-            return error
-        return (
-            rows,
-            default_collate([x for x, _ in pairs]),
-            torch.tensor([int(y) for _, y in pairs]),
-        )

@@ -8,12 +8,11 @@ from typing import Any
 from wgdro_plugin._settings import Config, resolve
 from wgdro_plugin.hosts.domainbed._host import host_module, script_arguments, wrap
 from wgdro_plugin.hosts.domainbed._hparams import (
-    LABEL_SETTINGS,
     is_our_algorithm,
     is_our_dataset,
+    label_settings,
 )
 
-_LABEL_DEFAULTS = {setting.name: setting.default for setting in LABEL_SETTINGS}
 _LATEX = str.maketrans(
     {special: f"\\{special}" for special in "#$&_{}"}
     | {"%": r"\char37{}"}  # the host would escape a \% again
@@ -33,7 +32,7 @@ def patch_records(reporting: Any) -> None:
 def _involves_us(record: Config) -> bool:
     args = record["args"]
     ours = is_our_dataset(args["dataset"]) or is_our_algorithm(args["algorithm"])
-    return ours or bool(_label_words(record))
+    return ours or bool(_label_words(record) or record.get("hparams", {}).get("group_estimator"))
 
 
 def _keep_apart(records: list[Config]) -> None:
@@ -62,11 +61,12 @@ def _keep_apart(records: list[Config]) -> None:
 
 
 def _label_words(record: Config) -> list[str]:
-    config = resolve(LABEL_SETTINGS, record.get("hparams", {}), drop_unused=True)
+    settings = {setting.name: setting for setting in label_settings()}
+    config = resolve(settings.values(), record.get("hparams", {}), drop_unused=True)
     return [
         value if name == "group_noise" else f"{name}={value}"
         for name, value in config.items()
-        if value != _LABEL_DEFAULTS[name]
+        if value != settings[name].default
     ]
 
 
@@ -93,9 +93,9 @@ def _variants(records: list[Config], conditions: list[str]) -> list[str]:
         if _involves_us(record):
             rows[record["args"]["dataset"], condition, record["args"]["algorithm"]].append(i)
     given = [json.loads(record["args"].get("hparams") or "{}") for record in records]
-    variants = [""] * len(records)
+    variants, labels = [""] * len(records), {setting.name for setting in label_settings()}
     for members in rows.values():
-        names = sorted({name for i in members for name in given[i]} - _LABEL_DEFAULTS.keys())
+        names = sorted({name for i in members for name in given[i]} - labels)
         differing = [n for n in names if len({repr(given[i].get(n)) for i in members}) > 1]
         for i in members:
             variants[i] = " ".join(f"{n}={given[i][n]}" for n in differing if n in given[i])

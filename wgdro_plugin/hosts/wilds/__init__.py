@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable
 from types import ModuleType
 
-from wgdro_plugin.hosts import _hook
 from wgdro_plugin.hosts.wilds._imports import on_wilds
 
 
@@ -15,8 +14,6 @@ def patch_for(module_name: str) -> Callable[[ModuleType], None] | None:
 
 
 def register() -> None:
-    """Join WILDS's run_expt.py or evaluate.py, if one of them is the main program."""
-    if _hook.in_wilds_program():
-        _hook.install()
-        if "wilds" in sys.modules:
-            on_wilds(sys.modules["wilds"])
+    """For run_expt.py or evaluate.py, where it has imported `wilds` already."""
+    if "wilds" in sys.modules:
+        on_wilds(sys.modules["wilds"])

@@ -4,16 +4,17 @@ import math
 from argparse import Namespace
 from typing import Any
 
-import numpy as np
 import torch
 from algorithms.single_model_algorithm import SingleModelAlgorithm
 from configs.supported import algo_log_metrics
 from losses import initialize_loss
 from torch import Tensor, nn
 
-from wgdro_plugin.algorithms._base import Batch, Task
+from wgdro_plugin.algorithms._base import Task
 from wgdro_plugin.hosts.wilds._groups import NewParts
 from wgdro_plugin.hosts.wilds._options import Plan
+from wgdro_plugin.models._sampling import Sampling
+from wgdro_plugin.tasks import Classification
 
 
 class AlgorithmAdapter(SingleModelAlgorithm):
@@ -25,15 +26,15 @@ class AlgorithmAdapter(SingleModelAlgorithm):
         host: Namespace,
         datasets: dict[str, Any],
         grouper: Any,
-        memberships: np.ndarray,
+        sampling: Sampling,
         new_parts: NewParts,
     ) -> None:
         assert plan.algorithm is not None
         train, n_batches = datasets["train"]["dataset"], len(datasets["train"]["loader"])
         featurizer, classifier = new_parts()
         task = Task(
-            train.n_classes,
-            memberships.shape[1],
+            Classification(train.n_classes),
+            sampling.group_sizes,
             classifier.in_features,
             lambda: nn.Sequential(*new_parts()),
         )
@@ -47,26 +48,23 @@ class AlgorithmAdapter(SingleModelAlgorithm):
             n_train_steps=math.ceil(n_batches / host.gradient_accumulation_steps) * host.n_epochs,
         )
         self.train_rows = torch.as_tensor(train.indices)  # sorted
-        self.memberships = torch.tensor(memberships, dtype=torch.float32)
+        self.memberships = sampling.memberships
         self.n_batches = n_batches * host.n_epochs
         self.register_buffer("batches_done", torch.tensor(0))
 
     def process_batch(self, batch: list[Tensor], unlabeled_batch: None = None) -> dict[str, Any]:
         x, y, metadata = batch[0].to(self.device), batch[1].to(self.device), batch[2]
         featurizer, classifier, algorithm = self.model
-        features = featurizer(x)
-        logits = classifier(features)
-        losses = self.loss.compute_element_wise(logits, y, return_dict=False)
         if self.is_training:
             positions = torch.searchsorted(self.train_rows, metadata[:, -1].contiguous())
             memberships = self.memberships[positions].to(self.device)
             progress = int(self.batches_done) / self.n_batches
             self.batches_done += 1
-            objective = algorithm.loss(
-                Batch(x, y, features, logits, losses, memberships, classifier, progress)
-            )
+            objective, found = algorithm(featurizer, classifier, x, y, memberships, progress)
+            logits = found.logits
         else:  # held-out rows have no memberships
-            objective = losses.mean()
+            logits = classifier(featurizer(x))
+            objective = algorithm.task.target.losses(logits, y).mean()
         return {
             "g": self.grouper.metadata_to_group(metadata).to(self.device),
             "y_true": y,

@@ -11,18 +11,18 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, WeightedRandomSampler
 from tqdm import tqdm
+from wilds.common.data_loaders import get_train_loader
 from wilds.datasets.wilds_dataset import WILDSSubset
 
 from wgdro_plugin._runtime import seeded
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.data.images._decoding import Pixels
-from wgdro_plugin.groups._estimate import GroupEstimate
-from wgdro_plugin.groups._estimators import estimate_memberships, hardened
 from wgdro_plugin.groups._supplied import read_memberships
+from wgdro_plugin.hosts._groups import noise_remark
+from wgdro_plugin.hosts.wilds._observed_dataset import check_group_batches
 from wgdro_plugin.hosts.wilds._options import Plan
-from wgdro_plugin.models import _sampling
-from wgdro_plugin.training._fit import without_empty_groups
-from wgdro_plugin.training._selection import Validation
+from wgdro_plugin.models._sampling import Sampling
+from wgdro_plugin.pipeline import Groups, find_groups
 
 NewParts = Callable[[], tuple[nn.Module, nn.Linear]]  # the host's featurizer and classifier
 
@@ -65,34 +65,49 @@ def prepare_groups(
     datasets: dict[str, Any],
     new_parts: NewParts,
     write: Callable[[str], None],
-) -> np.ndarray:
-    """The training rows' memberships. This also sets the sampler and the validation rule."""
+) -> Groups:
+    """This also gives the dataset its validation rule."""
     dataset = datasets["train"]["dataset"].dataset
     with seeded(host.seed):
         train, val = _splits(host, datasets, new_parts)
-        fitted = (
-            (GroupEstimate(memberships=_supplied(plan, train)), None)
-            if plan.config.get("memberships")
-            else estimate_memberships(plan.estimator, train, plan.config, val)
-        )
+        groups = find_groups(train, val, plan.config, plan.algorithm, _supplied(plan, train))
         if plan.rule:
-            dataset.validation = Validation.of(train, val, plan.config, fitted)
-            write(f"The epoch is chosen by {dataset.validation.describe()['description']}.\n")
-    estimate = fitted[0]
-    dataset.estimated_noise_rate = estimate.noise_rate
-    if estimate.noise_rate is not None:
-        write(f"Estimated noise rate: {estimate.noise_rate:.1%}. {estimate.note}".strip() + "\n")
-    memberships = without_empty_groups(estimate.memberships)
-    if plan.estimator == "none" or not host.uniform_over_groups:
-        return memberships
-    probabilities = _sampling.balanced_probabilities(memberships)
-    datasets["train"]["loader"] = DataLoader(
-        datasets["train"]["dataset"],
+            dataset.validation = groups.validation
+            write(f"The epoch is chosen by {groups.validation.describe()['description']}.\n")
+    dataset.estimated_noise_rate = groups.known_noise_rate
+    if remark := noise_remark(groups):
+        write(remark + "\n")
+    return groups
+
+
+def draw_by_memberships(
+    groups: Groups, balanced: bool, host: Namespace, train: dict[str, Any]
+) -> Sampling:
+    sampling = Sampling.of(groups.estimate.memberships, balanced=balanced)
+    if sampling.probabilities is not None:
+        sampler = WeightedRandomSampler(sampling.probabilities.tolist(), len(groups.train))
+        train["loader"] = DataLoader(
+            train["dataset"], host.batch_size, sampler=sampler, **host.loader_kwargs
+        )
+    return sampling
+
+
+def regroup(groups: Groups, host: Namespace, train: dict[str, Any], grouper: Any) -> None:
+    """For the host's algorithms. Its loader has read the observed groups, so it is made anew."""
+    subset = train["dataset"]
+    subset.dataset.relabel(subset.indices, groups.hard_labels())
+    if host.train_loader == "group":
+        check_group_batches(groups.hard_labels(), host)
+    train["loader"] = get_train_loader(
+        host.train_loader,
+        subset,
         host.batch_size,
-        sampler=WeightedRandomSampler(probabilities.tolist(), len(train)),
+        uniform_over_groups=host.uniform_over_groups,
+        grouper=grouper,
+        distinct_groups=host.distinct_groups,
+        n_groups_per_batch=host.n_groups_per_batch,
         **host.loader_kwargs,
     )
-    return _sampling.importance_corrected(memberships, probabilities)
 
 
 def _splits(
@@ -105,9 +120,10 @@ def _splits(
     return train, _HostSplit("val", val, host, featurizer, train)
 
 
-def _supplied(plan: Plan, train: _HostSplit) -> np.ndarray:
+def _supplied(plan: Plan, train: _HostSplit) -> np.ndarray | None:
+    if not plan.config.get("memberships"):
+        return None
     dataset = train.subset.dataset
     all_rows = np.flatnonzero(np.asarray(dataset.split_array) == dataset.split_dict["train"])
     memberships = read_memberships(plan.config["memberships"], all_rows, len(dataset))
-    memberships = memberships[dataset.positions("train", train.subset.indices)]
-    return hardened(memberships) if plan.config["hard_assignments"] else memberships
+    return memberships[dataset.positions("train", train.subset.indices)]

@@ -2,39 +2,15 @@
 
 import multiprocessing
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from wgdro_plugin._errors import InputError
-
-_EXPECTED = "WILDS 2.0.0, with examples/ as of commit 4726775"
-
-
-@contextmanager
-def reported() -> Iterator[None]:
-    """The host would show a traceback for what a user can mend."""
-    try:
-        yield
-    except InputError as error:
-        print(f"wgdro: error: {' '.join(str(error).splitlines())}", file=sys.stderr)
-        raise SystemExit(2) from None
-
-
-def unsupported(problem: str) -> InputError:
-    return InputError(
-        f"this WILDS is not supported: {problem}. Use {_EXPECTED}, or set "
-        "WGDRO_NO_AUTOREGISTER=1 to run it without wgdro"
-    )
-
-
-def require(module: ModuleType, *names: str) -> None:
-    for name in names:
-        if not hasattr(module, name):
-            raise unsupported(f"{module.__file__} has no {name}")
+from wgdro_plugin.hosts.wilds._checks import reported, require, unsupported
 
 
 @cache

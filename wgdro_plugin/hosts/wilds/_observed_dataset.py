@@ -14,7 +14,7 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.data._noise import observe
 from wgdro_plugin.data._observed import GroupSpace, Observed
 from wgdro_plugin.data.wilds._dataset import Grouping, split_names
-from wgdro_plugin.training._selection import Validation
+from wgdro_plugin.metrics._selection import Validation
 
 _GROUP_FREE_METRICS = ("acc_avg", "recall-macro_all", "F1-macro_all")
 
@@ -38,7 +38,7 @@ class ObservedDataset(WILDSDataset):
         self.__dict__.update(vars(source))
         self._dataset_name, self._versions_dict = source.dataset_name, source.versions_dict
         self._source, self._trains_on_labeled_only = source, trains_on_labeled_only
-        grouping = Grouping.of(source, groupby_fields)
+        self._grouping = grouping = Grouping.of(source, groupby_fields)
         dataset = grouping.dataset()
         self._rows = {split: grouping.rows[dataset.rows(split)] for split in ("train", "val")}
         self._observed = {split: dataset.observed(split, config) for split in self._rows}
@@ -73,17 +73,10 @@ class ObservedDataset(WILDSDataset):
     def positions(self, split: str, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self._rows[split], rows)
 
-    def check_group_batches(self, host: Namespace) -> None:
-        """The host's group loader needs a whole batch, from enough groups."""
-        train = self._observed["train"]
-        n_rows, n_groups = train.labeled.sum(), len(np.unique(train.group[train.labeled]))
-        too_few_groups = host.distinct_groups and n_groups < host.n_groups_per_batch
-        if n_rows < host.batch_size or too_few_groups:
-            raise InputError(
-                f"{n_rows:,} training rows have a group, in {n_groups} groups: too few for a batch "
-                f"of {host.batch_size} from {host.n_groups_per_batch} groups. Lower batch_size "
-                "or n_groups_per_batch, or raise labeled_fraction"
-            )
+    def relabel(self, rows: np.ndarray, labels: Observed) -> None:
+        known = labels.labeled
+        _write_groups(self, rows[known], labels.take(known), self._grouping)
+        self._labeled[rows[known]] = True
 
     def eval(self, y_pred: Tensor, y_true: Tensor, metadata: Tensor) -> tuple[dict[str, Any], str]:
         """The dataset's own figures. Those by group leave out the rows without one."""
@@ -110,6 +103,18 @@ class ObservedDataset(WILDSDataset):
         names = self._source.metadata_map or {}
         known = list(names.get(field, range(n_values)))[:n_values]
         self._metadata_map = names | {field: [*known, "unlabelled"]}
+
+
+def check_group_batches(train: Observed, host: Namespace) -> None:
+    """The host's group loader needs a whole batch, from enough groups."""
+    n_rows, n_groups = train.labeled.sum(), len(np.unique(train.group[train.labeled]))
+    too_few_groups = host.distinct_groups and n_groups < host.n_groups_per_batch
+    if n_rows < host.batch_size or too_few_groups:
+        raise InputError(
+            f"{n_rows:,} training rows have a group, in {n_groups} groups: too few for a batch "
+            f"of {host.batch_size} from {host.n_groups_per_batch} groups. Lower batch_size "
+            "or n_groups_per_batch, or raise labeled_fraction"
+        )
 
 
 def corrupt_unlabeled_split(source: Any, host: Namespace, config: Config) -> None:

@@ -6,33 +6,42 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._settings import Config, Setting, resolve
-from wgdro_plugin.algorithms import ALGORITHMS, algorithm_class
+from wgdro_plugin._registry import origin
+from wgdro_plugin._settings import SEED, Config, Setting, resolve
+from wgdro_plugin.algorithms import ALGORITHMS, settings_of
 from wgdro_plugin.algorithms._base import Algorithm
-from wgdro_plugin.data._noise import NOISE_SETTINGS, is_simulated
+from wgdro_plugin.data._noise import is_simulated, noise_settings
 from wgdro_plugin.data.wilds._catalog import benchmark
-from wgdro_plugin.training._config import N_COMPONENTS, RUN_SETTINGS, SEED, TRAINING_SETTINGS
-
-_CORE = {setting.name: setting for setting in (*RUN_SETTINGS, *TRAINING_SETTINGS)}
-_SELECTION = replace(
-    _CORE["selection"], default=None, only=None, help="choose the epoch by this, not by val_metric"
+from wgdro_plugin.hosts._groups import settings_of_stock_algorithms
+from wgdro_plugin.pipeline import default_rule, estimator_for
+from wgdro_plugin.training._config import (
+    MEMBERSHIPS,
+    N_COMPONENTS,
+    SELECTION,
+    all_settings,
+    only_for_others,
 )
-_SHARED = (*NOISE_SETTINGS, _CORE["memberships"], _SELECTION, N_COMPONENTS)
+
+_SELECTION = replace(
+    SELECTION, default=None, only=None, help="choose the epoch by this, not by val_metric"
+)
+
+
+def _shared() -> tuple[Setting, ...]:
+    return (*noise_settings(), MEMBERSHIPS, _SELECTION, N_COMPONENTS)
 
 
 def offered_algorithms(stock: Iterable[str]) -> dict[str, type[Algorithm]]:
     """The host's loop has no place for a refit, and its own names stay its own."""
     taken = {name.casefold() for name in stock}
-    classes = {name: algorithm_class(name) for name in ALGORITHMS if name.casefold() not in taken}
+    classes = {name: cls for name, cls in ALGORITHMS.items() if name.casefold() not in taken}
     return {name: cls for name, cls in classes.items() if not cls.fits_on_validation}
 
 
-def offered_settings(algorithms: Iterable[type[Algorithm]]) -> dict[str, Setting]:
-    settings = {setting.name: setting for setting in _SHARED}
-    for setting in (setting for cls in algorithms for setting in cls.settings):
-        choices = (*settings.get(setting.name, setting).choices, *setting.choices)
-        settings[setting.name] = replace(setting, choices=tuple(dict.fromkeys(choices)))
-    return settings
+def offered_settings(algorithms: dict[str, type[Algorithm]]) -> dict[str, Setting]:
+    every = all_settings()
+    own = {s.name: every[s.name] for cls in algorithms.values() for s in settings_of(cls)}
+    return {setting.name: setting for setting in _shared()} | own
 
 
 @dataclass(frozen=True)
@@ -43,9 +52,9 @@ class Plan:
     algorithm: type[Algorithm] | None  # None for one of the host's
 
     @property
-    def estimator(self) -> str:
-        """The host's algorithms get their groups from the host."""
-        return self.algorithm.estimator(self.config) if self.algorithm else "none"
+    def has_groups(self) -> bool:
+        """Whether its groups come from us."""
+        return estimator_for(self.config, self.algorithm).name != "none"
 
     @property
     def rule(self) -> str | None:
@@ -58,19 +67,21 @@ def plan_for(
 ) -> Plan | None:
     """From the host's flags, before its defaults, and ours. None for a stock run."""
     algorithm = algorithms.get(host.algorithm)
+    if algorithm is None and (plugin := ALGORITHMS.get(host.algorithm)) and not plugin._is_ours():
+        raise InputError(f"{origin(plugin)} takes a name of WILDS's. Rename it")
     if algorithm is None and not given:
         return None
-    own = algorithm.settings if algorithm else ()
+    stock = settings_of_stock_algorithms() if "group_estimator" in given else ()
+    own = settings_of(algorithm) if algorithm else stock
     if algorithm and host.group_dro_step_size is not None:
         if "step_size" in given:
             raise InputError("step_size and group_dro_step_size are the same setting. Give one")
         given = given | {"step_size": host.group_dro_step_size}
-    for name in given.keys() - {setting.name for setting in (*_SHARED, *own)}:
-        takers = [a for a, cls in algorithms.items() if name in (s.name for s in cls.settings)]
-        raise InputError(f"{name} applies only to {', '.join(takers)}. Leave it out")
+    for name in given.keys() - {setting.name for setting in (*_shared(), *own)}:
+        raise only_for_others(name, algorithms)
     context = {"algorithm": host.algorithm, "dataset": host.dataset}
-    config = resolve(_SHARED, given, context)
-    if algorithm is None and not is_simulated(config) and config["selection"] is None:
+    config = resolve(_shared(), given, context)
+    if not (algorithm or own or is_simulated(config)) and config["selection"] is None:
         _refuse_idle_components(Plan(config, None))
         return None
     has_images = not benchmark(host.dataset).is_text
@@ -85,8 +96,9 @@ def complete(plan: Plan, host: Namespace, chose_val_metric: bool) -> None:
     reads_groups = host.val_metric == "acc_wg" or (
         host.val_metric == "acc_worst_region" and "region" in host.groupby_fields
     )
-    if plan.algorithm and plan.rule is None and reads_groups and not chose_val_metric:
-        plan.config["selection"] = plan.algorithm.selection(plan.config)
+    ours = plan.algorithm or plan.has_groups
+    if ours and plan.rule is None and reads_groups and not chose_val_metric:
+        plan.config["selection"] = default_rule(plan.config, plan.algorithm)
     if plan.rule:
         host.val_metric, host.val_metric_decreasing = f"selection_{plan.rule}", False
     _refuse_idle_components(plan)
@@ -97,7 +109,7 @@ def host_defaults(plan: Plan) -> dict[str, Any]:
     """The entry of one of our algorithms in the host's configs/algorithm.py."""
     return {
         "train_loader": "standard",
-        "uniform_over_groups": plan.estimator != "none",
+        "uniform_over_groups": plan.has_groups,
         "eval_loader": "standard",
         "randaugment_n": 2,
     }
@@ -105,8 +117,9 @@ def host_defaults(plan: Plan) -> dict[str, Any]:
 
 def _refuse_idle_components(plan: Plan) -> None:
     config = plan.config
-    projects = plan.estimator == "em" or plan.rule == "denoised"
-    if config["n_components"] and not projects and config.get("group_model") != "linear":
+    reads = estimator_for(config, plan.algorithm).reads_features
+    projects = (reads and config.get("group_model") != "cnn") or plan.rule == "denoised"
+    if config["n_components"] and not projects:
         raise InputError(
             "n_components applies only where groups are estimated from features. Leave it out"
         )
@@ -116,12 +129,16 @@ def _refuse_conflicts(plan: Plan, host: Namespace, has_images: bool) -> None:
     if host.unlabeled_split and (plan.algorithm or plan.config["labeled_fraction"] < 1):
         other = host.algorithm if plan.algorithm else "labeled_fraction"
         raise InputError(f"unlabeled_split does not work with {other}. Leave it out")
+    if host.unlabeled_split and plan.has_groups:
+        raise InputError("unlabeled_split does not work with group_estimator. Leave it out")
     if plan.rule and (host.val_metric or host.val_metric_decreasing):
         raise InputError("selection and val_metric both choose the epoch. Give one of them")
     if plan.config.get("group_model") == "cnn" and not has_images:
         raise InputError("group_model cnn needs images. Choose linear")
     if plan.algorithm is None:
         return
+    if host.loss_function not in (None, "cross_entropy"):
+        raise InputError(f"{host.algorithm} minimises cross-entropy. Leave loss_function out")
     if host.val_metric_decreasing and not host.val_metric:
         raise InputError("val_metric_decreasing needs val_metric. Name the metric")
     if host.train_loader == "group":

@@ -13,7 +13,7 @@ from wgdro_plugin._errors import unknown_name
 from wgdro_plugin._settings import Setting
 from wgdro_plugin.algorithms._base import Algorithm
 from wgdro_plugin.data._noise import is_simulated
-from wgdro_plugin.hosts.wilds._imports import reported, require
+from wgdro_plugin.hosts.wilds._checks import reported, require
 from wgdro_plugin.hosts.wilds._options import (
     Plan,
     complete,
@@ -58,7 +58,7 @@ class TrainerParser(argparse.ArgumentParser):
 
     def _add_flags(self, algorithms: dict[str, type[Algorithm]]) -> list[str]:
         section, names = self.add_argument_group("wgdro"), []
-        for name, setting in offered_settings(algorithms.values()).items():
+        for name, setting in offered_settings(algorithms).items():
             if f"--{name}" not in self._option_string_actions:  # else it reads the host's flag
                 section.add_argument(f"--{name}", default=argparse.SUPPRESS, **_flag(setting))
                 names.append(name)
@@ -99,6 +99,7 @@ class _Run:
     def get_dataset(self, stock: Callable[..., Any], **options: Any) -> Any:
         from wgdro_plugin.hosts.wilds._observed_dataset import (
             ObservedDataset,
+            check_group_batches,
             corrupt_unlabeled_split,
         )
 
@@ -111,27 +112,31 @@ class _Run:
             source,
             host.groupby_fields,
             self.plan.config,
-            trains_on_labeled_only=samples_groups and self.plan.estimator == "none",
+            trains_on_labeled_only=samples_groups and not self.plan.has_groups,
         )
         if is_simulated(self.plan.config):
             self.logger.write(self.dataset.simulation)
-        if host.train_loader == "group":
-            self.dataset.check_group_batches(host)
+        if host.train_loader == "group" and not self.plan.has_groups:
+            check_group_batches(self.dataset._observed["train"], host)
         return self.dataset
 
     def initialize_algorithm(
         self, stock: Callable[..., Any], *, datasets: dict[str, Any], **options: Any
     ) -> Any:
-        from wgdro_plugin.hosts.wilds._groups import prepare_groups
+        from wgdro_plugin.hosts.wilds._groups import draw_by_memberships, prepare_groups, regroup
 
         host, plan = self.host, self.plan
         initialize_model = sys.modules["models.initializer"].initialize_model
         new_parts = partial(initialize_model, host, self.dataset.n_classes, is_featurizer=True)
-        memberships = prepare_groups(plan, host, datasets, new_parts, self.logger.write)
+        groups = prepare_groups(plan, host, datasets, new_parts, self.logger.write)
         if plan.algorithm is None:
+            if plan.has_groups:
+                regroup(groups, host, datasets["train"], options["train_grouper"])
             return stock(datasets=datasets, **options)
+        balanced = plan.has_groups and bool(host.uniform_over_groups)
+        sampling = draw_by_memberships(groups, balanced, host, datasets["train"])
         adapter = import_module("wgdro_plugin.hosts.wilds._algorithm").AlgorithmAdapter
-        return adapter(plan, host, datasets, options["train_grouper"], memberships, new_parts)
+        return adapter(plan, host, datasets, options["train_grouper"], sampling, new_parts)
 
 
 def _wrap(module: ModuleType, name: str, wrapper: Callable[..., Any]) -> None:

@@ -7,13 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from wgdro_plugin._settings import Config
-from wgdro_plugin.data._observed import one_hot
-from wgdro_plugin.data._split import Split
-from wgdro_plugin.groups._denoiser import Denoiser
-from wgdro_plugin.groups._estimate import GroupEstimate
-from wgdro_plugin.groups._estimators import estimate_memberships
+from wgdro_plugin.data._observed import Observed, one_hot
 from wgdro_plugin.metrics import _by_group
+from wgdro_plugin.tasks import Classification
 
 _LEAST_MASS = 5  # the accuracy of a smaller group is too coarse to choose by
 _RULES = {
@@ -30,29 +26,27 @@ class Validation:
     y: np.ndarray
     memberships: np.ndarray  # denoised under the rule "denoised", else the observed groups
     train_counts: np.ndarray  # the size of the same groups in the training split
+    target: Classification
 
     @classmethod
     def of(
-        cls, train: Split, val: Split, config: Config, fitted: tuple[GroupEstimate, Denoiser | None]
+        cls, rule: str, val: Observed, memberships: np.ndarray, train_counts: np.ndarray
     ) -> "Validation":
-        """`fitted` is the algorithm's own estimate; it is reused if it can denoise."""
-        rule, (estimate, denoiser) = config["selection"], fitted
-        if rule != "denoised":
-            counts = train.observed.one_hot().sum(0)
-            return cls(rule, val.observed.y, val.observed.one_hot(), counts)
-        if denoiser is None:
-            estimate, denoiser = estimate_memberships("em", train, {"seed": config["seed"]}, val)
-            assert denoiser is not None
-        return cls(rule, val.observed.y, denoiser.held_out(val), estimate.memberships.sum(0))
+        return cls(rule, val.y, memberships, train_counts, val.space.target)
+
+    def row_scores(self, predictions: np.ndarray) -> np.ndarray:
+        return self.target.scores(predictions, self.y)
 
     def score(self, predictions: np.ndarray) -> tuple[float, float]:
         """The rule's figure, and the mean over the same groups, which breaks ties."""
-        accuracies, _ = _by_group.group_accuracies(predictions == self.y, self._judged_groups)
+        accuracies, _ = _by_group.group_accuracies(
+            self.row_scores(predictions), self._judged_groups
+        )
         return float(accuracies.min()), float(accuracies.mean())
 
     def figures(self, predictions: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
         kind = _by_group.DENOISED_GROUPS if self.rule == "denoised" else _by_group.OBSERVED_GROUPS
-        correct = predictions == self.y
+        correct = self.row_scores(predictions)
         return _by_group.split_figures(correct, self.memberships, self.train_counts, names, kind)
 
     def describe(self) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""Private: the kinds of simulated noise. Each module here is imported, and registers its own."""

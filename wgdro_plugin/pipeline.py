@@ -1,0 +1,110 @@
+"""Private: the one way from splits to memberships, a selection rule and the noise report.
+
+Every front end calls `find_groups`. Importing this loads no torch.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._settings import Config
+from wgdro_plugin.data._labels import held_out_rows
+from wgdro_plugin.data._observed import Observed
+from wgdro_plugin.data._split import Split
+from wgdro_plugin.groups._denoiser import Denoiser
+from wgdro_plugin.groups._estimate import GroupEstimate
+from wgdro_plugin.groups._estimators import ESTIMATORS, estimate_memberships, finished, likeliest
+from wgdro_plugin.groups.estimators._base import GroupEstimator
+from wgdro_plugin.metrics._selection import Validation
+
+if TYPE_CHECKING:
+    from wgdro_plugin.algorithms._base import Algorithm
+
+
+def estimator_for(config: Config, algorithm: "type[Algorithm] | None") -> type[GroupEstimator]:
+    """Without an algorithm of ours, the setting group_estimator names it."""
+    name = algorithm.estimator(config) if algorithm else config.get("group_estimator") or "none"
+    return ESTIMATORS.named(name)
+
+
+def default_rule(config: Config, algorithm: "type[Algorithm] | None") -> str:
+    return algorithm.selection(config) if algorithm else estimator_for(config, None).selection
+
+
+def find_groups(
+    train: Split,
+    val: Split | None,
+    config: Config,
+    algorithm: "type[Algorithm] | None" = None,
+    supplied: np.ndarray | None = None,
+) -> "Groups":
+    """`supplied` memberships of the training rows take the estimator's place."""
+    if supplied is None:
+        name = estimator_for(config, algorithm).name
+        estimate, denoiser = estimate_memberships(name, train, config, val)
+    else:
+        estimate, denoiser = finished(GroupEstimate(memberships=supplied), config), None
+    rule = config.get("selection") or default_rule(config, algorithm)
+    return Groups(train, val, estimate, denoiser, rule, config["seed"])
+
+
+@dataclass(frozen=True)
+class Groups:
+    train: Split
+    val: Split | None
+    estimate: GroupEstimate
+    denoiser: Denoiser | None
+    rule: str
+    seed: int
+
+    @property
+    def known_noise_rate(self) -> float | None:
+        """None also where the estimate stores 0.0 for a rate that it could not identify."""
+        unknown = self.estimate.identifiable is False and self.estimate.noise_rate == 0
+        return None if unknown else self.estimate.noise_rate
+
+    @cached_property
+    def validation(self) -> Validation:
+        """It is computed on demand, because a host may choose by a rule of its own."""
+        assert self.val is not None
+        train, val = self.train.observed, self.val.observed
+        if self.rule != "denoised":
+            return Validation.of(self.rule, val, val.one_hot(), train.one_hot().sum(0))
+        estimate, denoiser = self.estimate, self.denoiser
+        if denoiser is None:
+            estimate, denoiser = estimate_memberships(
+                "em", self.train, {"seed": self.seed}, self.val
+            )
+            assert denoiser is not None
+        return Validation.of(
+            self.rule, val, denoiser.held_out(self.val), estimate.memberships.sum(0)
+        )
+
+    def hold_out(self, share: float) -> tuple[Split, np.ndarray, Split, Validation]:
+        """Without `val`: the rows that train, their memberships, the others, and the rule on them.
+
+        Each estimated group is divided, so that the small ones reach both sides.
+        """
+        whole, memberships = self.train, self.estimate.memberships
+        strata = memberships.argmax(1) + memberships.shape[1] * whole.observed.y
+        held = held_out_rows(strata, share, np.random.default_rng(self.seed))
+        kept, held = ~held, held if held.any() else ~held
+        train, val = (
+            whole.held_out(whole.features[rows], whole.observed.take(rows)) for rows in (kept, held)
+        )
+        groups = memberships if self.rule == "denoised" else whole.observed.one_hot()
+        validation = Validation.of(self.rule, val.observed, groups[held], groups[kept].sum(0))
+        return train, memberships[kept], val, validation
+
+    def hard_labels(self) -> Observed:
+        """Each training row's likeliest group, for algorithms that take no memberships."""
+        observed, memberships = self.train.observed, self.estimate.memberships
+        if memberships.shape[1] != observed.space.n_groups:
+            raise InputError(
+                f"this group_estimator finds {memberships.shape[1]} groups of its own, and the "
+                f"host's algorithms need the data's {observed.space.n_groups}. Use WGDRO_EM"
+            )
+        return replace(observed, group=likeliest(memberships))
