@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.pipeline import Pipeline
@@ -24,6 +25,7 @@ from wgdro_plugin.groups._options import FULL_BATCH_STEP_SIZE, estimator_setting
 from wgdro_plugin.groups._supplied import checked_memberships
 from wgdro_plugin.metrics._by_group import present_group_accuracies
 from wgdro_plugin.pipeline import find_groups
+from wgdro_plugin.tables import warn_caller, warn_of_copied_labels, warn_of_indexes
 from wgdro_plugin.training._config import N_COMPONENTS, resolve_config
 
 __all__ = ["WeightedGroupDROClassifier", "estimate_groups", "worst_group_scorer"]
@@ -53,12 +55,15 @@ def estimate_groups(
 
     The arguments are those of `WeightedGroupDROClassifier` and its `fit`.
     """
+    warn_of_indexes(X=X, y=y, attributes=attributes)
+    names = getattr(X, "columns", None)
     X, y = check_X_y(X, y, dtype=_FLOATS)
     check_classification_targets(y)
     given = _given(noise_model, random_state, noise_rate=noise_rate, n_components=n_components)
     config = _estimator_config(group_estimator, given)
     coding = Coding.fit(y, attributes)
     split = Split(X, coding.observed(y, attributes), n_components=n_components)
+    _warn_of_copies(split, names)
     return _named(find_groups(split, None, config).estimate, coding)
 
 
@@ -130,6 +135,8 @@ class WeightedGroupDROClassifier(ClassifierMixin, BaseEstimator):
         """
         from wgdro_plugin.training._fit import fit_model  # predicting needs no torch
 
+        warn_of_indexes(X=X, y=y, attributes=attributes, memberships=memberships)
+        warn_of_indexes(X_val=X_val, y_val=y_val, attributes_val=attributes_val)
         X, y = validate_data(self, X, y, dtype=_FLOATS)
         check_classification_targets(y)
         if (X_val is None) != (y_val is None) or (X_val is None and attributes_val is not None):
@@ -145,6 +152,7 @@ class WeightedGroupDROClassifier(ClassifierMixin, BaseEstimator):
             memberships = checked_memberships(memberships, len(y), "the memberships")
         coding = Coding.fit(y, attributes, attributes_val)
         train = Split(X, coding.observed(y, attributes), n_components=self.n_components)
+        _warn_of_copies(train, getattr(self, "feature_names_in_", None))
         val = None
         if X_val is not None:
             X_val, y_val = validate_data(self, X_val, y_val, dtype=_FLOATS, reset=False)
@@ -269,6 +277,12 @@ def _config(has_memberships: bool, group_estimator: str, **parameters: Any) -> C
     if algorithm.startswith("WGDRO"):
         given["group_estimator"] = name
     return resolve_config({"algorithm": algorithm, **given})
+
+
+def _warn_of_copies(split: Split, names: Any) -> None:
+    features = pd.DataFrame(split.inputs, columns=names, copy=False)
+    labels = {"y": split.observed.y, "the attribute": split.observed.attribute}
+    warn_of_copied_labels(features, labels, warn_caller)
 
 
 def _named(estimate: GroupEstimate, coding: Coding) -> GroupEstimate:

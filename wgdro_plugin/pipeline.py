@@ -19,6 +19,7 @@ from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._estimators import ESTIMATORS, estimate_memberships, finished, likeliest
 from wgdro_plugin.groups.estimators._base import GroupEstimator
 from wgdro_plugin.metrics._selection import Validation
+from wgdro_plugin.tables import originals
 
 if TYPE_CHECKING:
     from wgdro_plugin.algorithms._base import Algorithm
@@ -86,11 +87,13 @@ class Groups:
     def hold_out(self, share: float) -> tuple[Split, np.ndarray, Split, Validation]:
         """Without `val`: the rows that train, their memberships, the others, and the rule on them.
 
-        Each estimated group is divided, so that the small ones reach both sides.
+        Each estimated group is divided, so that the small ones reach both sides. Copies of a row
+        stay together.
         """
         whole, memberships = self.train, self.estimate.memberships
         strata = memberships.argmax(1) + memberships.shape[1] * whole.observed.y
-        held = held_out_rows(strata, share, np.random.default_rng(self.seed))
+        original = originals(whole.features, whole.observed.y)
+        held = held_out_rows(strata, share, np.random.default_rng(self.seed), original)
         kept, held = ~held, held if held.any() else ~held
         train, val = (
             whole.held_out(whole.features[rows], whole.observed.take(rows)) for rows in (kept, held)

@@ -6,6 +6,8 @@ import pytest
 
 import trees
 import trees._cli
+from tests.synthetic import shortcut
+from wgdro_plugin import WeightedGroupDROClassifier, estimate_groups
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data import _labels
 from wgdro_plugin.data._coding import Coding
@@ -91,6 +93,19 @@ def test_the_trees_warn_in_python(changes, warning):
     given = {"X": pd.DataFrame({"u": range(4)}), "y": Y} | changes
     with pytest.warns(UserWarning, match=warning):
         trees.RegretTreeClassifier(regret_weight=0).fit(**given)
+
+
+@pytest.mark.parametrize(
+    "fit", [estimate_groups, WeightedGroupDROClassifier(steps=2, weight_decay=0.1).fit]
+)
+@pytest.mark.filterwarnings("ignore:The noise")
+def test_the_classifier_warns_of_other_indexes_and_of_a_copied_attribute(fit):
+    x, y, site = shortcut(200)
+    X = pd.DataFrame(x).add_prefix("x")
+    with pytest.warns(UserWarning, match="indexes of X and attributes differ"):
+        fit(X[::-1], y[::-1], pd.Series(site))
+    with pytest.warns(UserWarning, match="'ward' copies the attribute"):
+        fit(X.assign(ward=site + 7), y, site)
 
 
 def test_the_trees_command_names_a_class_of_one_row(tmp_path, caplog):

@@ -5,10 +5,12 @@ import pandas as pd
 import pytest
 
 import trees._cli
-from tests.synthetic import benchmark_arrays, people
+from tests.synthetic import benchmark_arrays, people, shortcut
+from wgdro_plugin import WeightedGroupDROClassifier
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._load import load_dataset
 from wgdro_plugin.tables import TableEncoder, _encoder, originals, warn_of_copied_labels
+from wgdro_plugin.training import _fit
 from wgdro_plugin.training._config import resolve_config
 
 
@@ -26,6 +28,16 @@ def test_copies_stay_in_one_split(tmp_path, caplog, given_test):
     assert (split.groupby(level=0).nunique() == 1).all()
     assert split.value_counts(normalize=True).tolist() == pytest.approx([0.64, 0.2, 0.16], abs=0.02)
     assert not caplog.text
+
+
+def test_the_classifier_validates_on_no_copy_of_a_training_row(monkeypatch):
+    seen, fit_model = [], _fit.fit_model
+    monkeypatch.setattr(_fit, "fit_model", lambda *given: seen.extend(given) or fit_model(*given))
+    copies = (np.concatenate([array] * 5) for array in shortcut(100))
+    WeightedGroupDROClassifier("given", steps=2, weight_decay=0.1).fit(*copies)
+    train, _, val, *_ = seen
+    assert len(val) == pytest.approx(100, abs=15)
+    assert not np.isin(val.features[:, 0], train.features[:, 0]).any()
 
 
 def test_copies_of_a_text_stay_in_one_split(tmp_path):
