@@ -6,8 +6,8 @@ from pathlib import Path
 from sweeps._report._options import FORMAT, REPORT_FLAGS
 from sweeps._sweep_file import preset_names
 from wgdro_plugin._errors import run_command, unknown_name
+from wgdro_plugin._flags import Parser
 from wgdro_plugin._settings import Condition, Setting, resolve
-from wgdro_plugin.cli._flags import Parser
 
 _PROGRAM = "python -m sweeps"
 _LOCAL = Condition("to the local launcher", lambda options: options["launcher"] == "local")

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from wgdro_plugin._errors import InputError
+from wgdro_plugin._flags import Parser
 from wgdro_plugin._settings import Condition, Config, Setting, resolve
-from wgdro_plugin.cli._flags import Parser
 from wgdro_plugin.tables import READING_SETTINGS, REREADING_SETTINGS
 
 KINDS = ("tree", "forest", "boosting")

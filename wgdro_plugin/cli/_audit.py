@@ -1,7 +1,7 @@
 """Estimate the noise in group labels, rank the likely mistakes, and say what to label next."""
 
+from wgdro_plugin._flags import Parser
 from wgdro_plugin._settings import SEED, resolve
-from wgdro_plugin.cli._flags import Parser
 from wgdro_plugin.data._noise import noise_settings
 from wgdro_plugin.data._options import DATA_SETTINGS
 from wgdro_plugin.groups._options import NOISE_MODEL_SETTINGS

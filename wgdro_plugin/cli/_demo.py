@@ -1,6 +1,6 @@
 """Train ERM, GroupDRO and WGDRO_EM under group noise, on digits pasted on photographs."""
 
-from wgdro_plugin.cli._flags import Parser
+from wgdro_plugin._flags import Parser
 
 
 def main(arguments: list[str]) -> None:

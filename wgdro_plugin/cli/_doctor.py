@@ -15,7 +15,7 @@ from pathlib import Path
 
 from wgdro_plugin import __version__
 from wgdro_plugin._files import cache_root
-from wgdro_plugin.cli._flags import Parser
+from wgdro_plugin._flags import Parser
 from wgdro_plugin.hosts import _hook
 
 _OK, _ABSENT, _BROKEN = "ok", "absent", "BROKEN"  # what is absent is optional

@@ -1,8 +1,8 @@
 """Turn images or text into a features file. --data may also be a folder of images."""
 
 from wgdro_plugin._errors import InputError
+from wgdro_plugin._flags import Parser
 from wgdro_plugin._settings import SEED, resolve
-from wgdro_plugin.cli._flags import Parser
 from wgdro_plugin.data._options import DATA_SETTINGS, is_image_folder
 
 _SETTINGS = (*(setting for setting in DATA_SETTINGS if setting.name != "drop"), SEED)

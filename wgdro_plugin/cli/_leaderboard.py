@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from wgdro_plugin.cli._flags import Parser
+from wgdro_plugin._flags import Parser
 from wgdro_plugin.data._options import absolute_path
 
 

@@ -3,8 +3,8 @@
 import os
 
 from wgdro_plugin._errors import InputError
+from wgdro_plugin._flags import Parser
 from wgdro_plugin._settings import Setting, resolve
-from wgdro_plugin.cli._flags import Parser
 from wgdro_plugin.data._options import absolute_path, is_image_folder, is_table
 from wgdro_plugin.tables import REREADING_SETTINGS
 

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
+from wgdro_plugin._flags import Parser
 from wgdro_plugin._registry import load_plugins
 from wgdro_plugin._settings import Setting
 from wgdro_plugin.algorithms import ALGORITHMS, our_names
-from wgdro_plugin.cli._flags import Parser
 from wgdro_plugin.data._options import DATA_SETTINGS
 from wgdro_plugin.groups import _options
 from wgdro_plugin.groups._estimators import ESTIMATORS, with_estimators
