@@ -9,18 +9,23 @@ _USUAL_COMPONENTS = 256
 _WIDEST_KEPT_WHOLE = 512
 _MOST_ROWS_FITTED = 20_000  # more rows hardly move the leading components
 _CELLS_PER_BLOCK = 2**20
+_ROWS_FOR_BOUNDS = 400
+_WILD = 20  # times a column's usual distance from its median: 33 deviations of a normal one
 
 
 @dataclass(frozen=True)
 class Components:
     mean: np.ndarray  # (d,)
     basis: np.ndarray  # (d, k), scaled so that the components' mean variance is 1
+    bounds: np.ndarray | None = None  # (2, d): cells are clipped to these
 
     @classmethod
     def fit(cls, x: np.ndarray, n_components: int | None = None) -> "Components":
-        """Columns are standardised first, so their units do not matter."""
+        """Columns are standardised first, so their units do not matter. Wild cells are clipped."""
         if n_components is None:
             n_components = x.shape[1] if x.shape[1] <= _WIDEST_KEPT_WHOLE else _USUAL_COMPONENTS
+        bounds, has_wild_cells = _bounds(x)
+        x = x.clip(*bounds) if has_wild_cells else x
         mean, inverse_spread = _moments(x)
         reduces = min(x.shape) > 2 * n_components
         # A rare category may be absent from a sample, so narrow tables are read whole.
@@ -38,11 +43,39 @@ class Components:
             _, singular, directions = np.linalg.svd(triangle, full_matrices=False)
         kept = int(np.clip(np.count_nonzero(singular > 1e-4 * singular[0]), 1, n_components))
         scale = np.sqrt(np.mean(singular[:kept] ** 2) / len(x)) or 1.0
-        return cls(mean, directions[:kept].T * inverse_spread[:, None] / scale)
+        return cls(mean, directions[:kept].T * inverse_spread[:, None] / scale, bounds)
 
     def transform(self, x: np.ndarray) -> np.ndarray:
         mean, basis = self.mean.astype(x.dtype), self.basis.astype(x.dtype)
-        return np.concatenate([(b - mean) @ basis for b in _blocks(x)], dtype=np.float32)
+        blocks = (b if self.bounds is None else b.clip(*self.bounds) for b in _blocks(x))
+        return np.concatenate([(b - mean) @ basis for b in blocks], dtype=np.float32)
+
+
+def _bounds(x: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Limits that only wild cells pass, such as a code of 99999 among ages; and whether any does.
+
+    In a column that has such cells, the limits are its other cells' extremes.
+    """
+    extremes = np.stack([x.min(0), x.max(0)])
+    fences = _fences(x[np.linspace(0, len(x) - 1, min(len(x), _ROWS_FOR_BOUNDS)).astype(int)])
+    bounds = np.stack([np.minimum(fences[0], extremes[0]), np.maximum(fences[1], extremes[1])])
+    for column in np.flatnonzero((bounds != fences).any(0)):  # the sample may have missed its bulk
+        cells = x[:, column]
+        low, high = _fences(cells[:, None])[:, 0]
+        tame = cells[(low <= cells) & (cells <= high)]
+        bounds[:, column] = (low, high) if len(tame) == len(cells) else (tame.min(), tame.max())
+    return bounds, bool(((bounds[0] > extremes[0]) | (bounds[1] < extremes[1])).any())
+
+
+def _fences(x: np.ndarray) -> np.ndarray:
+    """Cells at the median are left out of the usual distance, which suits sparse columns."""
+    columns = np.sort(np.ascontiguousarray(x.T), axis=1)
+    median = columns[:, len(x) // 2]
+    with np.errstate(over="ignore"):
+        distances = np.sort(np.abs(columns - median[:, None]), axis=1)
+        n_moved = np.count_nonzero(distances, axis=1)
+        reach = _WILD * distances[np.arange(len(columns)), len(x) - 1 - (n_moved + 8) // 10]
+        return np.stack([median - reach, median + reach])
 
 
 def _moments(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,6 @@
 """Group labels as a user sees them: perhaps wrong, perhaps missing."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,6 +20,7 @@ class GroupSpace:
     n_classes: int
     n_attributes: int
     by_class: bool = True
+    value_names: tuple[str, ...] = field(default=(), compare=False)  # for messages
 
     def __post_init__(self) -> None:
         merge = "Merge rare values, or group by fewer columns"

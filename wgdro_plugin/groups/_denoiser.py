@@ -1,26 +1,26 @@
 """A fitted probe and noise model, applied to rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from wgdro_plugin.data._observed import MISSING, Observed, one_hot, symmetric_transition
 from wgdro_plugin.data._split import Split
-from wgdro_plugin.groups._labeled import positions
+from wgdro_plugin.groups._labeled import AnyProbe, positions
 from wgdro_plugin.groups._likelihood import Likelihood, NoiseModel
-from wgdro_plugin.groups._probe import Probe
 
 
 @dataclass(frozen=True)
 class Denoiser:
     values: np.ndarray  # the attribute values that it covers
-    probe: Probe
+    probe: AnyProbe
     model: NoiseModel
+    kept: tuple[int, ...] = field(default=(), kw_only=True)  # positions whose labels stand
 
     def training(self, train: Split, least_noise: float = 0.0) -> np.ndarray:
         """The training rows' memberships, if at least `least_noise` of the labels is wrong."""
         floor = symmetric_transition(len(self.values), 1.0) * least_noise
-        model = replace(self.model, transition=np.maximum(self.model.transition, floor))
+        model = replace(self.model, transition=np.maximum(self._evidence, floor))
         observed = train.observed
         label = positions(observed, self.values)
         return self._spread(model.posterior(self._out_of_fold(train), observed.y, label), observed)
@@ -31,16 +31,24 @@ class Denoiser:
         label, model = positions(split.observed, self.values), self.model
         if (rows := label != MISSING).any():
             refitted, _ = Likelihood(
-                scores[rows],
+                model.slopes(scores[rows]),
                 y[rows],
                 label[rows],
                 len(model.bias),
                 transition=model.transition,
-                sharpness=model.sharpness,
+                sharpness=1.0,
             ).fit()
             has_labels = np.isin(np.arange(len(model.bias)), y[rows])[:, None]
             model = replace(model, bias=np.where(has_labels, refitted.bias, model.bias))
+        model = replace(model, transition=self._evidence)
         return self._spread(model.posterior(scores, y, label), split.observed)
+
+    @property
+    def _evidence(self) -> np.ndarray:
+        """T, but the label of a kept value can only be right."""
+        evidence, kept = self.model.transition.copy(), list(self.kept)
+        evidence[:, kept] = np.eye(len(evidence))[:, kept]
+        return evidence
 
     def _out_of_fold(self, train: Split) -> np.ndarray:
         """A labelled row gets the score of the fold that did not see it."""

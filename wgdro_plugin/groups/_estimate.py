@@ -1,6 +1,6 @@
 """The result of every way to get memberships."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,11 @@ class GroupEstimate:
     attribute_values : the order of the rows and columns of `transition`.
     noise_rate : the share of the given labels that is wrong; 0.0 where it cannot be identified,
         and None for methods that do not estimate it.
-    noise_rate_interval : its 95% interval, where there is one.
+    noise_rate_interval : its 95% interval, where there is one. It assumes that mistakes depend
+        on the true value alone, and that each value is absent from some part of the inputs.
     transition : (values, values); P(observed attribute | true attribute), rows being true values.
     identifiable : whether the data can tell noise from hard examples.
-    note : what a user should know about this estimate, or "".
+    note : what a user should know about this estimate, such as the values whose labels are kept.
     """
 
     memberships: np.ndarray
@@ -31,3 +32,4 @@ class GroupEstimate:
     transition: np.ndarray | None = None
     identifiable: bool | None = None
     note: str = ""
+    _warns: bool = field(default=False, repr=False)  # whether `note` must not go unread

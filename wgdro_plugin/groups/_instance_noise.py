@@ -12,13 +12,14 @@ from wgdro_plugin.groups._labeled import Labeled, positions
 from wgdro_plugin.groups._likelihood import Likelihood, NoiseModel
 
 _BALANCED_RIDGE = 1e4
+_LEAST_AGREEMENT = 0.75  # of the second probe with the first, on each value
 
 
 @dataclass(frozen=True)
 class InstanceDenoiser(Denoiser):
     judge: NoiseModel  # reads the probe's scores without the class
     balanced_centre: np.ndarray
-    balanced_weights: np.ndarray
+    balanced_weights: np.ndarray | None  # None where a straight line would lose a value
 
     def training(self, train: Split, least_noise: float = 0.0) -> np.ndarray:
         scores, observed = self._out_of_fold(train), train.observed
@@ -30,25 +31,31 @@ class InstanceDenoiser(Denoiser):
 
     def held_out(self, split: Split) -> np.ndarray:
         """By a second probe. The first leans on the class, and so misjudges the small groups."""
-        verdict = ((split.z - self.balanced_centre) @ self.balanced_weights).argmax(1)
+        if self.balanced_weights is None:
+            verdict = _verdicts(self.judge, self.probe.scores(split.z))
+        else:
+            verdict = ((split.z - self.balanced_centre) @ self.balanced_weights).argmax(1)
         return self._spread(one_hot(verdict, len(self.values)), split.observed)
 
 
-def fit_instance_noise(labeled: Labeled, train: Split) -> tuple[InstanceDenoiser, np.ndarray]:
+def fit_instance_noise(labeled: Labeled) -> tuple[InstanceDenoiser, np.ndarray]:
     """The denoiser, and how often each verdict (rows) met each label (columns)."""
     n_values = len(labeled.values)
     clean = np.eye(n_values)
-    probe, judge = replace(labeled, y=np.zeros_like(labeled.y), n_classes=1).fit_with(clean)
+    fit = replace(labeled, y=np.zeros_like(labeled.y), n_classes=1).fit_with(clean)
+    probe, judge = fit.probe, fit.model
     verdict = _verdicts(judge, probe.out_of_fold)
     model, _ = Likelihood(
         probe.out_of_fold, labeled.y, verdict, labeled.n_classes, transition=clean
     ).fit()
-    z = train.z[positions(train.observed, labeled.values) != MISSING]
-    cell = labeled.y * n_values + verdict
+    z, cell = labeled.z, labeled.y * n_values + verdict
     weights = 1 / np.bincount(cell)[cell]
     ridge = Ridge(_BALANCED_RIDGE).fit(z, clean[verdict], weights / weights.mean())
     centre, coefficients = np.average(z, 0, weights), ridge.coef_.reshape(n_values, -1).T
-    denoiser = InstanceDenoiser(labeled.values, probe, model, judge, centre, coefficients)
+    repeated = ((z - centre) @ coefficients).argmax(1) == verdict
+    is_straight = (repeated @ clean[verdict] >= _LEAST_AGREEMENT * clean[verdict].sum(0)).all()
+    balanced = coefficients if is_straight else None
+    denoiser = InstanceDenoiser(labeled.values, probe, model, judge, centre, balanced)
     return denoiser, clean[verdict].T @ clean[labeled.label]
 
 

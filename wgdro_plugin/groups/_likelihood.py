@@ -1,6 +1,6 @@
 """Stage two of the two-stage EM: a model of the noise that is too small to memorise it.
 
-P(a | x, y) = softmax(τ·s(x) + b_y) and P(observed | a) = T, fitted by maximum likelihood.
+P(a | x, y) = softmax(s(x)·(τI + M) + b_y) and P(observed | a) = T, fitted by maximum likelihood.
 """
 
 from collections.abc import Callable
@@ -13,10 +13,13 @@ from scipy.special import softmax
 
 from wgdro_plugin.data._observed import MISSING, symmetric_transition
 
+NEVER = -1  # in a pattern: a mistake that does not occur
 _SHARPNESS_PENALTY = 0.02
+_MIXING_PENALTY = 0.3
 _BIAS_PENALTY = 0.05
 _CLEAN_PSEUDO_COUNT = 2.0  # imagined correct labels per value: names the latent values
 _WRONG_PSEUDO_COUNT = 0.02  # keeps T off the boundary, where its logits would run away
+_ROWS_PER_MIXING_ENTRY = 5  # with fewer, M is diagonal
 _STARTS = ((0.5, 0.02), (3.0, 0.25))  # (τ, noise rate)
 _CHI2_95 = 3.841
 
@@ -26,9 +29,14 @@ class NoiseModel:
     sharpness: float  # τ
     bias: np.ndarray  # (classes, values)
     transition: np.ndarray  # (true value, observed value)
+    mixing: np.ndarray | None = None  # M; two values have one score between them, and need none
+
+    def slopes(self, scores: np.ndarray) -> np.ndarray:
+        """The part of the logits that the input decides."""
+        return self.sharpness * scores + (0 if self.mixing is None else scores @ self.mixing)
 
     def prior(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return softmax(self.sharpness * scores + self.bias[y], axis=1)
+        return softmax(self.slopes(scores) + self.bias[y], axis=1)
 
     def posterior(self, scores: np.ndarray, y: np.ndarray, attribute: np.ndarray) -> np.ndarray:
         """The belief about each row's true attribute; the prior where its label is MISSING."""
@@ -37,10 +45,19 @@ class NoiseModel:
         return joint / joint.sum(1, keepdims=True)
 
 
-class Likelihood:
-    """The penalised negative log-likelihood of labelled rows, over the vector (τ, b, logits of T).
+def plain_pattern(n_values: int) -> np.ndarray:
+    """The mistakes that are looked for first: both of two values, or one rate among more."""
+    pattern = np.zeros((n_values, n_values), int)
+    pattern[1:] = n_values == 2
+    np.fill_diagonal(pattern, NEVER)
+    return pattern
 
-    A `transition` or `sharpness` that is given is held fixed.
+
+class Likelihood:
+    """The penalised negative log-likelihood of labelled rows, over the vector (τ, M, b, odds).
+
+    Mistakes with the same number in `pattern` have the same odds against the right label. A
+    `transition` or `sharpness` that is given is held fixed; the latter also leaves M out.
     """
 
     def __init__(
@@ -51,26 +68,34 @@ class Likelihood:
         n_classes: int,
         *,
         transition: np.ndarray | None = None,
+        pattern: np.ndarray | None = None,
         sharpness: float | None = None,
     ) -> None:
         # Rows go last, sorted by (class, label): sums over values and over runs are then fast.
-        self.n_rows, self.n_values = scores.shape
-        cell = y * self.n_values + attribute
+        self.n_rows, self.n_values = n_rows, k = scores.shape
+        cell = y * k + attribute
         order = np.argsort(cell, kind="stable")
         self.scores = np.ascontiguousarray(scores[order].T)
         cells, self.run_starts, self.run_lengths = np.unique(
             cell[order], return_index=True, return_counts=True
         )
-        self.run_class, self.run_label = np.divmod(cells, self.n_values)
+        self.run_class, self.run_label = np.divmod(cells, k)
         self.n_classes, self.transition, self.sharpness = n_classes, transition, sharpness
-        self.pseudo_counts = symmetric_transition(self.n_values, 1.0) * _WRONG_PSEUDO_COUNT
-        np.fill_diagonal(self.pseudo_counts, _CLEAN_PSEUDO_COUNT)
+        self.pattern = plain_pattern(k) if pattern is None else pattern
+        self.occurs = (self.pattern != NEVER) & (transition is None)
+        self.pseudo_counts = self.occurs * _WRONG_PSEUDO_COUNT / max(k - 1, 1)
+        self.pseudo_counts += np.eye(k) * _CLEAN_PSEUDO_COUNT * (transition is None)
+        self.mixes = np.eye(k, dtype=bool) | (n_rows >= _ROWS_PER_MIXING_ENTRY * k**2)
+        self.mixes &= k > 2 and sharpness is None
+        self.n_odds = self.pattern[self.occurs].max(initial=-1) + 1
 
-    def fit(self) -> tuple[NoiseModel, float]:
-        """The best model over the starts, and its loss."""
-        starts = _STARTS if self.transition is None else _STARTS[:1]
-        fits = [self._minimize(self.loss, self._start(*start)) for start in starts]
-        vector, loss = min(fits, key=lambda fit: fit[1])
+    def fit(self, near: NoiseModel | None = None) -> tuple[NoiseModel, float]:
+        """The best model over the starts, or from `near` alone, and its loss."""
+        if near is not None:
+            starts = [self.pack(near)]
+        else:
+            starts = [self._start(*start) for start in _STARTS[: 2 if self.n_odds else 1]]
+        vector, loss = min((self._minimize(self.loss, s) for s in starts), key=lambda fit: fit[1])
         return self.unpack(vector), loss
 
     def rate(self, model: NoiseModel) -> float:
@@ -79,7 +104,7 @@ class Likelihood:
 
     def rate_interval(self, model: NoiseModel) -> tuple[float, float]:
         """The 95% profile-likelihood interval of the rate, around the fitted `model`."""
-        best = np.concatenate([[model.sharpness], *model.bias, *np.log(model.transition)])
+        best = self.pack(model)
         return self._interval_end(best, -1), self._interval_end(best, +1)
 
     def loss(
@@ -87,52 +112,73 @@ class Likelihood:
     ) -> tuple[float, np.ndarray]:
         """The loss and its gradient. `pull` = (rate, stiffness) adds a spring on the noise rate."""
         model = self.unpack(vector)
-        prior = self._prior(model)
-        joint = prior * np.repeat(model.transition[:, self.run_label], self.run_lengths, axis=1)
+        prior, transition = self._prior(model), model.transition
+        joint = prior * np.repeat(transition[:, self.run_label], self.run_lengths, axis=1)
         marginal = np.maximum(joint.sum(0), 1e-300)
-        posterior = joint / marginal
-        loss = -np.log(marginal).sum()
+        posterior = np.divide(joint, marginal, out=joint)
+        mixing = vector[1 : 1 + self.mixes.sum()]
+        loss = -np.log(marginal).sum() + _MIXING_PENALTY * mixing @ mixing / 2
         loss += (_SHARPNESS_PENALTY * vector[0] ** 2 + _BIAS_PENALTY * (model.bias**2).sum()) / 2
+        loss -= (self.pseudo_counts * np.log(np.maximum(transition, 1e-300))).sum()
         by_logit = prior - posterior
-        by_transition = np.zeros_like(model.transition)
-        if self.transition is None:
-            loss -= (self.pseudo_counts * np.log(model.transition)).sum()
-            counts = self._sum_runs(posterior, self.run_label, self.n_values).T + self.pseudo_counts
-            by_transition = counts.sum(1, keepdims=True) * model.transition - counts
+        counts = self._sum_runs(posterior, self.run_label, self.n_values).T + self.pseudo_counts
+        by_transition = counts.sum(1, keepdims=True) * transition - counts
         if pull[1]:
-            kept, shares = model.transition.diagonal(), prior.mean(1)
+            kept, shares = transition.diagonal(), prior.mean(1)
             stretch = shares @ (1 - kept) - pull[0]
             loss += pull[1] * stretch**2 / 2
             force = pull[1] * stretch
             by_logit += force / self.n_rows * prior * (kept @ prior - kept[:, None])
-            by_transition -= (
-                force * (shares * kept)[:, None] * (np.eye(self.n_values) - model.transition)
-            )
-        by_sharpness = np.einsum("vn,vn->", by_logit, self.scores) * (self.sharpness is None)
+            by_transition += force * (shares * kept)[:, None] * transition
+        if self.mixes.all():
+            by_slope = self.scores @ by_logit.T
+        else:
+            by_slope = np.diag(np.einsum("vn,vn->v", by_logit, self.scores))
         by_bias = self._sum_runs(by_logit, self.run_class, self.n_classes)
         return loss, np.concatenate(
             [
-                [by_sharpness + _SHARPNESS_PENALTY * vector[0]],
+                [by_slope.trace() * (self.sharpness is None) + _SHARPNESS_PENALTY * vector[0]],
+                by_slope[self.mixes] + _MIXING_PENALTY * mixing,
                 (by_bias + _BIAS_PENALTY * model.bias).ravel(),
-                by_transition.ravel(),
+                self._by_pattern(by_transition),
             ]
         )
 
     def unpack(self, vector: np.ndarray) -> NoiseModel:
-        rows = vector[1:].reshape(-1, self.n_values)
-        learned = np.maximum(softmax(rows[self.n_classes :], axis=1), 1e-300)
+        k, n_mixing = self.n_values, self.mixes.sum()
+        mixing, bias, odds = np.split(vector[1:], [n_mixing, n_mixing + self.n_classes * k])
+        matrix, transition = np.zeros((k, k)), np.eye(k)
+        matrix[self.mixes] = mixing
+        transition[self.occurs] = np.exp(odds.clip(-200, 200))[self.pattern[self.occurs]]
+        transition /= transition.sum(1, keepdims=True)
         return NoiseModel(
             float(vector[0]) if self.sharpness is None else self.sharpness,
-            rows[: self.n_classes],
-            learned if self.transition is None else self.transition,
+            bias.reshape(-1, k),
+            transition if self.transition is None else self.transition,
+            matrix if n_mixing else None,
         )
+
+    def pack(self, model: NoiseModel) -> np.ndarray:
+        mixing = np.zeros_like(model.transition) if model.mixing is None else model.mixing
+        odds = model.transition / np.maximum(model.transition.diagonal()[:, None], 1e-12)
+        means = self._by_pattern(odds) / np.maximum(self._by_pattern(np.ones_like(odds)), 1)
+        logits = np.log(np.maximum(means, 1e-12))
+        return np.concatenate([[model.sharpness], mixing[self.mixes], *model.bias, logits])
 
     def _prior(self, model: NoiseModel) -> np.ndarray:
         logits = np.repeat(model.bias[self.run_class].T, self.run_lengths, axis=1)
-        logits += model.sharpness * self.scores
+        slopes = model.sharpness * np.eye(self.n_values)
+        slopes += 0 if model.mixing is None else model.mixing
+        if self.mixes.all():
+            logits += slopes.T @ self.scores
+        else:
+            logits += slopes.diagonal()[:, None] * self.scores
         logits -= logits.max(0)
-        odds = np.exp(logits, out=logits)
-        return odds / odds.sum(0)
+        odds = np.exp(np.maximum(logits, -200, out=logits), out=logits)
+        return np.divide(odds, odds.sum(0), out=odds)
+
+    def _by_pattern(self, entries: np.ndarray) -> np.ndarray:
+        return np.bincount(self.pattern[self.occurs], entries[self.occurs], self.n_odds)
 
     def _sum_runs(self, values: np.ndarray, keys: np.ndarray, n_keys: int) -> np.ndarray:
         """(n_keys, values): the sums of `values` over the rows with each class, or each label."""
@@ -144,8 +190,7 @@ class Likelihood:
         counts = np.ones((self.n_classes, self.n_values))
         counts[self.run_class, self.run_label] += self.run_lengths
         bias = np.log(counts) - np.log(counts).mean(1, keepdims=True)
-        logits = np.log(symmetric_transition(self.n_values, rate))
-        return np.concatenate([[sharpness], *bias, *logits])
+        return self.pack(NoiseModel(sharpness, bias, symmetric_transition(self.n_values, rate)))
 
     def _minimize(self, loss: Callable, start: np.ndarray) -> tuple[np.ndarray, float]:
         bounds = [(0, None)] + [(None, None)] * (len(start) - 1)

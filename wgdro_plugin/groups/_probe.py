@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wgdro_plugin.data._observed import MISSING, one_hot
+from wgdro_plugin.data._observed import one_hot
+from wgdro_plugin.groups._folds import Folds
 
-N_FOLDS = 5
 RIDGE_STRENGTHS = (1e1, 1e2, 1e3, 3e3, 1e4, 3e4, 1e5)
 
 
@@ -23,18 +23,14 @@ class Probe:
         return z @ self.weights + self.offset
 
 
-def fit_probes(z: np.ndarray, attribute: np.ndarray, n_values: int, seed: int) -> list[Probe]:
-    """One probe per ridge strength, fitted on the rows whose attribute is not MISSING."""
-    labeled = attribute != MISSING
-    z, attribute = z[labeled].astype(np.float64), attribute[labeled]
-    targets = one_hot(attribute, n_values)
-    fold = _stratified_folds(attribute, seed)
+def fit_probes(z: np.ndarray, label: np.ndarray, n_values: int, folds: Folds) -> list[Probe]:
+    """One probe per ridge strength, on the labelled rows `z`."""
+    z, targets, masks = z.astype(np.float64), one_hot(label, n_values), folds.held_out
     gram, moment = z.T @ z, z.T @ targets
     z_sum, target_sum = z.sum(0), targets.sum(0)
     weights = np.zeros((len(RIDGE_STRENGTHS), z.shape[1], n_values))
     scores = np.zeros((len(RIDGE_STRENGTHS), len(z), n_values))
-    n_folds = fold.max() + 1
-    for held_out in fold == np.arange(n_folds)[:, None]:
+    for held_out in masks:
         z_out, targets_out = z[held_out], targets[held_out]
         n_in = max(len(z) - len(z_out), 1)
         z_mean = (z_sum - z_out.sum(0)) / n_in
@@ -45,16 +41,8 @@ def fit_probes(z: np.ndarray, attribute: np.ndarray, n_values: int, seed: int) -
             fold_weights = axes @ (projected / (variances + strength)[:, None])
             # No intercept: a fold's mean label would reveal, in reverse, the labels it left out.
             scores[i, held_out] = (z_out - z_sum / len(z)) @ fold_weights
-            weights[i] += fold_weights / n_folds
+            weights[i] += fold_weights / len(masks)
     return [_standardised(w, s, z_sum / len(z)) for w, s in zip(weights, scores, strict=True)]
-
-
-def _stratified_folds(attribute: np.ndarray, seed: int) -> np.ndarray:
-    shuffled = np.random.default_rng(seed).permutation(len(attribute))
-    order = shuffled[np.argsort(attribute[shuffled], kind="stable")]
-    fold = np.empty(len(attribute), int)
-    fold[order] = np.arange(len(attribute)) % N_FOLDS
-    return fold
 
 
 def _standardised(weights: np.ndarray, scores: np.ndarray, z_mean: np.ndarray) -> Probe:

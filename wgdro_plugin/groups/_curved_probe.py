@@ -1,0 +1,121 @@
+"""A probe for values that no straight line separates: ridge regression on radial bumps.
+
+Distances are learned as in a recursive feature machine (Radhakrishnan et al. 2024): each round
+stretches the directions in which the last round's scores changed.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wgdro_plugin.data._observed import one_hot
+from wgdro_plugin.groups._folds import Folds
+from wgdro_plugin.groups._probe import Probe
+
+_LEADING_COMPONENTS = 24
+_MOST_SCORE_AXES = 16
+_BUMPS = 96
+_ROUNDS = 3
+_REACH = 0.15  # the share of the rows that a bump covers
+_MOST_ROWS_FITTED = 8000
+_STRENGTHS = np.logspace(-5, 0, 11)  # times the largest variance
+_ROWS_PER_BLOCK = 16384
+
+
+@dataclass(frozen=True)
+class _Bumps:
+    metric: np.ndarray  # (inputs, inputs)
+    centres: np.ndarray  # (bumps, inputs), after the metric
+    weights: np.ndarray  # (bumps, values)
+    offset: np.ndarray
+
+    def scores(self, u: np.ndarray) -> np.ndarray:
+        blocks = np.array_split(u, len(u) // _ROWS_PER_BLOCK + 1)
+        heights = (_heights(block @ self.metric, self.centres) for block in blocks)
+        return np.concatenate([h @ self.weights for h in heights]) - self.offset
+
+
+@dataclass(frozen=True)
+class CurvedProbe:
+    """Reads the leading components and the scores of a `straight` probe."""
+
+    straight: Probe
+    score_axes: np.ndarray
+    scale: float  # of the components
+    folds: list[_Bumps]
+    spread: float
+    out_of_fold: np.ndarray
+
+    @classmethod
+    def fit(cls, z: np.ndarray, label: np.ndarray, straight: Probe, folds: Folds) -> "CurvedProbe":
+        """On the labelled rows `z`."""
+        rng, n_values = np.random.default_rng(0), straight.out_of_fold.shape[1]
+        _, axes = np.linalg.eigh(straight.out_of_fold.T @ straight.out_of_fold)
+        axes = axes[:, 1:][:, -_MOST_SCORE_AXES:] / np.sqrt(n_values)
+        scale = 1 / (np.sqrt(z[:, :_LEADING_COMPONENTS].var(0).sum()) or 1)
+        u = _inputs(z, straight.out_of_fold, axes, scale)
+        targets, scores = one_hot(label, n_values).astype(np.float32), np.zeros((len(z), n_values))
+        fitted = []
+        for held_out in folds.held_out:
+            rows = rng.permutation(np.flatnonzero(~held_out & folds.counts))[:_MOST_ROWS_FITTED]
+            fitted.append(_fit_bumps(u[rows], targets[rows]))
+            scores[held_out] = fitted[-1].scores(u[held_out])
+        spread = float(scores.std()) or 1.0
+        return cls(straight, axes, scale, fitted, spread, scores / spread)
+
+    def scores(self, z: np.ndarray) -> np.ndarray:
+        """For rows that no fold has seen."""
+        u = _inputs(z, self.straight.scores(z), self.score_axes, self.scale)
+        return np.mean([bumps.scores(u) for bumps in self.folds], 0, float) / self.spread
+
+
+def _inputs(z: np.ndarray, scores: np.ndarray, axes: np.ndarray, scale: float) -> np.ndarray:
+    return np.hstack([scale * z[:, :_LEADING_COMPONENTS], 0.5 * scores @ axes], dtype=np.float32)
+
+
+def _heights(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """exp(−squared distance) from each point (rows) to each centre."""
+    exponent = points @ (2 * centres.T)
+    exponent -= np.square(points).sum(1, keepdims=True)
+    exponent -= np.square(centres).sum(1)
+    return np.exp(exponent.clip(-30, 0, out=exponent), out=exponent)
+
+
+def _fit_bumps(u: np.ndarray, targets: np.ndarray) -> _Bumps:
+    """The round with the least generalised cross-validation error. The rows are shuffled."""
+    metric, rounds = np.eye(u.shape[1], dtype=np.float32), []
+    for _ in range(_ROUNDS):
+        centres = u[:_BUMPS] @ metric
+        squared = np.square(centres[:, None] - centres).sum(2)
+        reach = np.median(np.quantile(squared, _REACH, axis=1)) or squared.mean() or 1
+        metric, centres = metric / np.sqrt(reach), centres / np.sqrt(reach)
+        points = u @ metric
+        heights = _heights(points, centres)
+        weights, error = _ridge(heights - heights.mean(0), targets - targets.mean(0))
+        rounds.append((error, _Bumps(metric, centres, weights, heights.mean(0) @ weights)))
+        metric = metric @ _stretch(points[:1000], heights[:1000], centres, weights)
+    return min(rounds, key=lambda round_: round_[0])[1]
+
+
+def _ridge(x: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, float]:
+    variances, axes = np.linalg.eigh((x.T @ x).astype(np.float64))
+    projected = axes.T @ (x.T @ targets)
+    inverse = 1 / (variances + _STRENGTHS[:, None] * max(variances[-1], 1e-9))
+    kept = variances * inverse
+    residual = np.square(targets).sum() - (inverse * (2 - kept)) @ np.square(projected).sum(1)
+    errors = residual / np.maximum(1 - (kept.sum(1) + 1) / len(x), 1e-3) ** 2
+    best = errors.argmin()
+    return (axes @ (inverse[best, :, None] * projected)).astype(np.float32), float(errors[best])
+
+
+def _stretch(
+    points: np.ndarray, heights: np.ndarray, centres: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """The root of the mean outer product of the scores' gradients."""
+    weights = weights @ np.linalg.svd(heights @ weights, full_matrices=False)[2][:8].T
+    pulled = heights @ (weights[:, :, None] * centres[:, None]).reshape(len(centres), -1)
+    gradients = pulled.reshape(len(points), -1, points.shape[1])
+    gradients -= (heights @ weights)[:, :, None] * points[:, None]
+    flat = gradients.reshape(-1, points.shape[1])
+    sizes, axes = np.linalg.eigh(flat.T @ flat)
+    return axes * np.sqrt(np.maximum(sizes / max(sizes[-1], 1e-30), 1e-6))
