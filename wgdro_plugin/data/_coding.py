@@ -53,7 +53,7 @@ class Coding:
                 )
             position = {value: i for i, value in enumerate(self.values)}
             attribute = np.array([*(position[value] for value in values), MISSING])[codes]
-        space = GroupSpace(len(self.classes), len(self.values))
+        space = GroupSpace(len(self.classes), len(self.values), True, tuple(map(str, self.values)))
         return Observed.of(class_codes.astype(np.int64), attribute, space)
 
     def _codes(

@@ -10,6 +10,7 @@ _WIDEST_KEPT_WHOLE = 512
 _MOST_ROWS_FITTED = 20_000  # more rows hardly move the leading components
 _CELLS_PER_BLOCK = 2**20
 _ROWS_FOR_BOUNDS = 400
+_MOST_WILD = 0.02  # a larger share of far cells is a cluster, perhaps a minority
 _WILD = 20  # times a column's usual distance from its median: 33 deviations of a normal one
 
 
@@ -63,7 +64,10 @@ def _bounds(x: np.ndarray) -> tuple[np.ndarray, bool]:
         cells = x[:, column]
         low, high = _fences(cells[:, None])[:, 0]
         tame = cells[(low <= cells) & (cells <= high)]
-        bounds[:, column] = (low, high) if len(tame) == len(cells) else (tame.min(), tame.max())
+        if 0 < len(cells) - len(tame) <= max(_MOST_WILD * len(cells), 1):
+            bounds[:, column] = tame.min(), tame.max()
+        else:
+            bounds[:, column] = min(low, extremes[0, column]), max(high, extremes[1, column])
     return bounds, bool(((bounds[0] > extremes[0]) | (bounds[1] < extremes[1])).any())
 
 

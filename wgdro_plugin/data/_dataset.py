@@ -38,7 +38,8 @@ class Dataset:
 
     @property
     def space(self) -> GroupSpace:
-        return GroupSpace(len(self.classes), len(self.attribute_values), self.by_class)
+        values = tuple(self.attribute_values)
+        return GroupSpace(len(self.classes), len(values), self.by_class, values)
 
     @property
     def group_names(self) -> list[str]:

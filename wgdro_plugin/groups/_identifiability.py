@@ -36,7 +36,7 @@ class NoiseFit:
         low, high = self.interval
         if self.unseen.all():
             return "the features say too little about the attribute labels"
-        if high - low > _WIDEST_INTERVAL and low < _CLEARLY_NOISY:
+        if high - low > _WIDEST_INTERVAL * (1 if low < _CLEARLY_NOISY else 2):
             return f"the labels fit any rate from {low:.0%} to {high:.0%}"
         return ""
 
@@ -55,12 +55,16 @@ def fit_noise(labeled: Labeled) -> NoiseFit:
     verdicts = fits.verdicts
     if (telling := verdicts.tells_of_class()).any():
         fits = fits.with_pattern(np.where(telling, NEVER, pattern))
-    low, high = fits.interval()
-    high = max(high, verdicts.most_noise())
-    found = NoiseFit(fits.best, fits.best.rate, (low, high), ~verdicts.singled_out, telling)
-    if low <= 0 or found.doubt or not fits.beats_clean_labels():
-        found = replace(found, fit=fits.clean, rate=0.0, interval=(0.0, high))
-    return _with_disputes(found, verdicts) if found.rate < _NEAR_ZERO else found
+    high = verdicts.most_noise()
+    found = NoiseFit(fits.clean, 0.0, (0.0, high), ~verdicts.singled_out, telling)
+    if (low := fits.least_rate()) > 0:
+        rate = fits.best.rate
+        interval = (low, min(max(high, 2 * rate - low), 1))
+        noisy = replace(found, fit=fits.best, rate=rate, interval=interval)
+        found = replace(found, interval=(0.0, interval[1])) if noisy.doubt else noisy
+    if found.rate < _NEAR_ZERO and not found.unseen.any():
+        return _with_disputes(found, verdicts)
+    return found
 
 
 @dataclass(frozen=True)
@@ -88,23 +92,22 @@ class _Fits:
         fits = (self.labeled.fit(f.probe, pattern=pattern) for f in (self.straight, self.curved))
         return _Fits(self.labeled, *fits)
 
-    def beats_clean_labels(self) -> bool:
-        return self.clean.loss - self.best.loss >= 1 + self.best.likelihood.n_odds
+    def least_rate(self) -> float:
+        """At most 0 unless noise beats clean labels.
 
-    def interval(self) -> tuple[float, float]:
-        """What only the straight probe takes for noise may be heavy tails, or a curved boundary."""
+        What only the straight probe takes for noise may be heavy tails, or a curved boundary.
+        """
         best = self.best
-        if not best.likelihood.n_odds:
-            return 0.0, 0.0
-        low, high = best.likelihood.rate_interval(best.model)
-        return low - max(best.rate - self.curved.rate, 0), high
+        if self.clean.loss - best.loss < 1 + min(best.likelihood.n_odds, 2):
+            return 0.0
+        return best.likelihood.least_rate(best.model) - max(best.rate - self.curved.rate, 0)
 
 
 def _with_disputes(found: NoiseFit, verdicts: Verdicts) -> NoiseFit:
-    """Signs of mistakes that depend on the input or the class, which T cannot hold."""
-    if (disputed := verdicts.disputed()) >= found.rate + _MANY_DISPUTED:
-        return replace(found, disputed=disputed)
+    """Signs of mistakes that depend on the class or the input, which T cannot hold."""
     if share := verdicts.disputed_in_some_classes():
         low, high = found.interval
-        return replace(found, disputed=share, by_class=True, interval=(low, high + disputed))
-    return found
+        high = min(high + verdicts.disputed() + share, 1)
+        return replace(found, disputed=share, by_class=True, interval=(low, high))
+    disputed = verdicts.disputed()
+    return replace(found, disputed=disputed) if disputed >= found.rate + _MANY_DISPUTED else found

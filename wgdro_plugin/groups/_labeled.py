@@ -128,8 +128,7 @@ class Labeled:
         assert isinstance(probe, Probe)
         if id(probe) not in self._curved:
             self._curved[id(probe)] = CurvedProbe.fit(self.z[:n], self.label[:n], probe, self.folds)
-        start = replace(straight.model, mixing=None)
-        return self.fit(self._curved[id(probe)], start, **fixed)
+        return self.fit(self._curved[id(probe)], **fixed)
 
     def fit_with(self, transition: np.ndarray) -> Fit:
         straight = self.fit_straight(transition=transition)

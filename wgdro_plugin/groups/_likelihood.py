@@ -21,6 +21,7 @@ _CLEAN_PSEUDO_COUNT = 2.0  # imagined correct labels per value: names the latent
 _WRONG_PSEUDO_COUNT = 0.02  # keeps T off the boundary, where its logits would run away
 _ROWS_PER_MIXING_ENTRY = 5  # with fewer, M is diagonal
 _STARTS = ((0.5, 0.02), (3.0, 0.25))  # (τ, noise rate)
+_LEAST_PROGRESS = 1e-3  # in log-likelihood, of one iteration
 _CHI2_95 = 3.841
 
 
@@ -102,10 +103,26 @@ class Likelihood:
         """The share of labels that `model` expects to be wrong."""
         return float(self._prior(model).mean(1) @ (1 - model.transition.diagonal()))
 
-    def rate_interval(self, model: NoiseModel) -> tuple[float, float]:
-        """The 95% profile-likelihood interval of the rate, around the fitted `model`."""
-        best = self.pack(model)
-        return self._interval_end(best, -1), self._interval_end(best, +1)
+    def least_rate(self, model: NoiseModel) -> float:
+        """The lower end of the rate's 95% profile-likelihood interval, around the fitted `model`.
+
+        It walks down with doubling steps, until the likelihood has dropped enough.
+        """
+        vector, centre = self.pack(model), self.rate(model)
+        best_loss, rate, root_drop = self.loss(vector)[0], centre, 0.0
+        step = 2 * np.sqrt((rate * (1 - rate) + 1 / self.n_rows) / self.n_rows)
+        while True:
+            pull = (max(centre - step, 0), 40 / step**2)
+            vector, _ = self._minimize(partial(self.loss, pull=pull), vector)
+            next_rate = self.rate(self.unpack(vector))
+            next_root = np.sqrt(max(2 * (self.loss(vector)[0] - best_loss), 0))
+            if next_root >= np.sqrt(_CHI2_95):
+                # The root of the drop is close to linear in the rate.
+                share = (np.sqrt(_CHI2_95) - root_drop) / (next_root - root_drop)
+                return float(rate + share * (next_rate - rate))
+            if step >= centre:
+                return 0.0
+            rate, root_drop, step = next_rate, next_root, 2 * step
 
     def loss(
         self, vector: np.ndarray, pull: tuple[float, float] = (0, 0)
@@ -194,26 +211,6 @@ class Likelihood:
 
     def _minimize(self, loss: Callable, start: np.ndarray) -> tuple[np.ndarray, float]:
         bounds = [(0, None)] + [(None, None)] * (len(start) - 1)
-        options = {"maxiter": 200, "ftol": 1e-4 / self.n_rows, "gtol": 1e-3}
+        options = {"maxiter": 200, "ftol": _LEAST_PROGRESS / self.n_rows, "gtol": 1e-3}
         result = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
         return result.x, float(result.fun)
-
-    def _interval_end(self, best: np.ndarray, direction: int) -> float:
-        """Walk the profile likelihood outward, with doubling steps, until it has dropped enough."""
-        best_loss, rate = self.loss(best)[0], self.rate(self.unpack(best))
-        step = 2 * np.sqrt((rate * (1 - rate) + 1 / self.n_rows) / self.n_rows)
-        vector, centre, root_drop = best, rate, 0.0
-        while step < 2:
-            target = float(np.clip(centre + direction * step, 0, 1))
-            pull = (target, 40 / step**2)
-            vector, _ = self._minimize(partial(self.loss, pull=pull), vector)
-            next_rate = self.rate(self.unpack(vector))
-            next_root = np.sqrt(max(2 * (self.loss(vector)[0] - best_loss), 0))
-            if next_root >= np.sqrt(_CHI2_95):
-                # The root of the drop is close to linear in the rate.
-                share = (np.sqrt(_CHI2_95) - root_drop) / (next_root - root_drop)
-                return float(rate + share * (next_rate - rate))
-            if target in (0, 1):
-                break
-            rate, root_drop, step = next_rate, next_root, 2 * step
-        return float(direction > 0)

@@ -23,11 +23,11 @@ def noise_note(found: NoiseFit, modelled: np.ndarray, observed: Observed) -> str
             f"The noise cannot be identified: {found.doubt}, so the given labels are kept. If you "
             "know the rate, state it as noise_rate."
         )
-    if kept:
+    if kept and not found.unseen.all():
         opening = "In detail" if found.doubt else "Some values keep their labels"
         sentences.append(f"{opening}: {'; '.join(kept)}.")
     if found.disputed:
-        where = "all in some classes, on rows that look clear" if found.by_class else "near a boundary"
+        where = "in some classes alone" if found.by_class else "most near a boundary"
         kind = "depend on the class" if found.by_class else "fall on ambiguous rows"
         sentences.append(
             f"The features dispute {found.disputed:.1%} of the labels, {where}. These are hard "

@@ -6,14 +6,14 @@ A value's *core* is the half of its rows that the features, without the class, p
 from functools import cached_property
 
 import numpy as np
-from scipy.special import bdtrc, softmax
+from scipy.special import bdtrc
 
 from wgdro_plugin.data._observed import one_hot
 from wgdro_plugin.groups._labeled import Fit, Labeled
 
 _LEAST_PURITY = 0.6  # of a core, as a share of what the noise leaves
 _LEAST_PAIR_RATE = 0.05
-_FLATNESS = 0.6  # mistakes far from the boundary, as a share of those near it
+_FLATNESS = 0.7  # mistakes far from the boundary, as a share of those near it
 _CLASS_FEATURES = 256
 
 
@@ -99,15 +99,21 @@ class Verdicts:
         return float((self.prior.argmax(1) != self.label).mean())
 
     def disputed_in_some_classes(self) -> float:
-        """The share of labels that clear features dispute in one class, and not in the others."""
-        clear = softmax(self.logits, 1).max(1) >= 0.8
-        counts = np.zeros((2, self._labeled.n_classes, self.n_values))
-        wrong = (self.label != self.shown).astype(int)
-        np.add.at(counts, (wrong[clear], self.y[clear], self.shown[clear]), 1)
-        disputed, size = counts[1], counts.sum(0)
-        others = (disputed.sum(0) - disputed + 1) / (size.sum(0) - size + 2)
-        stands_out = (disputed >= np.maximum(0.25, 4 * others) * size) & (disputed >= 8)
-        return float((disputed * stands_out).sum() / max(clear.sum(), 1))
+        """The share of labels disputed in one class alone, where that does not fade with distance."""
+        cell = self.y * self.n_values + self.shown
+        order = np.lexsort((self._leads.max(1), cell))
+        sizes = np.bincount(cell, minlength=self._labeled.n_classes * self.n_values)
+        far = np.arange(len(cell)) >= np.repeat(sizes.cumsum() - (sizes + 1) // 2, sizes)
+        counts = np.zeros((2, 2, len(sizes)))
+        wrong = self.label != self.shown
+        np.add.at(counts, (far.astype(int), wrong[order].astype(int), cell[order]), 1)
+        counts = counts.reshape(2, 2, -1, self.n_values)  # far, disputed, class, value
+        near_share, far_share = counts[:, 1] / counts.sum(1).clip(min=1)
+        elsewhere = counts[1].sum(1, keepdims=True) - counts[1]
+        usual = (elsewhere[1] + 1) / (elsewhere.sum(0) + 2)
+        least = np.maximum(np.maximum(4 * usual, _FLATNESS * near_share), 0.2)
+        stands_out = (far_share >= least) & (counts[1, 1] >= 5)
+        return float((counts[:, 1] * stands_out).sum() / len(cell))
 
     @cached_property
     def _leads(self) -> np.ndarray:
