@@ -49,9 +49,12 @@ def fit_noise(labeled: Labeled) -> NoiseFit:
     if blind.loss - fits.best.loss < _LEAST_GAIN or fits.verdicts.singled_out.sum() < 2:
         return NoiseFit(labeled.fit_with(clean), 0.0, (0.0, 1.0), ~nothing, nothing)
     pattern = plain_pattern(len(clean))
-    if len(clean) > 2 and (pairs := fits.verdicts.confused_pairs()).any():
-        pattern[pairs] = 1 + np.arange(pairs.sum())
-        fits = fits.with_pattern(pattern)
+    # Once one pair is surely confused, the noise is uneven, and others need less evidence.
+    for strict in (True, False) if len(clean) > 2 else ():
+        if not (pairs := fits.verdicts.confused_pairs(strict) & (pattern == 0)).any():
+            break
+        pattern[pairs] = pattern.max() + 1 + np.arange(pairs.sum())
+        fits = fits.with_pattern(pattern.copy())
     verdicts = fits.verdicts
     if (telling := verdicts.tells_of_class()).any():
         fits = fits.with_pattern(np.where(telling, NEVER, pattern))

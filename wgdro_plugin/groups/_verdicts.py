@@ -50,8 +50,9 @@ class Verdicts:
         variance = shares**2 @ (disputed * (1 - disputed) / sizes) + 4 / sizes.sum() ** 2
         return float(min(shares @ disputed + 1.96 * np.sqrt(variance), 1))
 
-    def confused_pairs(self) -> np.ndarray:
+    def confused_pairs(self, strict: bool) -> np.ndarray:
         """(true, label): mistakes above the fitted rate that do not fade far from the boundary."""
+        flatness, level = (_FLATNESS, 0.02 / self.n_values**2) if strict else (0.4, 0.05)
         found = np.zeros((self.n_values,) * 2, bool)
         for value in np.flatnonzero(self.singled_out):
             rows = np.flatnonzero(self.shown == value)
@@ -63,8 +64,8 @@ class Verdicts:
             count, near = (labels * far).sum(0), (labels * ~far).sum(0) / (len(rows) // 2)
             expected = np.minimum(self.transition[value] + _LEAST_PAIR_RATE / 2, 1)
             found[value] = (
-                (count / n_far >= np.maximum(_FLATNESS * near, expected + _LEAST_PAIR_RATE / 2))
-                & (bdtrc(count - 1, n_far, expected) < 0.02 / self.n_values**2)
+                (count / n_far >= np.maximum(flatness * near, expected + _LEAST_PAIR_RATE / 2))
+                & (bdtrc(count - 1, n_far, expected) < level)
                 & self.singled_out
             )
         return found & ~np.eye(self.n_values, dtype=bool)
