@@ -9,9 +9,10 @@ _USUAL_COMPONENTS = 256
 _WIDEST_KEPT_WHOLE = 512
 _MOST_ROWS_FITTED = 20_000  # more rows hardly move the leading components
 _CELLS_PER_BLOCK = 2**20
-_ROWS_FOR_BOUNDS = 400
-_MOST_WILD = 0.02  # a larger share of far cells is a cluster, perhaps a minority
-_WILD = 20  # times a column's usual distance from its median: 33 deviations of a normal one
+_ROWS_FOR_BOUNDS = 200
+_FEWEST_MOVED = 20  # cells off the median; fewer do not show what is usual
+_MOST_WILD = 0.03  # a larger share of far cells is a cluster, perhaps a minority
+_WILD = 25  # times the other cells' reach from the median: 54 deviations of a normal column
 
 
 @dataclass(frozen=True)
@@ -64,22 +65,21 @@ def _bounds(x: np.ndarray) -> tuple[np.ndarray, bool]:
         cells = x[:, column]
         low, high = _fences(cells[:, None])[:, 0]
         tame = cells[(low <= cells) & (cells <= high)]
-        if 0 < len(cells) - len(tame) <= max(_MOST_WILD * len(cells), 1):
-            bounds[:, column] = tame.min(), tame.max()
-        else:
-            bounds[:, column] = min(low, extremes[0, column]), max(high, extremes[1, column])
+        bounds[:, column] = (low, high) if len(tame) == len(cells) else (tame.min(), tame.max())
     return bounds, bool(((bounds[0] > extremes[0]) | (bounds[1] < extremes[1])).any())
 
 
 def _fences(x: np.ndarray) -> np.ndarray:
-    """Cells at the median are left out of the usual distance, which suits sparse columns."""
+    """Cells at the median are left out of the reach, and a sparse column gets more room."""
     columns = np.sort(np.ascontiguousarray(x.T), axis=1)
     median = columns[:, len(x) // 2]
     with np.errstate(over="ignore"):
         distances = np.sort(np.abs(columns - median[:, None]), axis=1)
         n_moved = np.count_nonzero(distances, axis=1)
-        reach = _WILD * distances[np.arange(len(columns)), len(x) - 1 - (n_moved + 8) // 10]
-        return np.stack([median - reach, median + reach])
+        n_far = np.ceil(_MOST_WILD * (n_moved - _FEWEST_MOVED).clip(min=0)).astype(int)
+        reach = distances[np.arange(len(columns)), -1 - n_far]
+        room = (_WILD * len(x) / n_moved.clip(min=1)).astype(x.dtype)
+        return np.stack([median - room * reach, median + room * reach])
 
 
 def _moments(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

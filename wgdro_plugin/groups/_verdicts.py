@@ -6,6 +6,7 @@ A value's *core* is the half of its rows that the features, without the class, p
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import bdtrc
 
 from wgdro_plugin.data._observed import one_hot
@@ -128,10 +129,9 @@ class Verdicts:
         """In [0, 1): how badly a ridge regression, which sees no label, predicts the class."""
         z = self._labeled.z[self._rows, :_CLASS_FEATURES]
         z = z - z.mean(0)
-        sums = np.zeros((self._labeled.n_classes, z.shape[1]))
-        np.add.at(sums, self.y, z)
+        sums = csr_array((np.ones(len(z), z.dtype), (self.y, np.arange(len(z))))) @ z
         weights = np.linalg.solve(z.T @ z + 0.1 * len(z) * np.eye(z.shape[1]), sums.T).T
-        fitted = np.einsum("nd,nd->n", z, weights[self.y]) + np.bincount(self.y)[self.y] / len(z)
+        fitted = np.einsum("nd,nd->n", z, weights.astype(z.dtype)[self.y]) + np.bincount(self.y)[self.y] / len(z)
         return (-fitted).argsort().argsort() / len(z)
 
 
