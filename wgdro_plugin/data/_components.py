@@ -12,7 +12,8 @@ _CELLS_PER_BLOCK = 2**20
 _ROWS_FOR_BOUNDS = 200
 _FEWEST_MOVED = 20  # cells off the median; fewer do not show what is usual
 _MOST_WILD = 0.03  # a larger share of far cells is a cluster, perhaps a minority
-_WILD = 25  # times the other cells' reach from the median: 54 deviations of a normal column
+_WILD = 30  # times the other cells' reach from the median: 65 deviations of a normal column
+_NEW_ROWS_ROOM = 1000  # times a column's range
 
 
 @dataclass(frozen=True)
@@ -56,17 +57,20 @@ class Components:
 def _bounds(x: np.ndarray) -> tuple[np.ndarray, bool]:
     """Limits that only wild cells pass, such as a code of 99999 among ages; and whether any does.
 
-    In a column that has such cells, the limits are its other cells' extremes.
+    In a column that has such cells, the limits are its other cells' extremes. Elsewhere they only
+    keep new rows from overflowing.
     """
     extremes = np.stack([x.min(0), x.max(0)])
+    with np.errstate(over="ignore"):
+        bounds = extremes + _NEW_ROWS_ROOM * (extremes - extremes[::-1])
     fences = _fences(x[np.linspace(0, len(x) - 1, min(len(x), _ROWS_FOR_BOUNDS)).astype(int)])
-    bounds = np.stack([np.minimum(fences[0], extremes[0]), np.maximum(fences[1], extremes[1])])
-    for column in np.flatnonzero((bounds != fences).any(0)):  # the sample may have missed its bulk
+    found = False
+    for column in np.flatnonzero((extremes[0] < fences[0]) | (extremes[1] > fences[1])):
         cells = x[:, column]
-        low, high = _fences(cells[:, None])[:, 0]
-        tame = cells[(low <= cells) & (cells <= high)]
-        bounds[:, column] = (low, high) if len(tame) == len(cells) else (tame.min(), tame.max())
-    return bounds, bool(((bounds[0] > extremes[0]) | (bounds[1] < extremes[1])).any())
+        low, high = _fences(cells[:, None])[:, 0]  # the sample may have missed the column's bulk
+        if len(tame := cells[(low <= cells) & (cells <= high)]) < len(cells):
+            bounds[:, column], found = (tame.min(), tame.max()), True
+    return bounds, found
 
 
 def _fences(x: np.ndarray) -> np.ndarray:

@@ -59,6 +59,7 @@ def fit_noise(labeled: Labeled) -> NoiseFit:
     if (telling := verdicts.tells_of_class()).any():
         fits = fits.with_pattern(np.where(telling, NEVER, pattern))
     high = verdicts.most_noise()
+    globals()['last']=f'{fits.best is fits.curved} gain{fits.clean.loss-fits.best.loss:.1f} rs{fits.straight.rate:.3f} rc{fits.curved.rate:.3f} ls-lc{fits.straight.loss-fits.curved.loss:.1f} T{fits.best.model.transition.diagonal().round(2)} tails{verdicts.tails():.3f} disp{verdicts.disputed():.2f}' # DBG
     found = NoiseFit(fits.clean, 0.0, (0.0, high), ~verdicts.singled_out, telling)
     if (low := fits.least_rate()) > 0:
         rate = fits.best.rate
@@ -96,14 +97,11 @@ class _Fits:
         return _Fits(self.labeled, *fits)
 
     def least_rate(self) -> float:
-        """At most 0 unless noise beats clean labels.
-
-        What only the straight probe takes for noise may be heavy tails, or a curved boundary.
-        """
+        """At most 0 unless noise beats clean labels, by more than heavy tails explain."""
         best = self.best
         if self.clean.loss - best.loss < 1 + min(best.likelihood.n_odds, 2):
             return 0.0
-        return best.likelihood.least_rate(best.model) - max(best.rate - self.curved.rate, 0)
+        return best.likelihood.least_rate(best.model) - self.verdicts.tails()
 
 
 def _with_disputes(found: NoiseFit, verdicts: Verdicts) -> NoiseFit:

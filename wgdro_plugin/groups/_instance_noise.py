@@ -12,6 +12,7 @@ from wgdro_plugin.groups._labeled import Labeled, positions
 from wgdro_plugin.groups._likelihood import Likelihood, NoiseModel
 
 _BALANCED_RIDGE = 1e4
+_CURVED_SHARE = 0.7
 _LEAST_AGREEMENT = 0.75  # of the second probe with the first, on each value
 
 
@@ -42,7 +43,15 @@ def fit_instance_noise(labeled: Labeled) -> tuple[InstanceDenoiser, np.ndarray]:
     """The denoiser, and how often each verdict (rows) met each label (columns)."""
     n_values = len(labeled.values)
     clean = np.eye(n_values)
-    fit = replace(labeled, y=np.zeros_like(labeled.y), n_classes=1).fit_with(clean)
+    classless = replace(labeled, y=np.zeros_like(labeled.y), n_classes=1)
+    straight = classless.fit_straight(transition=clean)
+    curved = classless.fit_curved(straight, transition=clean)
+    disputed = [
+        (_verdicts(fit.model, fit.probe.out_of_fold) != labeled.label).mean()
+        for fit in (straight, curved)
+    ]
+    # A curved probe can learn the very mistakes, so it serves only where a straight one fails.
+    fit = curved if disputed[1] < _CURVED_SHARE * disputed[0] else straight
     probe, judge = fit.probe, fit.model
     verdict = _verdicts(judge, probe.out_of_fold)
     model, _ = Likelihood(

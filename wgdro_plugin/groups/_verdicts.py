@@ -45,11 +45,23 @@ class Verdicts:
         return pure & (own - rival >= 2 * np.sqrt(own + rival))
 
     def most_noise(self) -> float:
-        """An upper 97.5% bound on the rate: it takes every disputed label in a core for wrong."""
+        """An upper 95% bound on the rate: it takes every disputed label in a core for wrong."""
         shares, sizes = self.prior.mean(0), self.cores.sum(1)
         disputed = 1 - self.cores.diagonal() / sizes
         variance = shares**2 @ (disputed * (1 - disputed) / sizes) + 4 / sizes.sum() ** 2
-        return float(min(shares @ disputed + 1.96 * np.sqrt(variance), 1))
+        return float(min(shares @ disputed + 1.645 * np.sqrt(variance), 1))
+
+    def tails(self) -> float:
+        """The rate that overlap alone could feign, if a value's two tails are alike.
+
+        As many rows stray past the next value's middle as lie that far out on the other side.
+        They stand out only in that value's far half, so they feign twice their share.
+        """
+        leads = self._leads.max(1)
+        middles = np.zeros(self.n_values)
+        for value in np.unique(self.shown):
+            middles[value] = np.median(leads[self.shown == value])
+        return 2 * float((leads > 2 * middles[self.shown] + np.median(leads)).mean())
 
     def confused_pairs(self, strict: bool) -> np.ndarray:
         """(true, label): mistakes above the fitted rate that do not fade far from the boundary."""
