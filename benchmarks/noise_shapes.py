@@ -65,6 +65,8 @@ if __name__ == "__main__":
         ("other shapes, 30% to any value", OTHER_SHAPES, third, 0.3, to_any),
     ]:
         problems = (Problem.drawn(flags.first_seed + i, shapes) for i in range(count))
-        table = pd.DataFrame([measured(problem, rate, mistake) for problem in problems], dtype=float)
+        table = pd.DataFrame(
+            [measured(problem, rate, mistake) for problem in problems], dtype=float
+        )
         cells = (f"{key} {100 * c.mean():.1f} (of {c.count()})" for key, c in table.items())
         print(f"{name}: {'; '.join(cells)}", flush=True)

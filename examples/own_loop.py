@@ -24,7 +24,7 @@ x, y, true_site = patients(4000, usual_share=0.95)
 recorded_site = np.where(rng.random(len(y)) < 0.2, 1 - true_site, true_site)
 estimate = estimate_groups(x.numpy(), y.numpy(), recorded_site, random_state=0)
 memberships = torch.tensor(estimate.memberships)
-print(f"estimated noise: {estimate.noise_rate:.1%}")
+print(f"estimated noise: {estimate.noise_rate:.1%}" if estimate.identifiable else estimate.note)
 
 torch.manual_seed(0)
 model = torch.nn.Linear(6, 2)

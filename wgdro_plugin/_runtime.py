@@ -66,6 +66,7 @@ def one_thread() -> AbstractContextManager[None]:
 
 
 def progress_bar(items: Iterable[_Item], label: str) -> Iterable[_Item]:
-    """Shown by commands, on a terminal, for work that takes a while."""
-    hidden = None if SHOW_PROGRESS.get() else True
-    return tqdm(items, desc=label, disable=hidden, delay=0.5, leave=False)
+    """Shown by commands, for work that takes a while; in a log, seldom."""
+    on_terminal = getattr(sys.stderr, "isatty", lambda: True)()  # a host's Tee has no isatty
+    pace = {"delay": 0.5} if on_terminal else {"delay": 10, "mininterval": 10}
+    return tqdm(items, desc=label, disable=not SHOW_PROGRESS.get(), leave=False, **pace)

@@ -286,7 +286,7 @@ def _warn_of_copies(split: Split, names: Any) -> None:
 
 
 def _named(estimate: GroupEstimate, coding: Coding) -> GroupEstimate:
-    if estimate.identifiable is False and estimate.noise_rate == 0 and len(coding.values) > 1:
+    if estimate._warns and len(coding.values) > 1:
         warnings.warn(estimate.note, stacklevel=3)
     groups = tuple((label, value) for label in coding.classes.tolist() for value in coding.values)
     if len(groups) != estimate.memberships.shape[1]:  # the estimator found groups of its own

@@ -17,6 +17,7 @@ from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._denoiser import Denoiser
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._estimators import ESTIMATORS, estimate_memberships, finished, likeliest
+from wgdro_plugin.groups._report import estimate_figures, rate_is_unknown
 from wgdro_plugin.groups.estimators._base import GroupEstimator
 from wgdro_plugin.metrics._selection import Validation
 from wgdro_plugin.tables import originals
@@ -64,8 +65,9 @@ class Groups:
     @property
     def known_noise_rate(self) -> float | None:
         """None also where the estimate stores 0.0 for a rate that it could not identify."""
-        unknown = self.estimate.identifiable is False and self.estimate.noise_rate == 0
-        return None if unknown else self.estimate.noise_rate
+        return (
+            None if rate_is_unknown(estimate_figures(self.estimate)) else self.estimate.noise_rate
+        )
 
     @cached_property
     def validation(self) -> Validation:

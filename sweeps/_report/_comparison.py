@@ -142,8 +142,10 @@ def _add_averages(comparison: Comparison) -> None:
 
 
 def _mean_of(runs: list[Result]) -> Result:
-    figures = {metric: fmean(run.figures[metric] for run in runs) for metric in runs[0].figures}
-    return replace(runs[0], figures=figures, groups=[], curve=[])
+    shared = [metric for metric in runs[0].figures if all(metric in run.figures for run in runs)]
+    figures = {metric: fmean(run.figures[metric] for run in runs) for metric in shared}
+    unknown = tuple({metric for run in runs for metric in run.unknown})
+    return replace(runs[0], figures=figures, unknown=unknown, groups=[], curve=[])
 
 
 def _labels(

@@ -7,6 +7,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config, Setting, resolve
 
 WORST, AVERAGE = "worst_group_accuracy", "average_accuracy"
+NOISE_RATE = "estimated_noise_rate"
 # Name: its heading, and where summary.json has it.
 METRICS = {
     WORST: ("worst-group accuracy", ("test", WORST)),
@@ -14,7 +15,7 @@ METRICS = {
     "train_weighted_accuracy": ("train-weighted accuracy", ("test", "train_weighted_accuracy")),
     "training_worst_group_accuracy": ("worst-group training accuracy", ("train", WORST)),
     "training_average_accuracy": ("average training accuracy", ("train", AVERAGE)),
-    "estimated_noise_rate": ("estimated noise rate", ("estimated_noise_rate",)),
+    NOISE_RATE: ("estimated noise rate", (NOISE_RATE,)),
     "precision": (
         "smallest group's precision",
         ("group_estimation", "smallest_group", "precision"),

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from sweeps._folder import Run, SweepFolder
-from sweeps._report._options import METRICS
+from sweeps._report._options import METRICS, NOISE_RATE
 from sweeps._roles import role_of
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._noise import GROUP_NOISE
-from wgdro_plugin.metrics._by_group import DENOISED_GROUPS
+from wgdro_plugin.groups._report import rate_is_unknown
+from wgdro_plugin.metrics._by_group import DENOISED_GROUPS, LEAST_COUNT
 from wgdro_plugin.training._summary import read_json
 
 
@@ -26,6 +27,7 @@ class Result:
     state: str = "missing"  # or "failed" or "done"; the rest is known once it is done
     selection: dict[str, Any] = field(default_factory=dict)
     figures: dict[str, float] = field(default_factory=dict)  # by metric
+    unknown: tuple[str, ...] = ()  # metrics that the run could not tell
     groups: list[dict[str, Any]] = field(default_factory=list)  # of the test split
     groups_are: str = ""
     fits_on_validation: bool = False
@@ -65,13 +67,17 @@ class Result:
         summary = read_json(path)
         try:
             self.selection, test = summary["selection"], summary["test"]
-            self.groups, self.groups_are = test["groups"], test["groups_are"]
+            self.groups = [group for group in test["groups"] if group["count"] >= LEAST_COUNT]
+            self.groups_are = test["groups_are"]
         except (KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged. Delete it and launch again") from error
         self.state, self.fits_on_validation = "done", bool(summary.get("fits_on_validation"))
         self.version = _entry(summary, ("packages", "wgdro")) or ""
         found = {metric: _entry(summary, keys) for metric, (_, keys) in METRICS.items()}
         self.figures = {metric: value for metric, value in found.items() if value is not None}
+        if rate_is_unknown(summary):
+            self.unknown = (NOISE_RATE,)
+            del self.figures[NOISE_RATE]
         return self
 
     def learning_curve(self) -> list[tuple[float, float]]:

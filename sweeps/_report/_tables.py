@@ -31,7 +31,7 @@ def comparison_tables(
     comparison: Comparison, options: Config, published: dict[str, Any], remarks: list[str]
 ) -> list[Table]:
     tables = _Tables(comparison, _notes([comparison]) + remarks, published)
-    known = {metric for run in comparison.runs for metric in run.figures}
+    known = {metric for run in comparison.runs for metric in (*run.figures, *run.unknown)}
     metrics = [metric for metric in options["metrics"] if metric in known] or [comparison.metric]
     together = len(metrics) * len(comparison.columns) <= _MOST_COLUMNS_SIDE_BY_SIDE
     found = [
@@ -202,12 +202,16 @@ def _ranking_entry(
 
 def _mean_and_spread(cell: Cell, metric: str) -> str:
     values = cell.values(metric).values()
+    n_unknown = sum(metric in run.unknown for run in cell.chosen.values())
+    if not values and n_unknown:
+        return "unknown"
     if not values:
         states = {run.state for run in cell.runs}
         return "-" if "done" in states or not states else min(states)
     spread = _statistics.spread(values)
     words = f"{100 * fmean(values):.1f}" + ("" if spread is None else f" ± {100 * spread:.1f}")
-    return words + _marks(cell) + ("" if cell.is_complete else f" (n={len(values)})")
+    words += _marks(cell) + ("" if cell.is_complete else f" (n={len(values)})")
+    return words + (f" ({n_unknown} unknown)" if n_unknown else "")
 
 
 def _marks(*cells: Cell) -> str:

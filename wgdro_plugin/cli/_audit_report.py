@@ -18,8 +18,9 @@ from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data._raw import Images
 from wgdro_plugin.data.images._files import open_image
 from wgdro_plugin.groups._audit import Audit
+from wgdro_plugin.groups._report import estimate_figures, noise_sentence, rate_is_unknown
 from wgdro_plugin.tables import write_csv
-from wgdro_plugin.training._summary import estimate_figures, noise_sentence, summary_header
+from wgdro_plugin.training._summary import summary_header
 
 _ROWS_ON_PAGE = 60
 _MOST_VALUES_SHOWN = 20
@@ -36,6 +37,7 @@ class AuditReport:
         if (transition := self._transition()) is not None:
             lines += ["Share of each true value (rows) that got each label (columns):"]
             lines += [transition.to_string(float_format="{:.3f}".format)]
+        lines += [self._values().to_string(float_format="{:.1f}".format)]
         return "\n".join(line for line in lines if line)
 
     def write(self, output_dir: str, config: Config) -> None:
@@ -51,6 +53,7 @@ class AuditReport:
                 headline=self._headline(),
                 note=self.audit.estimate.note,
                 transition=self._transition(),
+                values=self._values(),
                 suspects=_cards(suspects),
                 wanted=_cards(wanted),
             ),
@@ -65,9 +68,20 @@ class AuditReport:
 
     def _transition(self) -> pd.DataFrame | None:
         values = self.dataset.attribute_values
-        if len(values) > _MOST_VALUES_SHOWN:  # audit.json has it
+        is_unknown = rate_is_unknown(estimate_figures(self.audit.estimate))
+        if is_unknown or len(values) > _MOST_VALUES_SHOWN:  # audit.json has it
             return None
         return pd.DataFrame(self.audit.estimate.transition, index=values, columns=values)
+
+    def _values(self) -> pd.DataFrame:
+        """Each attribute value's rows before and after, and what was done with its labels."""
+        names, attribute = self.dataset.attribute_values, self.observed.attribute
+        columns = {
+            "labelled": np.bincount(attribute[attribute >= 0], minlength=len(names)),
+            "estimated": self.audit.estimate.memberships.sum(0).reshape(-1, len(names)).sum(0),
+            "labels": np.where(self.audit.checked, "checked", "kept unchecked"),
+        }
+        return pd.DataFrame(columns, index=names)
 
     def _suspects(self) -> pd.DataFrame:
         rows, dataset = self.audit.suspects, self.dataset

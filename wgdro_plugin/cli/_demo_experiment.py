@@ -36,7 +36,8 @@ def run_demo(output_dir: str) -> None:
             runs = np.array([[_run(dataset, a, noise, seed) for seed in _SEEDS] for a in _COLOURS])
         row[:] = runs[..., 0]
         cells = "".join(f"{accuracy:>10.1%}" for accuracy in row.mean(1))
-        print(f"{noise:<13}{cells}{runs[-1, :, 1].mean():>14.1%}", flush=True)
+        found = "unknown" if np.isnan(mean := runs[-1, :, 1].mean()) else f"{mean:.1%}"
+        print(f"{noise:<13}{cells}{found:>14}", flush=True)
     path = Path(output_dir) / "demo.png"
     with atomic_write(path) as file:
         _plot(dataset, accuracies).savefig(file, format="png", dpi=130)

@@ -55,12 +55,12 @@ def _parser(whole: bool) -> Parser:
 
 
 def _remarks(summary: dict[str, Any]) -> list[str]:
-    from wgdro_plugin.training._summary import noise_sentence
+    from wgdro_plugin.groups._report import noise_remark
 
     remarks = [f"\nSelected by {summary['selection']['description']}."]
     if summary["fits_on_validation"]:
         remarks.append("This algorithm fits on the validation rows, so their figures flatter it.")
-    remarks += [noise_sentence(summary), summary["note"] or summary["test"].get("note", "")]
+    remarks += [noise_remark(summary), "" if summary["note"] else summary["test"].get("note", "")]
     if summary["group_estimation"] and "hard_assignments" in summary["config"]:
         smallest = summary["group_estimation"]["smallest_group"]
         remarks.append(

@@ -20,6 +20,7 @@ class Audit:
     suggestion: np.ndarray  # per row: the likeliest attribute value other than its label
     wanted: np.ndarray  # the unlabelled rows, most useful first
     usefulness: np.ndarray  # per row
+    checked: np.ndarray  # per attribute value: whether its labels could be judged
 
 
 def audit_labels(split: Split, config: Config) -> Audit:
@@ -35,4 +36,7 @@ def audit_labels(split: Split, config: Config) -> Audit:
     # A label removes a row's uncertainty, which weighs most in the loss of a small group.
     usefulness = (memberships * (1 - memberships)) @ (1 / np.maximum(memberships.sum(0), 1))
     wanted = unlabeled[np.argsort(-usefulness[unlabeled], kind="stable")]
-    return Audit(estimate, suspects, wrong, suggestion, wanted, usefulness)
+    judged = np.delete(denoiser.values, denoiser.kept)
+    has_rate = bool(estimate.identifiable or estimate.noise_rate)
+    checked = np.isin(np.arange(observed.space.n_attributes), judged) & has_rate
+    return Audit(estimate, suspects, wrong, suggestion, wanted, usefulness, checked)

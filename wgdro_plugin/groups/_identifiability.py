@@ -59,7 +59,6 @@ def fit_noise(labeled: Labeled) -> NoiseFit:
     if (telling := verdicts.tells_of_class()).any():
         fits = fits.with_pattern(np.where(telling, NEVER, pattern))
     high = verdicts.most_noise()
-    globals()['last']=f'{fits.best is fits.curved} gain{fits.clean.loss-fits.best.loss:.1f} rs{fits.straight.rate:.3f} rc{fits.curved.rate:.3f} ls-lc{fits.straight.loss-fits.curved.loss:.1f} T{fits.best.model.transition.diagonal().round(2)} tails{verdicts.tails():.3f} disp{verdicts.disputed():.2f}' # DBG
     found = NoiseFit(fits.clean, 0.0, (0.0, high), ~verdicts.singled_out, telling)
     if (low := fits.least_rate()) > 0:
         rate = fits.best.rate

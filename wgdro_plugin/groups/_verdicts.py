@@ -143,7 +143,9 @@ class Verdicts:
         z = z - z.mean(0)
         sums = csr_array((np.ones(len(z), z.dtype), (self.y, np.arange(len(z))))) @ z
         weights = np.linalg.solve(z.T @ z + 0.1 * len(z) * np.eye(z.shape[1]), sums.T).T
-        fitted = np.einsum("nd,nd->n", z, weights.astype(z.dtype)[self.y]) + np.bincount(self.y)[self.y] / len(z)
+        fitted = np.einsum("nd,nd->n", z, weights.astype(z.dtype)[self.y]) + np.bincount(self.y)[
+            self.y
+        ] / len(z)
         return (-fitted).argsort().argsort() / len(z)
 
 

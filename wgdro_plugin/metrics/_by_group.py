@@ -8,7 +8,7 @@ import numpy as np
 TRUE_GROUPS = "true"
 OBSERVED_GROUPS = "observed"
 DENOISED_GROUPS = "denoised estimate"
-_LEAST_COUNT = 0.5  # a group with less mass is likelier absent than present
+LEAST_COUNT = 0.5  # a group with less mass is likelier absent than present
 
 
 def group_accuracies(correct: np.ndarray, memberships: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -22,7 +22,7 @@ def present_group_accuracies(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The groups that these rows hold, and their accuracies."""
     accuracies, counts = group_accuracies(correct, memberships)
-    present = np.flatnonzero(counts >= _LEAST_COUNT)
+    present = np.flatnonzero(counts >= LEAST_COUNT)
     return present, accuracies[present]
 
 
@@ -32,10 +32,17 @@ def split_figures(
     train_counts: np.ndarray,
     names: Sequence[str],
     groups_are: str,
+    labeled: np.ndarray | None = None,
 ) -> dict[str, Any]:
-    """A split's entry in a summary. Group figures are None where no row has a group."""
+    """A split's entry in a summary. Group figures are None where no row has a group.
+
+    `labeled` are the groups as labelled. One that the memberships empty is listed all the same,
+    with the accuracy of the rows labelled so, and counts in no other figure.
+    """
     present, accuracies = present_group_accuracies(correct, memberships)
     counts, weights = memberships.sum(0), train_counts[present]
+    listed, labeled_counts = group_accuracies(correct, memberships if labeled is None else labeled)
+    listed[present] = accuracies
     return {
         "groups_are": groups_are,
         "worst_group_accuracy": float(accuracies.min()) if len(present) else None,
@@ -45,8 +52,8 @@ def split_figures(
         ),
         "count": len(correct),
         "groups": [
-            {"name": names[g], "count": _plain(counts[g]), "accuracy": float(accuracy)}
-            for g, accuracy in zip(present, accuracies, strict=True)
+            {"name": names[g], "count": _plain(counts[g]), "accuracy": float(listed[g])}
+            for g in np.union1d(present, np.flatnonzero(labeled_counts >= 1))
         ],
     }
 

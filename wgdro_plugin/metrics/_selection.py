@@ -27,12 +27,13 @@ class Validation:
     memberships: np.ndarray  # denoised under the rule "denoised", else the observed groups
     train_counts: np.ndarray  # the size of the same groups in the training split
     target: Classification
+    labeled: np.ndarray | None = None  # the observed groups, where `memberships` are others
 
     @classmethod
     def of(
         cls, rule: str, val: Observed, memberships: np.ndarray, train_counts: np.ndarray
     ) -> "Validation":
-        return cls(rule, val.y, memberships, train_counts, val.space.target)
+        return cls(rule, val.y, memberships, train_counts, val.space.target, val.one_hot())
 
     def row_scores(self, predictions: np.ndarray) -> np.ndarray:
         return self.target.scores(predictions, self.y)
@@ -47,7 +48,9 @@ class Validation:
     def figures(self, predictions: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
         kind = _by_group.DENOISED_GROUPS if self.rule == "denoised" else _by_group.OBSERVED_GROUPS
         correct = self.row_scores(predictions)
-        return _by_group.split_figures(correct, self.memberships, self.train_counts, names, kind)
+        return _by_group.split_figures(
+            correct, self.memberships, self.train_counts, names, kind, self.labeled
+        )
 
     def describe(self) -> dict[str, str]:
         return {"rule": self._rule_in_force, "description": _RULES[self._rule_in_force]}

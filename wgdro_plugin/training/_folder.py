@@ -18,9 +18,10 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.data._arrays import read_arrays, write_arrays
 from wgdro_plugin.data._options import matrix_file
 from wgdro_plugin.groups._estimate import GroupEstimate
+from wgdro_plugin.groups._report import estimate_figures
 from wgdro_plugin.metrics._selection import Validation
 from wgdro_plugin.training._loop import Progress
-from wgdro_plugin.training._summary import FORMAT, estimate_figures
+from wgdro_plugin.training._summary import FORMAT
 
 _GROUP_ARRAYS = ("train", "val", "train_counts", "figures")
 _MAY_MOVE = ("data", "root_dir", "memberships")  # their content is in the fingerprint

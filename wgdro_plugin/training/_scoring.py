@@ -59,8 +59,9 @@ class Scorer:
         estimate, denoiser = self.denoised
         assert split is not None
         memberships = estimate.memberships if name == "train" else denoiser.held_out(split)
+        counts = estimate.memberships.sum(0)
         return _by_group.split_figures(
-            correct, memberships, estimate.memberships.sum(0), names, _by_group.DENOISED_GROUPS
+            correct, memberships, counts, names, _by_group.DENOISED_GROUPS, given.one_hot()
         ) | {
             "worst_group_accuracy_as_labeled": plain["worst_group_accuracy"],
             "note": estimate.note,

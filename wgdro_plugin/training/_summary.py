@@ -10,7 +10,6 @@ from wgdro_plugin import __version__
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import check_format
 from wgdro_plugin._settings import Config
-from wgdro_plugin.groups._estimate import GroupEstimate
 
 FORMAT = 1  # of every file in a run's folder
 _PACKAGES = ("torch", "torchvision", "timm", "wilds", "numpy", "scipy", "scikit-learn", "pandas")
@@ -20,29 +19,6 @@ def summary_header(config: Config) -> dict[str, Any]:
     packages = {"wgdro": __version__, "python": platform.python_version()}
     packages |= {name: metadata.version(name) for name in _PACKAGES}
     return {"format": FORMAT, "config": config, "packages": packages}
-
-
-def estimate_figures(estimate: GroupEstimate) -> dict[str, Any]:
-    interval, transition = estimate.noise_rate_interval, estimate.transition
-    return {
-        "estimated_noise_rate": estimate.noise_rate,
-        "estimated_noise_rate_interval": None if interval is None else list(interval),
-        "identifiable": estimate.identifiable,
-        "transition": None if transition is None else transition.tolist(),
-        "note": estimate.note,
-    }
-
-
-def noise_sentence(figures: dict[str, Any]) -> str:
-    """For the entries of `estimate_figures`; "" where no rate was estimated."""
-    rate, interval = figures["estimated_noise_rate"], figures["estimated_noise_rate_interval"]
-    if rate is None:
-        return ""
-    if interval is None or not figures["identifiable"]:
-        return f"Noise rate: {rate:.1%}."
-    return (
-        f"Estimated noise rate: {rate:.1%} (95% interval {interval[0]:.1%} to {interval[1]:.1%})."
-    )
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -60,7 +36,8 @@ def group_table(summary: dict[str, Any]) -> str:
     splits = [summary["val"], summary["test"]]
     cells = [{group["name"]: group for group in split["groups"]} for split in splits]
     rows = [["group", *(f"{s} ({summary[s]['groups_are']})" for s in ("val", "test"))]]
-    for name in dict.fromkeys([*cells[1], *cells[0]]):
+    trained = (group["name"] for group in summary["train"]["groups"])
+    for name in dict.fromkeys([*cells[1], *cells[0], *trained]):
         groups = [cell.get(name) for cell in cells]
         rows.append(
             [name, *(f"{g['accuracy']:.1%} of {g['count']:5.0f}" if g else "-" for g in groups)]

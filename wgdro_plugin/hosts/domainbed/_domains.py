@@ -106,7 +106,8 @@ def _regroup(
     in_memory = all(isinstance(environment, TensorDataset) for environment in dataset)
     dataset.N_WORKERS = 0 if in_memory else usable_workers(dataset.N_WORKERS)
     domain = np.repeat(np.arange(len(domains)), list(map(len, environments)))
-    space = GroupSpace(dataset.num_classes, len(domains), by_class=False)
+    names = [f"env{i}" for i in domains]
+    space = GroupSpace(dataset.num_classes, len(domains), False, tuple(names))
     y = _classes(source)
     is_held_out = np.concatenate([_held_out(len(dataset[i]), i, args) for i in domains])
     train, val = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
@@ -135,7 +136,6 @@ def _regroup(
         val=train_split.held_out(np.empty((len(val), 0)), seen_val),
         examples=examples,
     )
-    names = [f"env{i}" for i in domains]
     run.report = partial(_report, run, args, domain[train], names)
     begin(run, args)
     if denoises_for_the_host(run.config):

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from wgdro_plugin._runtime import SHOW_PROGRESS, default_device, one_thread, seeded
 from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms._base import Algorithm
+from wgdro_plugin.groups._report import estimate_figures, noise_remark
 from wgdro_plugin.groups._supplied import read_memberships
-from wgdro_plugin.hosts._groups import noise_remark
 from wgdro_plugin.hosts.domainbed._host import host_module
 from wgdro_plugin.hosts.domainbed._rows import outputs
 from wgdro_plugin.hosts.domainbed._run import Run, tell
@@ -34,7 +34,7 @@ def groups_of(run: Run, config: Config, algorithm: type[Algorithm] | None = None
             run.report(groups, estimator.reads_labels and supplied is None)
     finally:
         SHOW_PROGRESS.reset(shown)
-    if remark := noise_remark(groups):
+    if remark := noise_remark(estimate_figures(groups.estimate)):
         tell(remark)
     return groups
 

@@ -29,20 +29,25 @@ class Projection(nn.Module):
 
     mean: Tensor
     basis: Tensor
+    bounds: Tensor
 
     def __init__(self, n_features: int, hparams: Config) -> None:
         super().__init__()
         width = min(n_features, int(hparams["n_components"]))
         self.register_buffer("mean", torch.zeros(n_features))
         self.register_buffer("basis", torch.eye(n_features, width))
+        # Not saved: wild cells must not spoil training, and later harm only their own row.
+        unbounded = torch.tensor([[-torch.inf], [torch.inf]]).repeat(1, n_features)
+        self.register_buffer("bounds", unbounded, persistent=False)
         if isinstance(run := run_of(hparams), Run):  # else the values come from a saved model
             with one_thread():
                 components = run.train.components
+            self.bounds.copy_(torch.tensor(components.bounds))
             self.mean.copy_(torch.tensor(components.mean))
             self.basis.zero_()[:, : components.basis.shape[1]] = torch.tensor(components.basis)
 
     def forward(self, x: Tensor) -> Tensor:
-        return (x - self.mean) @ self.basis
+        return (x.clamp(*self.bounds) - self.mean) @ self.basis
 
 
 class _Featurizer(nn.Module):

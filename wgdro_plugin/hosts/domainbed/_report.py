@@ -4,10 +4,11 @@ from argparse import Namespace
 
 from wgdro_plugin._files import write_json
 from wgdro_plugin._settings import Config
+from wgdro_plugin.groups._report import estimate_figures
 from wgdro_plugin.hosts.domainbed._run import Run
 from wgdro_plugin.pipeline import Groups, find_groups
 from wgdro_plugin.training._folder import RunFolder
-from wgdro_plugin.training._summary import estimate_figures, summary_header
+from wgdro_plugin.training._summary import summary_header
 
 
 def as_labeled(run: Run) -> Groups:

@@ -17,8 +17,8 @@ from wilds.datasets.wilds_dataset import WILDSSubset
 from wgdro_plugin._runtime import seeded
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.data.images._decoding import Pixels
+from wgdro_plugin.groups._report import estimate_figures, noise_remark
 from wgdro_plugin.groups._supplied import read_memberships
-from wgdro_plugin.hosts._groups import noise_remark
 from wgdro_plugin.hosts.wilds._observed_dataset import check_group_batches
 from wgdro_plugin.hosts.wilds._options import Plan
 from wgdro_plugin.models._sampling import Sampling
@@ -75,7 +75,7 @@ def prepare_groups(
             dataset.validation = groups.validation
             write(f"The epoch is chosen by {groups.validation.describe()['description']}.\n")
     dataset.estimated_noise_rate = groups.known_noise_rate
-    if remark := noise_remark(groups):
+    if remark := noise_remark(estimate_figures(groups.estimate)):
         write(remark + "\n")
     return groups
 

@@ -1,0 +1,46 @@
+"""An estimate's figures as stored, and in words. Reports read it, so it imports nothing heavy."""
+
+from typing import Any
+
+from wgdro_plugin.groups._estimate import GroupEstimate
+
+_ASSUMPTIONS = (
+    "This assumes that mistakes follow the noise model and ignore the class, and that a label which "
+    "clear features contradict is a mistake."
+)
+
+
+def estimate_figures(estimate: GroupEstimate) -> dict[str, Any]:
+    interval, transition = estimate.noise_rate_interval, estimate.transition
+    return {
+        "estimated_noise_rate": estimate.noise_rate,
+        "estimated_noise_rate_interval": None if interval is None else list(interval),
+        "identifiable": estimate.identifiable,
+        "transition": None if transition is None else transition.tolist(),
+        "note": estimate.note,
+    }
+
+
+def rate_is_unknown(figures: dict[str, Any]) -> bool:
+    """Such a rate is stored as 0.0, and must never be shown or averaged as that."""
+    is_stated = figures.get("estimated_noise_rate_interval") is None
+    return figures.get("identifiable") is False and not is_stated
+
+
+def noise_sentence(figures: dict[str, Any]) -> str:
+    """For the entries of `estimate_figures`; "" where no rate was estimated."""
+    rate, interval = figures["estimated_noise_rate"], figures["estimated_noise_rate_interval"]
+    if rate is None:
+        return ""
+    if rate_is_unknown(figures):
+        return "The noise rate is unknown."
+    if interval is None:
+        return f"Noise rate: {rate:.1%}."
+    return (
+        f"Estimated noise rate: {rate:.1%} (95% interval {interval[0]:.1%} to {interval[1]:.1%}). "
+        f"{_ASSUMPTIONS}"
+    )
+
+
+def noise_remark(figures: dict[str, Any]) -> str:
+    return f"{noise_sentence(figures)} {figures['note']}".strip()
