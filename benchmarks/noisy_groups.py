@@ -61,7 +61,7 @@ class Waterbirds:
         scorer = Scorer(self.dataset)
         test = scorer.figures("test", class_logits(model, self.test).argmax(1))
         actual = scorer.label_figures(self.train, None)["actual_noise_rate"]
-        return test["worst_group_accuracy"], groups.estimate.noise_rate or 0, actual
+        return test["worst_group_accuracy"], groups.known_noise_rate, actual
 
     def truth(self, name):
         return self.dataset.attribute[self.dataset.rows(name)]
@@ -113,6 +113,14 @@ def spread(values):
     return f"{100 * np.mean(values):.1f} ± {100 * np.std(values, ddof=1):.1f}"
 
 
+def mean_rate(rates):
+    known = pd.Series(rates, dtype=float).dropna()
+    if known.empty:
+        return "unknown"
+    n_unknown = len(rates) - len(known)
+    return f"{known.mean():.3f}" + (f" ({n_unknown} unknown)" if n_unknown else "")
+
+
 def table(*header):
     print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
     return lambda *cells: print(f"| {' | '.join(cells)} |", flush=True)
@@ -125,15 +133,15 @@ def accuracy(path, seeds):
         plain = {key: value for key, value in settings.items() if key != "noise_model"}
         with one_thread():
             peer = [data.run({**plain, "algorithm": "GroupDRO", "seed": s}, flips) for s in seeds]
-            ours = np.array([data.run({**settings, "seed": seed}, flips) for seed in seeds])
-        rates = (f"{rate:.3f}" for rate in ours[:, 1:].mean(0))
+            ours = np.array([data.run({**settings, "seed": seed}, flips) for seed in seeds], float)
+        rates = mean_rate(ours[:, 1]), f"{ours[:, 2].mean():.3f}"
         row(name, spread([run[0] for run in peer]), spread(ours[:, 0]), *rates)
 
 
 def adult(path, seeds):
     people = pd.read_csv(path).drop(columns="native_country")
     people["race"] = people["race"] == people["race"].mode()[0]
-    row = table("Adult", "GroupDRO", "WGDRO_EM", "estimated rate", "identifiable")
+    row = table("Adult", "GroupDRO", "WGDRO_EM", "estimated rate")
     with tempfile.TemporaryDirectory() as folder:
         people.to_csv(f"{folder}/adult.csv", index=False)
         fixed = {"data": f"{folder}/adult.csv", "target": "income", "test_groups": "given"}
@@ -150,8 +158,7 @@ def adult(path, seeds):
             row(
                 f"`{attribute}`, noise `{noise}`",
                 *(spread([r["test"]["worst_group_accuracy"] for r in rs]) for rs in (peer, ours)),
-                f"{np.mean([run['estimated_noise_rate'] for run in ours]):.3f}",
-                f"{sum(run['identifiable'] for run in ours)} of {len(ours)}",
+                mean_rate([r["estimated_noise_rate"] if r["identifiable"] else None for r in ours]),
             )
 
 

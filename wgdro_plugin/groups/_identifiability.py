@@ -16,6 +16,7 @@ from wgdro_plugin.groups._verdicts import Verdicts
 _LEAST_GAIN = 8.0  # in log-likelihood; random labels gain up to about 3 by chance
 _WIDEST_INTERVAL = 0.15
 _CLEARLY_NOISY = 0.05
+_SAME_VERDICTS = 0.85
 _NEAR_ZERO = 0.03
 _MANY_DISPUTED = 0.08
 
@@ -100,7 +101,12 @@ class _Fits:
         best = self.best
         if self.clean.loss - best.loss < 1 + min(best.likelihood.n_odds, 2):
             return 0.0
-        return best.likelihood.least_rate(best.model) - self.verdicts.tails()
+        # Curved scores level off, and so hide the tails. Straight ones show them, where they fit.
+        straight = Verdicts(self.labeled, self.straight)
+        fits = (straight.shown == self.verdicts.shown).mean() >= _SAME_VERDICTS
+        return (
+            best.likelihood.least_rate(best.model) - (straight if fits else self.verdicts).tails()
+        )
 
 
 def _with_disputes(found: NoiseFit, verdicts: Verdicts) -> NoiseFit:

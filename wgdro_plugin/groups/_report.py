@@ -5,8 +5,8 @@ from typing import Any
 from wgdro_plugin.groups._estimate import GroupEstimate
 
 _ASSUMPTIONS = (
-    "This assumes that mistakes follow the noise model and ignore the class, and that a label which "
-    "clear features contradict is a mistake."
+    "This assumes that mistakes follow the noise model and ignore the class, and that a label "
+    "which clear features contradict is a mistake."
 )
 
 

@@ -61,7 +61,8 @@ class Verdicts:
         middles = np.zeros(self.n_values)
         for value in np.unique(self.shown):
             middles[value] = np.median(leads[self.shown == value])
-        return 2 * float((leads > 2 * middles[self.shown] + np.median(leads)).mean())
+        neighbour = self.logits.argsort(1)[:, -2]
+        return 2 * float((leads > 2 * middles[self.shown] + middles[neighbour]).mean())
 
     def confused_pairs(self, strict: bool) -> np.ndarray:
         """(true, label): mistakes above the fitted rate that do not fade far from the boundary."""
@@ -113,15 +114,15 @@ class Verdicts:
         return float((self.prior.argmax(1) != self.label).mean())
 
     def disputed_in_some_classes(self) -> float:
-        """The share of labels disputed in one class alone, where that does not fade with distance."""
+        """The share of labels disputed in one class alone, as often far from a boundary as near."""
         cell = self.y * self.n_values + self.shown
         order = np.lexsort((self._leads.max(1), cell))
         sizes = np.bincount(cell, minlength=self._labeled.n_classes * self.n_values)
         far = np.arange(len(cell)) >= np.repeat(sizes.cumsum() - (sizes + 1) // 2, sizes)
-        counts = np.zeros((2, 2, len(sizes)))
+        tally = np.zeros((2, 2, len(sizes)))
         wrong = self.label != self.shown
-        np.add.at(counts, (far.astype(int), wrong[order].astype(int), cell[order]), 1)
-        counts = counts.reshape(2, 2, -1, self.n_values)  # far, disputed, class, value
+        np.add.at(tally, (far.astype(int), wrong[order].astype(int), cell[order]), 1)
+        counts = tally.reshape(2, 2, -1, self.n_values)  # far, disputed, class, value
         near_share, far_share = counts[:, 1] / counts.sum(1).clip(min=1)
         elsewhere = counts[1].sum(1, keepdims=True) - counts[1]
         usual = (elsewhere[1] + 1) / (elsewhere.sum(0) + 2)
@@ -152,7 +153,7 @@ class Verdicts:
 def _shift(
     covariate: np.ndarray, hit: np.ndarray, chance: np.ndarray, stratum: np.ndarray
 ) -> tuple[float, float]:
-    """How far the `hit` rows' mean lies above what `chance` predicts, and that in standard errors."""
+    """How far the `hit` rows' mean lies above what `chance` predicts; also in standard errors."""
     means = np.bincount(stratum, chance * covariate) / np.bincount(stratum, chance).clip(1e-300)
     centred = covariate - means[stratum]
     total, count = centred[hit].sum(), max(hit.sum(), 1)
