@@ -15,8 +15,9 @@ from tests.synthetic import flipped, shortcut
 from wgdro_plugin.data._components import Components
 from wgdro_plugin.data._observed import MISSING
 from wgdro_plugin.groups import _curved_probe, _likelihood, _probe
-from wgdro_plugin.groups._folds import N_FOLDS, Folds, row_keys
+from wgdro_plugin.groups._folds import N_FOLDS, Folds
 from wgdro_plugin.groups._likelihood import NEVER, Likelihood
+from wgdro_plugin.tables import originals
 
 SIZES = {"seed": st.integers(0, 999), "classes": st.integers(1, 3), "values": st.integers(2, 4)}
 
@@ -94,7 +95,7 @@ def test_the_least_rate_lies_just_below_the_true_one_about_as_often_as_it_claims
 
 
 def folds_of(z, labels, seed=0):
-    return Folds.of(row_keys(z), labels, seed)
+    return Folds.of(originals(z, 0 * labels), labels, seed)
 
 
 def test_copies_share_a_fold_and_count_once_unless_each_has_a_label_of_its_own():

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 N_FOLDS = 5
-_MOST_COPIES = 20  # more equal rows than this are a cell of a categorical table
 _COPIED_LABELS = 0.95  # equal rows that agree less often were labelled one by one
 
 
@@ -15,22 +14,15 @@ class Folds:
     counts: np.ndarray  # per row: false where its label only repeats an earlier row's
 
     @classmethod
-    def of(cls, keys: np.ndarray, label: np.ndarray, seed: int) -> "Folds":
-        """Stratified by `label`. Rows with equal `keys` are copies."""
-        _, first, cell, size = np.unique(
-            keys, return_index=True, return_inverse=True, return_counts=True
-        )
-        original = np.where(size[cell] <= _MOST_COPIES, first[cell], np.arange(len(keys)))
+    def of(cls, sets: np.ndarray, label: np.ndarray, seed: int) -> "Folds":
+        """Stratified by `label`. Rows with the same number in `sets` are copies."""
+        _, first, member = np.unique(sets, return_index=True, return_inverse=True)
+        original = first[member]
         firsts, position = np.unique(original, return_inverse=True)
         shuffled = np.random.default_rng(seed).permutation(len(firsts))
         order = shuffled[np.argsort(label[firsts][shuffled], kind="stable")]
         fold = np.empty(len(firsts), int)
         fold[order] = np.arange(len(firsts)) % N_FOLDS
-        is_copy = original != np.arange(len(keys))
+        is_copy = original != np.arange(len(sets))
         copied = (label == label[original])[is_copy].sum() >= _COPIED_LABELS * is_copy.sum()
         return cls(fold[position] == np.arange(fold.max() + 1)[:, None], ~(is_copy & copied))
-
-
-def row_keys(x: np.ndarray) -> np.ndarray:
-    """A number for each row, the same for equal rows."""
-    return np.array([hash(row.tobytes()) for row in x], np.int64)
