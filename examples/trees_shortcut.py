@@ -1,4 +1,4 @@
-"""Find a shortcut with the audit, then fit a model that does without it."""
+"""Find a shortcut with the audit and the default fit, then fit a model that does without it."""
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,10 @@ plain = DecisionTreeClassifier(max_depth=3, random_state=0).fit(X, y)
 report = trees.audit(plain, X, y, hospitals)
 print(report)
 report.plot().savefig("trees_audit.png", dpi=90)
+
+# The default fit warns of the scanner. With two hospitals it cannot choose a weight, and says so.
+default = trees.RegretBoostingClassifier().fit(X, y, environments=hospitals)
+print("Unstable:", default.unstable_features_)
 
 model = trees.RegretBoostingClassifier(regret_weight=100).fit(X, y, environments=hospitals)
 trees.save(model, "model.npz")

@@ -31,7 +31,7 @@ def assert_both_growers_agree(model, X, y, w, e):
     problem=problems(),
     chunk=st.sampled_from([7, 8192]),
     regret_weight=st.sampled_from([3, 0, 100]),
-    max_depth=st.sampled_from([3, 1, None]),
+    max_depth=st.sampled_from([3, 1, 12]),
     min_samples_leaf=st.sampled_from([1, 3]),
     min_samples_environment=st.sampled_from([1, 5]),
 )

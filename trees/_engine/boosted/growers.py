@@ -71,7 +71,10 @@ class HistogramGrower:
 
 
 def suits_histograms(rules: Rules, n_features: int) -> bool:
-    return rules.criterion in (ORDINARY, CONTRAST) and rules.max_features == n_features
+    """Not for trees of many tiny nodes, whose rows are quicker to sort."""
+    has_large_nodes = rules.max_depth <= 12 or rules.min_samples_leaf >= 10
+    has_every_feature = rules.max_features == n_features
+    return rules.criterion in (ORDINARY, CONTRAST) and has_every_feature and has_large_nodes
 
 
 @contextmanager
