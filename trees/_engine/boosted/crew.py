@@ -21,6 +21,8 @@ from trees._engine.memory import aligned
 
 # The board's rows, a cache line each: three counters, then whether each task is on offer.
 _POSTED, _FINISHED, _DISMISSED, _OFFERS = range(4)
+# About as long as a task takes. On a busy machine, giving way sooner loses the core for far longer.
+_PATIENT_LOOKS = 500_000
 
 
 def new_board(most_tasks: int) -> np.ndarray:
@@ -41,20 +43,28 @@ def run(state: Round, kind: int, node: int) -> None:
         _swap(board[_OFFERS + task], 1)
     _increment(board[_POSTED])
     _take_tasks(state, np.int64(0), np.int64(1))
+    looks = 0
     while _read(board[_FINISHED]) < n_tasks:
-        _give_way()
+        looks = _wait(looks)
 
 
 @kernel
 def serve(state: Round, thread: int, n_threads: int) -> None:
-    seen = 0
+    seen = looks = 0
     while not _read(state.board[_DISMISSED]):
         posted = _read(state.board[_POSTED])
         if posted == seen:
-            _give_way()
+            looks = _wait(looks)
         else:
-            seen = posted
+            seen, looks = posted, 0
             _take_tasks(state, thread, n_threads)
+
+
+@inlined
+def _wait(looks: int) -> int:
+    if looks > _PATIENT_LOOKS:
+        _give_way()
+    return looks + 1
 
 
 @inlined
