@@ -141,8 +141,6 @@ class WeightedGroupDROClassifier(ClassifierMixin, BaseEstimator):
         check_classification_targets(y)
         if (X_val is None) != (y_val is None) or (X_val is None and attributes_val is not None):
             raise InputError("validation data needs both X_val and y_val")
-        if attributes is None and attributes_val is not None:
-            raise InputError("attributes_val needs attributes for the training rows too")
         settings = self.get_params()
         share = settings.pop("validation_fraction")
         if not 0 < share < 1:

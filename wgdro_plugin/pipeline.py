@@ -12,6 +12,7 @@ import numpy as np
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._labels import held_out_rows
+from wgdro_plugin.data._noise import is_simulated
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._denoiser import Denoiser
@@ -24,6 +25,7 @@ from wgdro_plugin.tables import originals
 
 if TYPE_CHECKING:
     from wgdro_plugin.algorithms._base import Algorithm
+    from wgdro_plugin.data._dataset import Dataset
 
 
 def estimator_for(config: Config, algorithm: "type[Algorithm] | None") -> type[GroupEstimator]:
@@ -34,6 +36,25 @@ def estimator_for(config: Config, algorithm: "type[Algorithm] | None") -> type[G
 
 def default_rule(config: Config, algorithm: "type[Algorithm] | None") -> str:
     return algorithm.selection(config) if algorithm else estimator_for(config, None).selection
+
+
+def check_has_attribute(
+    dataset: "Dataset", config: Config, algorithm: "type[Algorithm] | None" = None
+) -> None:
+    """Refuse data without an attribute, where the run would use one."""
+    if dataset.attribute_values:
+        return
+    if is_simulated(config) or config.get("test_groups") == "denoised":
+        raise InputError(
+            f"{dataset.name} has no attribute to corrupt, hide or denoise. Give --attribute COLUMN"
+        )
+    reads_labels = estimator_for(config, algorithm).reads_labels and not config.get("memberships")
+    if reads_labels or (algorithm and algorithm.fits_on_validation):
+        raise InputError(
+            f"{algorithm.name if algorithm else 'an audit'} needs an attribute, and {dataset.name} "
+            "has none. Give --attribute COLUMN (in a features file, the array 'attribute')"
+            + (", or choose an algorithm that needs none, such as ERM or JTT" if algorithm else "")
+        )
 
 
 def find_groups(

@@ -26,9 +26,11 @@ def main(arguments: list[str]) -> None:
     from wgdro_plugin.data._noise import observe
     from wgdro_plugin.data._split import Split
     from wgdro_plugin.groups._audit import audit_labels
+    from wgdro_plugin.pipeline import check_has_attribute
 
     SHOW_PROGRESS.set(True)
     dataset = load_dataset(config)
+    check_has_attribute(dataset, config)
     observed = observe(dataset.given(np.arange(len(dataset.y))), "train", config)
     backbone = backbone_for(dataset.inputs, config)
     split = Split(dataset.inputs, observed, backbone, n_components=config["n_components"])

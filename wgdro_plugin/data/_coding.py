@@ -25,13 +25,18 @@ class Coding:
         if len(classes) < 2:
             raise InputError(f"y has only one class, {classes.tolist()[0]!r}. It needs at least 2")
         warn_of_classes(np.asarray(y))
-        if attributes is None:
-            return cls(classes, [None])
-        columns = tuple(attributes.columns) if isinstance(attributes, pd.DataFrame) else ()
-        coding = cls(classes, [], columns).extended(attributes)
+        given = {"attributes": attributes, "attributes_val": attributes_val}
+        if attributes is None or (attributes_val is not None and _is_blank(attributes)):
+            del given["attributes"]  # the labels lie in the validation rows alone
         if attributes_val is None:
-            return coding
-        return coding.extended(attributes_val, "attributes_val")
+            del given["attributes_val"]
+        if not given:
+            return cls(classes, [None])
+        first = next(iter(given.values()))
+        coding = cls(classes, [], tuple(first.columns) if isinstance(first, pd.DataFrame) else ())
+        for name, labels in given.items():
+            coding = coding.extended(labels, name)
+        return coding
 
     def extended(self, attributes: Any, name: str = "attributes") -> "Coding":
         """With the values that only these rows have, after the known ones."""
@@ -95,6 +100,10 @@ def _frame(attributes: Any) -> pd.DataFrame:
     if array.ndim not in (1, 2):
         raise InputError("attributes must hold one label per row, or one column per attribute")
     return pd.DataFrame(array)
+
+
+def _is_blank(attributes: Any) -> bool:
+    return bool(_frame(attributes).isna().all(axis=None))
 
 
 def _column_codes(

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._noise import observe
-from wgdro_plugin.data._observed import GroupSpace, Observed
+from wgdro_plugin.data._observed import Answers, GroupSpace, Observed
 from wgdro_plugin.data._raw import Inputs
 from wgdro_plugin.data._split import Split
 
@@ -25,9 +25,10 @@ class Dataset:
     attribute: np.ndarray  # positions in `attribute_values`, or MISSING
     split: np.ndarray  # names; a benchmark may have more than SPLITS
     classes: list[str]
-    attribute_values: list[str]
+    attribute_values: list[str]  # none without an attribute: the groups are then the classes
     by_class: bool = True  # else a group is a domain
     labels_are_true: bool = True  # as in a benchmark; a user's own labels may be noisy
+    answers: Answers | None = None  # which of the labels came from a file of answers
     lines: np.ndarray | None = None  # where each row is in its table
     preprocessing: dict[str, Any] = field(default_factory=dict)  # what `predict` must repeat
     earlier: Callable[[], "Dataset"] | None = None  # as release 0.1.0 read and split it
@@ -39,7 +40,7 @@ class Dataset:
     @property
     def space(self) -> GroupSpace:
         values = tuple(self.attribute_values)
-        return GroupSpace(len(self.classes), len(values), self.by_class, values)
+        return GroupSpace(len(self.classes), len(values) or 1, self.by_class, values)
 
     @property
     def group_names(self) -> list[str]:
@@ -56,7 +57,8 @@ class Dataset:
         return rows
 
     def given(self, rows: np.ndarray) -> Observed:
-        return Observed.of(self.y[rows], self.attribute[rows], self.space)
+        given = Observed.of(self.y[rows], self.attribute[rows], self.space)
+        return given if self.answers is None else replace(given, answers=self.answers.take(rows))
 
     def observed(self, split: str, config: Config) -> Observed:
         """The labels of "train" or "val", after the simulated noise and hiding."""
@@ -81,7 +83,8 @@ class Dataset:
         digest = hashlib.sha256(repr([self.classes, self.attribute_values]).encode())
         inputs = self.inputs
         content = inputs if isinstance(inputs, np.ndarray) else np.array(inputs.digests())
-        for array in (content, self.y, self.attribute, self.split.astype(str)):
+        answers = () if self.answers is None else vars(self.answers).values()
+        for array in (content, self.y, self.attribute, self.split.astype(str), *answers):
             digest.update(np.ascontiguousarray(array).view(np.uint8).data)
         return digest.hexdigest()[:32]
 

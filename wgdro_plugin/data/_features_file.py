@@ -1,4 +1,4 @@
-"""The features file: arrays x, y, attribute and split, and what `embed` adds to them."""
+"""The features file: arrays x, y, split and perhaps attribute, and what `embed` adds to them."""
 
 import json
 import sys
@@ -20,7 +20,7 @@ _FORMAT = 1
 
 
 def load_features_file(path: str) -> Dataset:
-    arrays = read_arrays(path, "x", "y", "attribute", "split", optional=["about"])
+    arrays = read_arrays(path, "x", "y", "split", optional=["attribute", "about"])
     about = _about(path, arrays.pop("about", None))
     x = checked_features(path, arrays.pop("x"))
     if any(array.shape[:1] != (len(x),) or array.size != len(x) for array in arrays.values()):
@@ -31,7 +31,8 @@ def load_features_file(path: str) -> Dataset:
         )
     columns = {name: _column(name, array) for name, array in arrays.items()}
     y, classes = _labels.class_codes(columns["y"])
-    attribute, values = _labels.attribute_codes([_without_minus_one(columns["attribute"])])
+    attributes = [_without_minus_one(columns["attribute"])] if "attribute" in columns else []
+    attribute, values = _labels.attribute_codes(attributes, len(y))
     extra_splits = columns["split"].isin(about.get("extra_splits", []))
     split = _labels.split_names(columns["split"].mask(extra_splits, "test"))
     warn_of_shared_rows(originals(x, y), split, columns["y"].index, warn_once)
@@ -45,7 +46,7 @@ def load_features_file(path: str) -> Dataset:
         classes=classes,
         attribute_values=values,
         by_class=about.get("by_class", True),
-        labels_are_true=about.get("labels_are_true", True),
+        labels_are_true=about.get("labels_are_true", bool(values)),
         preprocessing=about.get("preprocessing", {}),
     )
 
@@ -69,7 +70,8 @@ def save_features_file(
             "extra_splits": sorted(set(dataset.split.tolist()) - {"train", "val", "test"}),
         }
         arrays["y"] = np.array(dataset.classes)[dataset.y]
-        arrays["attribute"] = np.array([*dataset.attribute_values, ""])[dataset.attribute]
+        if dataset.attribute_values:
+            arrays["attribute"] = np.array([*dataset.attribute_values, ""])[dataset.attribute]
         arrays["split"] = dataset.split.astype(str)
     write_arrays(path, **arrays, about=json.dumps(about))
 

@@ -64,7 +64,10 @@ def combined_codes(
     return combined, [tuple(columns[i][1][code] for i, code in enumerate(row)) for row in found]
 
 
-def attribute_codes(columns: Sequence[pd.Series]) -> tuple[np.ndarray, list[str]]:
+def attribute_codes(columns: Sequence[pd.Series], n_rows: int = 0) -> tuple[np.ndarray, list[str]]:
+    """Without a column there are no values, and all `n_rows` share the code 0."""
+    if not columns:
+        return np.zeros(n_rows, np.int64), []
     codes, values = combined_codes([label_codes(c) for c in columns], [c.name for c in columns])
     return codes, [", ".join(combination) for combination in values]
 

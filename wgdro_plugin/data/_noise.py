@@ -35,7 +35,7 @@ GROUP_NOISE = Setting(
 )
 NOISE_SETTINGS = (
     GROUP_NOISE,
-    Setting("labeled_fraction", float, 1.0, "share of training groups kept", within="(0, 1]"),
+    Setting("labeled_fraction", float, 1.0, "share of training groups kept", within="[0, 1]"),
     Setting(
         "label_sampling",
         str,
@@ -95,7 +95,7 @@ def _hidden(seen: Observed, fraction: float, sampling: str, draw: np.ndarray) ->
         groups, sizes = np.unique(seen.group[rows], return_counts=True)
         smaller_half = groups[np.argsort(sizes, kind="stable")[: len(groups) // 2]]
         priority = priority / (1 + np.isin(seen.group[rows], smaller_half))
-    kept = rows[np.argsort(priority)[: max(1, round(fraction * len(rows)))]]
+    kept = rows[np.argsort(priority)[: max(fraction > 0, round(fraction * len(rows)))]]
     group = np.full(len(seen), MISSING)
     group[kept] = seen.group[kept]
     return replace(seen, group=group)

@@ -57,7 +57,21 @@ class GroupSpace:
     def names(self, classes: list[str], attributes: list[str]) -> list[str]:
         if not self.by_class:
             return list(attributes)
+        if not attributes:
+            return list(classes)
         return [f"{label} / {value}" for label in classes for value in attributes]
+
+
+@dataclass(frozen=True)
+class Answers:
+    """Labels that were asked for. Their rows were chosen, so they are no random sample."""
+
+    asked: np.ndarray  # per row: whether its label is an answer
+    trusted: np.ndarray  # per row: whether a person gave or confirmed it
+    before: np.ndarray  # per row: the attribute without any answer, or MISSING
+
+    def take(self, rows: np.ndarray) -> "Answers":
+        return Answers(self.asked[rows], self.trusted[rows], self.before[rows])
 
 
 @dataclass(frozen=True)
@@ -67,6 +81,7 @@ class Observed:
     y: np.ndarray
     group: np.ndarray  # MISSING where unlabelled; under noise it may contradict the class
     space: GroupSpace
+    answers: Answers | None = None
 
     def __post_init__(self) -> None:
         _limits.check_limit(
@@ -84,7 +99,8 @@ class Observed:
         return len(self.y)
 
     def take(self, rows: np.ndarray) -> "Observed":
-        return replace(self, y=self.y[rows], group=self.group[rows])
+        answers = self.answers and self.answers.take(rows)
+        return replace(self, y=self.y[rows], group=self.group[rows], answers=answers)
 
     @property
     def labeled(self) -> np.ndarray:

@@ -34,7 +34,8 @@ def load_table(config: Config, *, as_released: bool = False) -> Dataset:
     table = Table(config["data"], config)
     roles, lines = _roles(table, config), table.cells.index
     y, classes = _labels.class_codes(table.labels(roles["target"][0]))
-    attribute, values = _labels.attribute_codes([table.labels(name) for name in roles["attribute"]])
+    attributes = [table.labels(name) for name in roles["attribute"]]
+    attribute, values = _labels.attribute_codes(attributes, len(y))
     given = _labels.split_names(table.labels(roles["split"][0])) if roles["split"] else None
     if given is not None and "train" not in given:
         raise InputError(f"the split column {roles['split'][0]!r} has no train rows. Mark some")
@@ -95,11 +96,10 @@ def _raw_inputs(table: Table, preprocessing: dict[str, Any]) -> Images | Texts:
 
 
 def _roles(table: Table, config: Config) -> dict[str, list[str]]:
-    for needed in ("target", "attribute"):
-        if not config[needed]:
-            columns = ", ".join(table.cells.columns[:40])
-            raise InputError(f"a table needs --{needed} COLUMN. Its columns are: {columns}")
-    wanted = {"target": [config["target"]], "attribute": config["attribute"]}
+    if not config["target"]:
+        columns = ", ".join(table.cells.columns[:40])
+        raise InputError(f"a table needs --target COLUMN. Its columns are: {columns}")
+    wanted = {"target": [config["target"]], "attribute": config["attribute"] or []}
     for role in ("split", "image", "text"):
         wanted[role] = [name] if (name := config.get(f"{role}_column")) else []
     roles = table.roles(wanted | {"drop": config.get("drop") or []})

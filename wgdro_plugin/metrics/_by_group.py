@@ -8,6 +8,7 @@ import numpy as np
 TRUE_GROUPS = "true"
 OBSERVED_GROUPS = "observed"
 DENOISED_GROUPS = "denoised estimate"
+CLASSES = "classes"  # where the data has no attribute
 LEAST_COUNT = 0.5  # a group with less mass is likelier absent than present
 
 

@@ -21,7 +21,7 @@ from wgdro_plugin.groups._supplied import read_memberships
 from wgdro_plugin.metrics._selection import Validation
 from wgdro_plugin.models import model_class
 from wgdro_plugin.models._network import class_logits
-from wgdro_plugin.pipeline import estimator_for, find_groups
+from wgdro_plugin.pipeline import check_has_attribute, estimator_for, find_groups
 from wgdro_plugin.training._fit import fit_model
 from wgdro_plugin.training._folder import RunFolder
 from wgdro_plugin.training._loop import Progress
@@ -63,6 +63,7 @@ class _Run:
         self.algorithm = algorithm_class(config["algorithm"])
         self.model = model_class(config)
         self.fingerprint, self.supplied = dataset.fingerprint(), None
+        check_has_attribute(dataset, config, self.algorithm)
         if config.get("memberships"):
             rows = dataset.rows("train")
             self.supplied = read_memberships(config["memberships"], rows, len(dataset.y))
@@ -140,6 +141,8 @@ class _Run:
                 if name == "val"
                 else scorer.figures(name, predictions[name], self.splits[name])
             )
+        if not dataset.attribute_values:
+            scores["val"]["groups_are"] = scores["test"]["groups_are"]
         if dataset.official_metrics is not None:
             scores["official"] = {
                 name: dataset.official_metrics(dataset.rows(name), predicted)

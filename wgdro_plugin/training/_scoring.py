@@ -18,9 +18,9 @@ from wgdro_plugin.metrics import _by_group
 def scores_on_given_groups(dataset: Dataset, config: Config) -> bool:
     """Simulating noise takes the given labels for the truth."""
     choice = config.get("test_groups", "auto")
-    return choice == "given" or (
-        choice == "auto" and (dataset.labels_are_true or is_simulated(config))
-    )
+    if choice == "given" or not dataset.attribute_values:
+        return True
+    return choice == "auto" and (dataset.labels_are_true or is_simulated(config))
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,8 @@ class Scorer:
         given = dataset.given(dataset.rows(name))
         correct = given.space.target.scores(predictions, given.y)
         counts = dataset.given(dataset.rows("train")).one_hot().sum(0)
-        plain = _by_group.split_figures(
-            correct, given.one_hot(), counts, names, _by_group.TRUE_GROUPS
-        )
+        kind = _by_group.TRUE_GROUPS if dataset.attribute_values else _by_group.CLASSES
+        plain = _by_group.split_figures(correct, given.one_hot(), counts, names, kind)
         if self.denoised is None:
             return plain
         estimate, denoiser = self.denoised
@@ -69,7 +68,7 @@ class Scorer:
 
     def label_figures(self, train: Split, memberships: np.ndarray | None) -> dict[str, Any]:
         """How wrong the training labels were, and how well `memberships` recover the truth."""
-        if self.denoised is not None:
+        if self.denoised is not None or not self.dataset.attribute_values:
             return {"actual_noise_rate": None, "group_estimation": None}
         truth, names = self.dataset.given(self.dataset.rows("train")), self.dataset.group_names
         return _by_group.label_figures(train.observed.group, truth.group, memberships, names)
