@@ -84,17 +84,20 @@ def _heights(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
 def _fit_bumps(u: np.ndarray, targets: np.ndarray) -> _Bumps:
     """The round with the least generalised cross-validation error. The rows are shuffled."""
     metric, rounds = np.eye(u.shape[1], dtype=np.float32), []
-    for _ in range(_ROUNDS):
+    targets = targets - targets.mean(0)
+    while True:
         centres = u[:_BUMPS] @ metric
         squared = np.square(centres[:, None] - centres).sum(2)
         reach = np.median(np.quantile(squared, _REACH, axis=1)) or squared.mean() or 1
         metric, centres = metric / np.sqrt(reach), centres / np.sqrt(reach)
         points = u @ metric
         heights = _heights(points, centres)
-        weights, error = _ridge(heights - heights.mean(0), targets - targets.mean(0))
-        rounds.append((error, _Bumps(metric, centres, weights, heights.mean(0) @ weights)))
+        means = heights.mean(0)
+        weights, error = _ridge(heights - means, targets)
+        rounds.append((error, _Bumps(metric, centres, weights, means @ weights)))
+        if len(rounds) == _ROUNDS:
+            return min(rounds, key=lambda round_: round_[0])[1]
         metric = metric @ _stretch(points[:1000], heights[:1000], centres, weights)
-    return min(rounds, key=lambda round_: round_[0])[1]
 
 
 def _ridge(x: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, float]:

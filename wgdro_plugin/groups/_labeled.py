@@ -19,6 +19,7 @@ AnyProbe = Probe | CurvedProbe
 _FEWEST_LABELS = 3  # of one value; rarer values keep their labels
 _FEWEST_FOR_CURVES = 100
 _CURVES_MUST_GAIN = 4.0  # in log-likelihood
+_LEAST_STARTING_RATE = 0.05
 _CELLS_SEARCHED = 100_000  # rows × values that choose the ridge strength
 _CELLS_FITTED = 4_000_000
 
@@ -40,6 +41,11 @@ class Fit:
     @property
     def rate(self) -> float:
         return self.likelihood.rate(self.model)
+
+    @property
+    def as_start(self) -> NoiseModel | None:
+        """For another probe. A fit that starts from no noise would never find any."""
+        return replace(self.model, mixing=None) if self.rate > _LEAST_STARTING_RATE else None
 
 
 @dataclass(frozen=True)
@@ -111,9 +117,10 @@ class Labeled:
 
         @cache
         def fit(i: int) -> Fit:
-            return self.fit(self.probes[i], cells=_CELLS_SEARCHED, **fixed)
+            near = None if i == middle else fit(middle).as_start
+            return self.fit(self.probes[i], near, _CELLS_SEARCHED, **fixed)
 
-        best = len(self.probes) // 2
+        best = middle = len(self.probes) // 2
         for step in (1, -1):
             while 0 <= best + step < len(self.probes) and fit(best + step).loss < fit(best).loss:
                 best += step
@@ -129,7 +136,7 @@ class Labeled:
         assert isinstance(probe, Probe)
         if id(probe) not in self._curved:
             self._curved[id(probe)] = CurvedProbe.fit(self.z[:n], self.label[:n], probe, self.folds)
-        return self.fit(self._curved[id(probe)], **fixed)
+        return self.fit(self._curved[id(probe)], straight.as_start, **fixed)
 
     def fit_with(self, transition: np.ndarray) -> Fit:
         straight = self.fit_straight(transition=transition)

@@ -76,7 +76,7 @@ def warn_of_copied_labels(
         if not 1 < n_labels <= len(rows) / _FEWEST_TELLING_ROWS:
             continue
         sample = frame.iloc[rows[:: len(rows) // _SAMPLE_ROWS + 1]]
-        few = np.flatnonzero(sample.nunique().to_numpy() <= n_labels + 5)
+        few = np.flatnonzero(_n_distinct(sample) <= n_labels + 5)
         found = [frame.columns[i] for i in few if _fixes(codes[rows], frame.iloc[rows, i])]
         if found:
             more = f" (and so do {len(found) - 1:,} more)" * (len(found) > 1)
@@ -84,6 +84,14 @@ def warn_of_copied_labels(
                 f"the feature {found[0]!r} copies {name}{more}, so a model can read it off. "
                 "Leave it out, unless that is meant"
             )
+
+
+def _n_distinct(frame: pd.DataFrame) -> np.ndarray:
+    cells = frame.to_numpy()
+    if cells.dtype.kind != "f":
+        return frame.nunique().to_numpy()
+    # pandas would take a millisecond for every few of an embedding's thousands of columns.
+    return 1 + (np.diff(np.sort(cells, axis=0), axis=0) > 0).sum(0)
 
 
 def _fixes(codes: np.ndarray, feature: pd.Series) -> bool:
