@@ -41,11 +41,6 @@ def order_by_name(names: Sequence[Any]) -> np.ndarray | None:
     return None if order == list(range(len(names))) else np.array(order)
 
 
-def _repeats_index(argument: Any) -> bool:
-    """An index with repeats, as from looking labels up by code, does not name rows."""
-    return getattr(getattr(argument, "index", None), "has_duplicates", False)
-
-
 def possible_judges(sample: Sample, rules: Rules) -> np.ndarray:
     """For each environment, whether its regret can count."""
     if rules.criterion == CONTRAST:
@@ -88,8 +83,7 @@ class RegretModel(BaseEstimator, ABC):
         self._validate_params()
         for name in [name for name in vars(self) if name.endswith("_") or name == "_trees"]:
             delattr(self, name)  # a fit that fails must not leave new names on old trees
-        given = {"X": X, "y": y, "environments": environments, "sample_weight": sample_weight}
-        warn_of_indexes(**{name: v for name, v in given.items() if not _repeats_index(v)})
+        warn_of_indexes(X=X, y=y, environments=environments, sample_weight=sample_weight)
         if y is not None:
             check_no_gaps("y", y)
         X, y = check_features(self, X, y, reset=True)

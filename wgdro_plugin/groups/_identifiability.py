@@ -17,7 +17,6 @@ _LEAST_GAIN = 8.0  # in log-likelihood; random labels gain up to about 3 by chan
 _WIDEST_INTERVAL = 0.15
 _CLEARLY_NOISY = 0.05
 _SAME_VERDICTS = 0.85
-_NEAR_ZERO = 0.03
 _MANY_DISPUTED = 0.08
 
 
@@ -66,7 +65,7 @@ def fit_noise(labeled: Labeled) -> NoiseFit:
         interval = (low, min(max(high, 2 * rate - low), 1))
         noisy = replace(found, fit=fits.best, rate=rate, interval=interval)
         found = replace(found, interval=(0.0, interval[1])) if noisy.doubt else noisy
-    if found.rate < _NEAR_ZERO and not found.unseen.any():
+    if found.rate < _CLEARLY_NOISY and not found.unseen.any():
         return _with_disputes(found, verdicts)
     return found
 
@@ -111,9 +110,11 @@ class _Fits:
 
 def _with_disputes(found: NoiseFit, verdicts: Verdicts) -> NoiseFit:
     """Signs of mistakes that depend on the class or the input, which T cannot hold."""
-    if share := verdicts.disputed_in_some_classes():
-        low, high = found.interval
-        high = min(high + verdicts.disputed() + share, 1)
-        return replace(found, disputed=share, by_class=True, interval=(low, high))
-    disputed = verdicts.disputed()
-    return replace(found, disputed=disputed) if disputed >= found.rate + _MANY_DISPUTED else found
+    disputed, by_class = verdicts.disputed(), verdicts.disputed_in_some_classes()
+    if disputed >= max(found.rate + _MANY_DISPUTED, 2 * by_class):
+        return replace(found, disputed=disputed)
+    if not by_class:
+        return found
+    low, high = found.interval
+    interval = (low, min(high + disputed + by_class, 1))
+    return replace(found, disputed=by_class, by_class=True, interval=interval)

@@ -15,9 +15,14 @@ def warn_caller(message: str) -> None:
 
 
 def warn_of_indexes(**arguments: Any) -> None:
-    """Rows are paired by position, where pandas would pair them by index."""
+    """Rows are paired by position, where pandas would pair them by index.
+
+    An index with repeats, as from looking labels up by code, does not name rows.
+    """
     indexed = [
-        (k, v.index) for k, v in arguments.items() if isinstance(v, pd.Series | pd.DataFrame)
+        (name, value.index)
+        for name, value in arguments.items()
+        if isinstance(value, pd.Series | pd.DataFrame) and value.index.is_unique
     ]
     for name, index in indexed[1:]:
         first, usual = indexed[0]
