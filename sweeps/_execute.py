@@ -17,7 +17,7 @@ from sweeps._folder import Failure, Run, SweepFolder
 from sweeps._names import digest, run_name
 from sweeps._roles import TABLE_SETTINGS
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.data._options import is_table
+from wgdro_plugin.data._options import splits_by_seed
 
 if TYPE_CHECKING:
     from wgdro_plugin.data._dataset import Dataset
@@ -61,7 +61,7 @@ def _dataset_of(run: Run) -> "Dataset":
     if run_name(config) != run.name:
         raise InputError("its data file changed after the launch. Launch the sweep again")
     settings = {name: config[name] for name in TABLE_SETTINGS if name in config}
-    settings["seed"] = config["seed"] if is_table(config) else 0  # a table may be split by it
+    settings["seed"] = config["seed"] if splits_by_seed(config) else 0
     return _load(json.dumps(settings), config["data"] and digest(config["data"]))
 
 

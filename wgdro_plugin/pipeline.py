@@ -14,6 +14,7 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.data._labels import held_out_rows
 from wgdro_plugin.data._noise import is_simulated
 from wgdro_plugin.data._observed import Observed
+from wgdro_plugin.data._options import by_domain
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._denoiser import Denoiser
 from wgdro_plugin.groups._estimate import GroupEstimate
@@ -35,6 +36,8 @@ def estimator_for(config: Config, algorithm: "type[Algorithm] | None") -> type[G
 
 
 def default_rule(config: Config, algorithm: "type[Algorithm] | None") -> str:
+    if by_domain(config):
+        return "average"
     return algorithm.selection(config) if algorithm else estimator_for(config, None).selection
 
 

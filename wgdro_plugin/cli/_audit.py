@@ -10,7 +10,8 @@ from wgdro_plugin.training._config import N_COMPONENTS
 
 def main(arguments: list[str]) -> None:
     simulation = [setting for setting in noise_settings() if setting.name != "hide_val_labels"]
-    settings = (*DATA_SETTINGS, *NOISE_MODEL_SETTINGS, N_COMPONENTS, SEED, *simulation)
+    data = [setting for setting in DATA_SETTINGS if setting.name != "hold_out"]
+    settings = (*data, *NOISE_MODEL_SETTINGS, N_COMPONENTS, SEED, *simulation)
     parser = Parser("audit", __doc__, usage="wgdro audit --data FILE [flags]")
     parser.add_argument("--output_dir", default="audit", help="(default: audit)")
     parser.add_settings(settings)

@@ -5,7 +5,10 @@ from wgdro_plugin._flags import Parser
 from wgdro_plugin._settings import SEED, resolve
 from wgdro_plugin.data._options import DATA_SETTINGS, is_image_folder
 
-_SETTINGS = (*(setting for setting in DATA_SETTINGS if setting.name != "drop"), SEED)
+_SETTINGS = (
+    *(setting for setting in DATA_SETTINGS if setting.name not in ("drop", "hold_out")),
+    SEED,
+)
 _LABEL_FLAGS = ("target", "attribute", "split_column", "seed")
 
 

@@ -27,6 +27,7 @@ class Dataset:
     classes: list[str]
     attribute_values: list[str]  # none without an attribute: the groups are then the classes
     by_class: bool = True  # else a group is a domain
+    n_unseen: int = 0  # the last attribute values, which only test rows have
     labels_are_true: bool = True  # as in a benchmark; a user's own labels may be noisy
     answers: Answers | None = None  # which of the labels came from a file of answers
     lines: np.ndarray | None = None  # where each row is in its table
@@ -62,7 +63,12 @@ class Dataset:
 
     def observed(self, split: str, config: Config) -> Observed:
         """The labels of "train" or "val", after the simulated noise and hiding."""
-        return observe(self.given(self.rows(split)), split, config)
+        given = self.given(self.rows(split))
+        if self.n_unseen:  # neither noise nor an estimate may name a held-out domain
+            seen = given.space.value_names[: -self.n_unseen]
+            space = replace(given.space, n_attributes=len(seen), value_names=seen)
+            given = replace(given, space=space)
+        return observe(given, split, config)
 
     def training_splits(self, config: Config) -> tuple[Split, Split]:
         """All that training and selection may see."""

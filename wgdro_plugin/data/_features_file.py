@@ -19,10 +19,12 @@ from wgdro_plugin.tables import originals, warn_of_copied_labels, warn_of_shared
 _FORMAT = 1
 
 
-def load_features_file(path: str) -> Dataset:
-    arrays = read_arrays(path, "x", "y", "split", optional=["attribute", "about"])
+def load_features_file(path: str, *, needs_split: bool = True) -> Dataset:
+    needed = ("x", "y", "split") if needs_split else ("x", "y")
+    arrays = read_arrays(path, *needed, optional=["split", "attribute", "about"])
     about = _about(path, arrays.pop("about", None))
     x = checked_features(path, arrays.pop("x"))
+    arrays.setdefault("split", np.full(len(x), "train"))
     if any(array.shape[:1] != (len(x),) or array.size != len(x) for array in arrays.values()):
         shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
         raise InputError(

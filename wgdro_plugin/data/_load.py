@@ -3,14 +3,20 @@
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._dataset import Dataset
+from wgdro_plugin.data._hold_out import split_for_domains, with_domains
+from wgdro_plugin.data._options import by_domain
 
 
 def load_dataset(config: Config) -> Dataset:
     """The data that DATA_SETTINGS and a seed describe."""
+    return with_domains(_stored(config), config)
+
+
+def _stored(config: Config) -> Dataset:
     if config.get("dataset"):
         from wgdro_plugin.data.wilds._dataset import load_wilds
 
-        return load_wilds(config)
+        return split_for_domains(load_wilds(config), config)
     if not config["data"]:
         raise InputError("name the data: --data FILE, or --dataset NAME with --root_dir FOLDER")
     if "target" in config:
@@ -19,4 +25,5 @@ def load_dataset(config: Config) -> Dataset:
         return load_table(config)
     from wgdro_plugin.data._features_file import load_features_file
 
-    return load_features_file(config["data"])
+    stored = load_features_file(config["data"], needs_split=not by_domain(config))
+    return split_for_domains(stored, config)

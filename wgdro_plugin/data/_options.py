@@ -31,12 +31,37 @@ def has_images(config: Config) -> bool:
     return bool(config.get("dataset") or config.get("image_column"))
 
 
+def by_domain(config: Config) -> bool:
+    return config.get("groups") == "domain" or bool(config.get("hold_out"))
+
+
+def splits_by_seed(config: Config) -> bool:
+    """Whether the seed may decide which rows train."""
+    return is_table(config) or by_domain(config)
+
+
 def _dataset_name(name: str) -> str:
     return "celebA" if name.casefold() == "celeba" else name.casefold()
 
 
 _TABLE = Condition("to a table given as data", is_table)
 _WILDS = Condition("with dataset", lambda config: config.get("dataset"))
+GROUPS = Setting(
+    "groups",
+    str,
+    None,
+    "domain: a group is an attribute value alone, and plain accuracy selects",
+    choices=("class_attribute", "domain"),
+    only_if_given=True,
+)
+HOLD_OUT = Setting(
+    "hold_out",
+    list,
+    None,
+    "attribute values that are the test set, and never train; implies --groups domain",
+    only=Condition("with groups domain", lambda c: c.get("groups", "domain") == "domain"),
+    only_if_given=True,
+)
 DATA_SETTINGS = (
     Setting(
         "data",
@@ -59,6 +84,8 @@ DATA_SETTINGS = (
     Setting("groupby_fields", list, None, "its metadata fields that form groups", only=_WILDS),
     Setting("target", str, None, "the table's column of classes", only=_TABLE),
     Setting("attribute", list, None, "the columns that the model must not lean on", only=_TABLE),
+    GROUPS,
+    HOLD_OUT,
     Setting(
         "split_column",
         str,

@@ -9,6 +9,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data import _labels
 from wgdro_plugin.data._dataset import Dataset
+from wgdro_plugin.data._hold_out import domain_split, unseen_values
 from wgdro_plugin.data._options import is_image_folder
 from wgdro_plugin.data._raw import Images, Inputs, Texts
 from wgdro_plugin.tables import (
@@ -53,7 +54,11 @@ def load_table(config: Config, *, as_released: bool = False) -> Dataset:
         features = table.values(roles["features"])
         original = originals(features, y) if roles["features"] else np.arange(len(y))
         warn_of_copied_labels(features, {"the target": y, "the attribute": attribute}, warn_once)
-    split = _split(given, y, np.arange(len(y)) if as_released else original, config["seed"])
+    if config.get("hold_out"):
+        unseen = unseen_values(values, config)
+        split = domain_split(given, y, attribute, unseen, config["seed"], original)
+    else:
+        split = _split(given, y, np.arange(len(y)) if as_released else original, config["seed"])
     warn_of_shared_rows(original, split, lines, warn_once)
     if not preprocessing:
         encoder = TableEncoder.fit(features[split == "train"], len(features))

@@ -8,7 +8,7 @@ from wgdro_plugin._errors import InputError, unknown_name
 from wgdro_plugin._settings import SEED, Condition, Config, Setting, check_names, resolve
 from wgdro_plugin.algorithms import ALGORITHMS, algorithm_class, settings_of
 from wgdro_plugin.data._noise import noise_settings
-from wgdro_plugin.data._options import DATA_SETTINGS, absolute_path, has_images
+from wgdro_plugin.data._options import DATA_SETTINGS, absolute_path, by_domain, has_images
 from wgdro_plugin.groups._estimators import ESTIMATORS
 from wgdro_plugin.models import model_class
 from wgdro_plugin.models._options import MODEL_SETTINGS, TRAINED
@@ -34,8 +34,9 @@ MEMBERSHIPS = Setting(
 SELECTION = Setting(
     "selection",
     str,
-    lambda config: algorithm_class(config["algorithm"]).selection(config),
-    "what chooses the model (default: denoised after the two-stage EM, else observed)",
+    lambda c: "average" if by_domain(c) else algorithm_class(c["algorithm"]).selection(c),
+    "what chooses the model (default: average for domains, denoised after the two-stage EM, "
+    "else observed)",
     choices=("denoised", "observed", "worst_class", "average"),
     only=TRAINED,
 )
@@ -48,6 +49,7 @@ _TEST_GROUPS = Setting(
     "auto",
     "score on the given test labels or a denoised estimate; auto denoises your own tables",
     choices=("auto", "given", "denoised"),
+    only=Condition("without hold_out", lambda config: not config.get("hold_out")),
 )
 TRAINING_SETTINGS = (SELECTION, N_COMPONENTS, *MODEL_SETTINGS)
 

@@ -153,7 +153,7 @@ class _Run:
 
     def _write_predictions(self, predictions: dict[str, np.ndarray]) -> None:
         """In the form of a WILDS submission."""
-        if not self.config.get("dataset"):
+        if not self.config.get("dataset") or self.dataset.n_unseen:
             return
         for name, predicted in predictions.items():
             if name != "train":

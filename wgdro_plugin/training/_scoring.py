@@ -18,7 +18,7 @@ from wgdro_plugin.metrics import _by_group
 def scores_on_given_groups(dataset: Dataset, config: Config) -> bool:
     """Simulating noise takes the given labels for the truth."""
     choice = config.get("test_groups", "auto")
-    if choice == "given" or not dataset.attribute_values:
+    if choice == "given" or not dataset.attribute_values or dataset.n_unseen:
         return True
     return choice == "auto" and (dataset.labels_are_true or is_simulated(config))
 
@@ -71,4 +71,5 @@ class Scorer:
         if self.denoised is not None or not self.dataset.attribute_values:
             return {"actual_noise_rate": None, "group_estimation": None}
         truth, names = self.dataset.given(self.dataset.rows("train")), self.dataset.group_names
+        names = names[: train.observed.space.n_groups]  # without the held-out domains
         return _by_group.label_figures(train.observed.group, truth.group, memberships, names)
