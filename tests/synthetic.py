@@ -113,3 +113,13 @@ def refusal(capsys, command, **flags):
     assert wgdro(command, **flags) == 2
     (line,) = capsys.readouterr().err.splitlines()
     return line
+
+
+def prices(n=2500, seed=7):
+    """A numeric target. In the small market `size` counts the other way; `look` shows which."""
+    rng = np.random.default_rng(seed)
+    is_small = rng.random(n) < 0.15
+    size, rooms, look = rng.normal(size=(3, n))
+    price = 5000 + 100 * (np.where(is_small, -size, size) + rooms + 0.3 * rng.normal(size=n))
+    columns = {"size": size, "rooms": rooms, "look": look + 5 * is_small, "price": price}
+    return pd.DataFrame(columns).round(3).assign(market=np.where(is_small, "small", "large"))

@@ -21,6 +21,7 @@ class ARL(Algorithm):
         search=lambda random: 10 ** random.uniform(-1, 1),
     )
     settings = (pace,)
+    needs_classes = True
 
     def __init__(self, config: Config, task: Task) -> None:
         super().__init__(config, task)

@@ -12,14 +12,14 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._registry import Part
 from wgdro_plugin._settings import Config
 from wgdro_plugin.groups._estimators import ESTIMATORS
-from wgdro_plugin.tasks import Classification
+from wgdro_plugin.tasks import Target
 
 Layers = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
 class Task:
-    target: Classification
+    target: Target
     group_sizes: np.ndarray  # each group's mass in the whole training split
     n_features: int  # width of `Batch.features`
     new_network: Callable[[], nn.Module]  # another untrained model from inputs to class logits
@@ -37,7 +37,7 @@ class Task:
 @dataclass(frozen=True)
 class Batch:
     x: Tensor
-    y: Tensor  # (n,)
+    y: Tensor  # (n,): class codes, or the numbers of a regression
     features: Tensor  # (n, n_features), the input of `classifier`
     logits: Tensor  # (*stack, n, n_classes)
     losses: Tensor  # (*stack, n)
@@ -61,6 +61,7 @@ class Algorithm(Part, nn.Module):
     _home = __package__
     stackable: ClassVar[bool] = False  # whether `loss` accepts a non-empty `Task.stack`
     fits_on_validation: ClassVar[bool] = False  # whether it has a `refit`
+    needs_classes: ClassVar[bool] = False  # else it also takes a numeric target
     group_sizes: Tensor
 
     def __init__(self, config: Config, task: Task) -> None:

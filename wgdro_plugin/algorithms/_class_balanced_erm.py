@@ -7,6 +7,8 @@ from wgdro_plugin.algorithms._weighted_erm import WeightedERM
 
 @register
 class ClassBalancedERM(WeightedERM):
+    needs_classes = True
+
     @classmethod
     def estimator(cls, config: Config) -> str:
         return "classes"

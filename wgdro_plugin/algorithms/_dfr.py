@@ -19,7 +19,7 @@ class DFR(ERM):
     """Averages L1-penalised last layers, each fitted on a group-balanced validation subset."""
 
     settings = (Setting("dfr_subsets", int, 10, "last layers averaged", within="[1, inf)"),)
-    fits_on_validation = True
+    fits_on_validation = needs_classes = True
 
     @classmethod
     def refit(

@@ -29,6 +29,7 @@ class JTT(Algorithm):
         search=lambda random: 10 ** random.uniform(0.7, 2),
     )
     settings = (first_share, upweight)
+    needs_classes = True
 
     def __init__(self, config: Config, task: Task) -> None:
         super().__init__(config, task)

@@ -20,6 +20,7 @@ class LfF(Algorithm):
         search=lambda random: random.uniform(0.3, 0.9),
     )
     settings = (q,)
+    needs_classes = True
 
     def __init__(self, config: Config, task: Task) -> None:
         super().__init__(config, task)

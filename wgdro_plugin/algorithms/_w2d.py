@@ -29,6 +29,7 @@ class W2D(Algorithm):
         "w2d_muted_rows", 1 / 3, "share of the examples in which they are", "[0, 1]"
     )
     settings = (rho, kappa, muted_features, muted_rows)
+    needs_classes = True
 
     def loss(self, batch: Batch) -> Tensor:
         features, y = batch.features, batch.y

@@ -58,6 +58,8 @@ def _remarks(summary: dict[str, Any]) -> list[str]:
     from wgdro_plugin.groups._report import noise_remark
 
     remarks = [f"\nSelected by {summary['selection']['description']}."]
+    if not summary["classes"] and "task" not in summary["config"]:
+        remarks.append("The target is read as numbers. For class codes, add --task classification.")
     if summary["fits_on_validation"]:
         remarks.append("This algorithm fits on the validation rows, so their figures flatter it.")
     remarks += [noise_remark(summary), "" if summary["note"] else summary["test"].get("note", "")]

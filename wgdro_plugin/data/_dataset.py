@@ -10,9 +10,11 @@ import numpy as np
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._noise import observe
+from wgdro_plugin.data._numbers import bands
 from wgdro_plugin.data._observed import Answers, GroupSpace, Observed
 from wgdro_plugin.data._raw import Inputs
 from wgdro_plugin.data._split import Split
+from wgdro_plugin.tasks import Regression
 
 SPLITS = ("train", "val", "test")
 
@@ -26,6 +28,7 @@ class Dataset:
     split: np.ndarray  # names; a benchmark may have more than SPLITS
     classes: list[str]
     attribute_values: list[str]  # none without an attribute: the groups are then the classes
+    numbers: np.ndarray | None = None  # a numeric target; see `with_numbers`
     by_class: bool = True  # else a group is a domain
     n_unseen: int = 0  # the last attribute values, which only test rows have
     labels_are_true: bool = True  # as in a benchmark; a user's own labels may be noisy
@@ -41,7 +44,16 @@ class Dataset:
     @property
     def space(self) -> GroupSpace:
         values = tuple(self.attribute_values)
-        return GroupSpace(len(self.classes), len(values) or 1, self.by_class, values)
+        numbers = self.numbers
+        regression = None if numbers is None else Regression.of(numbers[self.rows("train")])
+        return GroupSpace(len(self.classes), len(values) or 1, self.by_class, values, regression)
+
+    def with_numbers(self, numbers: np.ndarray | None) -> "Dataset":
+        """For regression on `numbers`, if there are any. Their bands become `y` and `classes`."""
+        if numbers is None:
+            return self
+        y, names = bands(numbers, numbers[self.rows("train")])
+        return replace(self, numbers=numbers, y=y, classes=names, by_class=False)
 
     @property
     def group_names(self) -> list[str]:
@@ -59,6 +71,8 @@ class Dataset:
 
     def given(self, rows: np.ndarray) -> Observed:
         given = Observed.of(self.y[rows], self.attribute[rows], self.space)
+        if self.numbers is not None:
+            given = replace(given, numbers=self.numbers[rows])
         return given if self.answers is None else replace(given, answers=self.answers.take(rows))
 
     def observed(self, split: str, config: Config) -> Observed:
@@ -90,7 +104,8 @@ class Dataset:
         inputs = self.inputs
         content = inputs if isinstance(inputs, np.ndarray) else np.array(inputs.digests())
         answers = () if self.answers is None else vars(self.answers).values()
-        for array in (content, self.y, self.attribute, self.split.astype(str), *answers):
+        y = self.y if self.numbers is None else self.numbers
+        for array in (content, y, self.attribute, self.split.astype(str), *answers):
             digest.update(np.ascontiguousarray(array).view(np.uint8).data)
         return digest.hexdigest()[:32]
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from wgdro_plugin.tables import originals, warn_of_copied_labels, warn_of_shared
 _FORMAT = 1
 
 
-def load_features_file(path: str, *, needs_split: bool = True) -> Dataset:
+def load_features_file(path: str, task: str | None = None, *, needs_split: bool = True) -> Dataset:
     needed = ("x", "y", "split") if needs_split else ("x", "y")
     arrays = read_arrays(path, *needed, optional=["split", "attribute", "about"])
     about = _about(path, arrays.pop("about", None))
@@ -32,13 +33,14 @@ def load_features_file(path: str, *, needs_split: bool = True) -> Dataset:
             "Give y, attribute and split one entry per row of x"
         )
     columns = {name: _column(name, array) for name, array in arrays.items()}
-    y, classes = _labels.class_codes(columns["y"])
+    y, classes, numbers = _labels.target_codes(columns["y"], task or about.get("task"))
     attributes = [_without_minus_one(columns["attribute"])] if "attribute" in columns else []
     attribute, values = _labels.attribute_codes(attributes, len(y))
     extra_splits = columns["split"].isin(about.get("extra_splits", []))
     split = _labels.split_names(columns["split"].mask(extra_splits, "test"))
     warn_of_shared_rows(originals(x, y), split, columns["y"].index, warn_once)
     warn_of_copied_labels(x, {"the target": y, "the attribute": attribute}, warn_once)
+    was_classes = not task and numbers is not None and len(np.unique(numbers)) <= len(y) / 2
     return Dataset(
         name=Path(path).stem,
         inputs=x,
@@ -50,7 +52,9 @@ def load_features_file(path: str, *, needs_split: bool = True) -> Dataset:
         by_class=about.get("by_class", True),
         labels_are_true=about.get("labels_are_true", bool(values)),
         preprocessing=about.get("preprocessing", {}),
-    )
+        # Release 0.1.0 took any target for classes.
+        earlier=partial(load_features_file, path, "classification") if was_classes else None,
+    ).with_numbers(numbers)
 
 
 def save_features_file(
@@ -71,7 +75,9 @@ def save_features_file(
             "labels_are_true": dataset.labels_are_true,
             "extra_splits": sorted(set(dataset.split.tolist()) - {"train", "val", "test"}),
         }
-        arrays["y"] = np.array(dataset.classes)[dataset.y]
+        arrays["y"], about["task"] = np.array(dataset.classes)[dataset.y], "classification"
+        if dataset.numbers is not None:
+            arrays["y"], about["task"] = dataset.numbers, "regression"
         if dataset.attribute_values:
             arrays["attribute"] = np.array([*dataset.attribute_values, ""])[dataset.attribute]
         arrays["split"] = dataset.split.astype(str)

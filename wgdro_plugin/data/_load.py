@@ -9,7 +9,10 @@ from wgdro_plugin.data._options import by_domain
 
 def load_dataset(config: Config) -> Dataset:
     """The data that DATA_SETTINGS and a seed describe."""
-    return with_domains(_stored(config), config)
+    dataset = with_domains(_stored(config), config)
+    if dataset.numbers is not None and config.get("groups") == "class_attribute":
+        raise InputError("a numeric target has no classes to group by. Leave out --groups")
+    return dataset.with_numbers(dataset.numbers)  # its bands follow the final training rows
 
 
 def _stored(config: Config) -> Dataset:
@@ -25,5 +28,7 @@ def _stored(config: Config) -> Dataset:
         return load_table(config)
     from wgdro_plugin.data._features_file import load_features_file
 
-    stored = load_features_file(config["data"], needs_split=not by_domain(config))
+    stored = load_features_file(
+        config["data"], config.get("task"), needs_split=not by_domain(config)
+    )
     return split_for_domains(stored, config)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from wgdro_plugin import _limits
-from wgdro_plugin.tasks import Classification
+from wgdro_plugin.tasks import Classification, Regression, Target
 
 MISSING = -1
 
@@ -14,13 +14,15 @@ MISSING = -1
 class GroupSpace:
     """Groups are (class, attribute) pairs, numbered class × attribute values + attribute.
 
-    Without `by_class` a group is an attribute value alone: a domain.
+    Without `by_class` a group is an attribute value alone: a domain. So it is for a numeric
+    target, whose bands take the classes' place in the estimate of groups.
     """
 
     n_classes: int
     n_attributes: int
     by_class: bool = True
     value_names: tuple[str, ...] = field(default=(), compare=False)  # for messages
+    regression: Regression | None = None
 
     def __post_init__(self) -> None:
         merge = "Merge rare values, or group by fewer columns"
@@ -35,8 +37,8 @@ class GroupSpace:
         return self.n_attributes * (self.n_classes if self.by_class else 1)
 
     @property
-    def target(self) -> Classification:
-        return Classification(self.n_classes)
+    def target(self) -> Target:
+        return self.regression or Classification(self.n_classes)
 
     def group_of(self, y: np.ndarray, attribute: np.ndarray) -> np.ndarray:
         offset = y * self.n_attributes if self.by_class else 0
@@ -54,9 +56,13 @@ class GroupSpace:
         memberships[np.arange(len(y)), y] = belief
         return memberships.reshape(len(y), self.n_groups)
 
+    def belief(self, memberships: np.ndarray) -> np.ndarray:
+        """The reverse of `spread`."""
+        return memberships.reshape(len(memberships), -1, self.n_attributes).sum(1)
+
     def names(self, classes: list[str], attributes: list[str]) -> list[str]:
         if not self.by_class:
-            return list(attributes)
+            return list(attributes) or ["all rows"]
         if not attributes:
             return list(classes)
         return [f"{label} / {value}" for label in classes for value in attributes]
@@ -82,6 +88,7 @@ class Observed:
     group: np.ndarray  # MISSING where unlabelled; under noise it may contradict the class
     space: GroupSpace
     answers: Answers | None = None
+    numbers: np.ndarray | None = None  # a numeric target; `y` then holds its bands
 
     def __post_init__(self) -> None:
         _limits.check_limit(
@@ -100,7 +107,15 @@ class Observed:
 
     def take(self, rows: np.ndarray) -> "Observed":
         answers = self.answers and self.answers.take(rows)
-        return replace(self, y=self.y[rows], group=self.group[rows], answers=answers)
+        numbers = None if self.numbers is None else self.numbers[rows]
+        return replace(
+            self, y=self.y[rows], group=self.group[rows], answers=answers, numbers=numbers
+        )
+
+    @property
+    def targets(self) -> np.ndarray:
+        """What a model is to predict: the class codes, or the numbers."""
+        return self.y if self.numbers is None else self.numbers
 
     @property
     def labeled(self) -> np.ndarray:

@@ -62,6 +62,15 @@ HOLD_OUT = Setting(
     only=Condition("with groups domain", lambda c: c.get("groups", "domain") == "domain"),
     only_if_given=True,
 )
+TASK: Setting[str | None] = Setting(
+    "task",
+    str,
+    None,
+    "(default: regression for a target of 20 or more numbers that are not class codes)",
+    choices=("classification", "regression"),
+    only=Condition("with data", lambda config: config["data"]),
+    only_if_given=True,
+)
 DATA_SETTINGS = (
     Setting(
         "data",
@@ -82,7 +91,8 @@ DATA_SETTINGS = (
         "root_dir", str, None, "the folder that holds it", only=_WILDS, normalize=absolute_path
     ),
     Setting("groupby_fields", list, None, "its metadata fields that form groups", only=_WILDS),
-    Setting("target", str, None, "the table's column of classes", only=_TABLE),
+    Setting("target", str, None, "the table's column of classes or numbers", only=_TABLE),
+    TASK,
     Setting("attribute", list, None, "the columns that the model must not lean on", only=_TABLE),
     GROUPS,
     HOLD_OUT,

@@ -1,15 +1,18 @@
 """A user's own table: columns of features, of image paths or of text."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data import _labels
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._hold_out import domain_split, unseen_values
+from wgdro_plugin.data._numbers import MANY_VALUES
 from wgdro_plugin.data._options import is_image_folder
 from wgdro_plugin.data._raw import Images, Inputs, Texts
 from wgdro_plugin.tables import (
@@ -18,6 +21,7 @@ from wgdro_plugin.tables import (
     label_key,
     originals,
     warn_of_copied_labels,
+    warn_of_copied_numbers,
     warn_of_shared_rows,
     warn_once,
 )
@@ -34,7 +38,7 @@ def load_table(config: Config, *, as_released: bool = False) -> Dataset:
         )
     table = Table(config["data"], config)
     roles, lines = _roles(table, config), table.cells.index
-    y, classes = _labels.class_codes(table.labels(roles["target"][0]))
+    y, classes, numbers = read_target(table, roles["target"][0], config.get("task"), as_released)
     attributes = [table.labels(name) for name in roles["attribute"]]
     attribute, values = _labels.attribute_codes(attributes, len(y))
     given = _labels.split_names(table.labels(roles["split"][0])) if roles["split"] else None
@@ -54,6 +58,7 @@ def load_table(config: Config, *, as_released: bool = False) -> Dataset:
         features = table.values(roles["features"])
         original = originals(features, y) if roles["features"] else np.arange(len(y))
         warn_of_copied_labels(features, {"the target": y, "the attribute": attribute}, warn_once)
+        warn_of_copied_numbers(features, numbers, warn_once)
     if config.get("hold_out"):
         unseen = unseen_values(values, config)
         split = domain_split(given, y, attribute, unseen, config["seed"], original)
@@ -77,7 +82,29 @@ def load_table(config: Config, *, as_released: bool = False) -> Dataset:
         lines=lines.to_numpy(),
         preprocessing=preprocessing | {"reading": table.reading()},
         earlier=partial(load_table, config, as_released=True),
-    )
+    ).with_numbers(numbers)
+
+
+def read_target(
+    table: Table, name: str, task: str | None, prefers_classes: bool = False
+) -> tuple[np.ndarray, list[str], np.ndarray | None]:
+    """As `_labels.target_codes`. Release 0.1.0 took any target for classes, where it could."""
+    if prefers_classes and task is None:
+        with suppress(InputError):
+            return _labels.target_codes(table.labels(name), "classification")
+    if task != "classification":
+        column = table.typed(name)
+        # Labels may leave their notation open, as in 1,234. Numbers may not.
+        if task or column.nunique() >= MANY_VALUES:
+            with suppress(*([] if task else [InputError])):
+                column = table.values([name])[name]
+            if task or _labels.holds_quantity(column) or _labels.holds_quantity(_digits(column)):
+                return _labels.target_codes(table.values([name])[name], "regression")
+    return _labels.target_codes(table.labels(name), "classification")
+
+
+def _digits(column: pd.Series) -> pd.Series:
+    return column.astype(str).str.replace(",", "").where(column.notna())
 
 
 def table_inputs(table: Table, preprocessing: dict[str, Any]) -> Inputs:

@@ -5,11 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from wgdro_plugin.tasks import Classification, Target
+
 TRUE_GROUPS = "true"
 OBSERVED_GROUPS = "observed"
 DENOISED_GROUPS = "denoised estimate"
 CLASSES = "classes"  # where the data has no attribute
 LEAST_COUNT = 0.5  # a group with less mass is likelier absent than present
+FEWEST_JUDGED = 20  # rows; with fewer, an accuracy is uncertain by over 20 points
+_ANY_CLASSES = Classification(2)
 
 
 def group_accuracies(correct: np.ndarray, memberships: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -34,9 +38,11 @@ def split_figures(
     names: Sequence[str],
     groups_are: str,
     labeled: np.ndarray | None = None,
+    target: Target = _ANY_CLASSES,
 ) -> dict[str, Any]:
     """A split's entry in a summary. Group figures are None where no row has a group.
 
+    `correct` holds the rows' scores under `target`.
     `labeled` are the groups as labelled. One that the memberships empty is listed all the same,
     with the accuracy of the rows labelled so, and counts in no other figure.
     """
@@ -44,16 +50,21 @@ def split_figures(
     counts, weights = memberships.sum(0), train_counts[present]
     listed, labeled_counts = group_accuracies(correct, memberships if labeled is None else labeled)
     listed[present] = accuracies
+    figure = target.figure
+
+    def shown(score: Any) -> float:
+        return float(target.shown(score))
+
     return {
         "groups_are": groups_are,
-        "worst_group_accuracy": float(accuracies.min()) if len(present) else None,
-        "average_accuracy": float(correct.mean()),
-        "train_weighted_accuracy": (
-            float(np.average(accuracies, weights=weights)) if weights.any() else None
+        f"worst_group_{figure}": shown(accuracies.min()) if len(present) else None,
+        f"average_{figure}": shown(correct.mean()),
+        f"train_weighted_{figure}": (
+            shown(np.average(accuracies, weights=weights)) if weights.any() else None
         ),
         "count": len(correct),
         "groups": [
-            {"name": names[g], "count": _plain(counts[g]), "accuracy": float(listed[g])}
+            {"name": names[g], "count": _plain(counts[g]), figure: shown(listed[g])}
             for g in np.union1d(present, np.flatnonzero(labeled_counts >= 1))
         ],
     }

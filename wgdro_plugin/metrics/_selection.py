@@ -9,7 +9,7 @@ import numpy as np
 
 from wgdro_plugin.data._observed import Observed, one_hot
 from wgdro_plugin.metrics import _by_group
-from wgdro_plugin.tasks import Classification
+from wgdro_plugin.tasks import Target
 
 _LEAST_MASS = 5  # the accuracy of a smaller group is too coarse to choose by
 _RULES = {
@@ -23,17 +23,17 @@ _RULES = {
 @dataclass(frozen=True)
 class Validation:
     rule: str
-    y: np.ndarray
+    y: np.ndarray  # class codes, or numbers
     memberships: np.ndarray  # denoised under the rule "denoised", else the observed groups
     train_counts: np.ndarray  # the size of the same groups in the training split
-    target: Classification
+    target: Target
     labeled: np.ndarray | None = None  # the observed groups, where `memberships` are others
 
     @classmethod
     def of(
         cls, rule: str, val: Observed, memberships: np.ndarray, train_counts: np.ndarray
     ) -> "Validation":
-        return cls(rule, val.y, memberships, train_counts, val.space.target, val.one_hot())
+        return cls(rule, val.targets, memberships, train_counts, val.space.target, val.one_hot())
 
     def row_scores(self, predictions: np.ndarray) -> np.ndarray:
         return self.target.scores(predictions, self.y)
@@ -43,22 +43,30 @@ class Validation:
         accuracies, _ = _by_group.group_accuracies(
             self.row_scores(predictions), self._judged_groups
         )
-        return float(accuracies.min()), float(accuracies.mean())
+        ranked = self.target.ranked(accuracies)
+        return float(ranked.min()), float(ranked.mean())
+
+    def average(self, predictions: np.ndarray) -> dict[str, float]:
+        """The entry of a record in results.jsonl."""
+        mean = self.target.shown(self.row_scores(predictions).mean())
+        return {f"val_average_{self.target.figure}": float(mean)}
 
     def figures(self, predictions: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
         kind = _by_group.DENOISED_GROUPS if self.rule == "denoised" else _by_group.OBSERVED_GROUPS
         correct = self.row_scores(predictions)
         return _by_group.split_figures(
-            correct, self.memberships, self.train_counts, names, kind, self.labeled
+            correct, self.memberships, self.train_counts, names, kind, self.labeled, self.target
         )
 
     def describe(self) -> dict[str, str]:
-        return {"rule": self._rule_in_force, "description": _RULES[self._rule_in_force]}
+        words = _RULES[self._rule_in_force].replace("accuracy", self.target.figure)
+        return {"rule": self._rule_in_force, "description": words}
 
     @cached_property
     def _rule_in_force(self) -> str:
         needs_groups = self.rule in ("denoised", "observed")
-        return "worst_class" if needs_groups and not self.memberships.any() else self.rule
+        rule = "worst_class" if needs_groups and not self.memberships.any() else self.rule
+        return "average" if rule == "worst_class" and self.target.figure == "error" else rule
 
     @cached_property
     def _judged_groups(self) -> np.ndarray:
@@ -69,7 +77,8 @@ class Validation:
         mass = groups.sum(0)
         large = mass >= _LEAST_MASS
         # Small groups count after all where leaving them out would leave a class unjudged.
+        classes = self.y if self.target.figure == "accuracy" else np.zeros(len(self.y))
         judged_rows = groups[:, large].sum(1) >= 0.5
-        for label in np.setdiff1d(self.y, self.y[judged_rows]):
-            large |= groups[self.y == label].sum(0) >= 0.5
+        for label in np.setdiff1d(classes, classes[judged_rows]):
+            large |= groups[classes == label].sum(0) >= 0.5
         return groups[:, large if large.any() else mass > 0]

@@ -60,7 +60,7 @@ class FineTune(TorchModel):
 
     def _step(self, rows: np.ndarray, progress: float) -> Tensor:
         x, network = self.train.pixels(rows), self.network
-        y = torch.tensor(self.train.observed.y[rows], device=self.device)
+        y = torch.tensor(self.train.observed.targets[rows], device=self.device)
         memberships = self.sampling.memberships[torch.tensor(rows)].to(self.device)
         with torch.autocast(self.device.type, torch.bfloat16, self.mixed_precision):
             loss, _ = self.algorithm(

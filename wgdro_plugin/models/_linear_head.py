@@ -13,6 +13,7 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms._base import Algorithm, Task
 from wgdro_plugin.models import _options
 from wgdro_plugin.models._base import Candidate, TorchModel, Weights
+from wgdro_plugin.models._curvature import safe_variances
 from wgdro_plugin.models._sampling import Sampling
 
 WEIGHT_DECAYS = (0.003, 0.03, 0.3, 1.0, 3.0, 10.0)
@@ -71,10 +72,12 @@ class LinearHead(TorchModel):
             torch.as_tensor(array, dtype=torch.float32, device=device)
             for array in (train.z, self.val.z, sampling.memberships)
         )
-        self.y = torch.tensor(train.observed.y, device=device)
+        self.y = torch.tensor(train.observed.targets, device=device)
         # With more classes the loss is flatter in each weight: longer steps and less decay suit it.
-        flatness = 2 / n_classes
+        flatness = 2 / max(n_classes, 2)
         self.variances = flatness**0.5 * self.z.square().mean(0) + 1e-6
+        if n_classes == 1:
+            self.variances = safe_variances(self.z, self.memberships)
         decays = [float(f"{decay * flatness:.2g}") for decay in WEIGHT_DECAYS]
         decays = decays if self.weight_decay is None else [self.weight_decay]
         fits = len(decays) * n_classes * len(train) <= _MOST_LOGITS_STACKED

@@ -22,7 +22,12 @@ if TYPE_CHECKING:
         unified,
         warn_of_lone_class,
     )
-    from wgdro_plugin.tables._leaks import originals, warn_of_copied_labels, warn_of_shared_rows
+    from wgdro_plugin.tables._leaks import (
+        originals,
+        warn_of_copied_labels,
+        warn_of_copied_numbers,
+        warn_of_shared_rows,
+    )
     from wgdro_plugin.tables._settings import (
         READING_SETTINGS,
         REREADING_SETTINGS,
@@ -36,7 +41,12 @@ _HOMES = {
     "_arguments": ["warn_caller", "warn_of_classes", "warn_of_indexes", "warn_of_spellings"],
     "_encoder": ["TableEncoder"],
     "_labels": ["as_labels", "label_key", "sorted_labels", "unified", "warn_of_lone_class"],
-    "_leaks": ["originals", "warn_of_copied_labels", "warn_of_shared_rows"],
+    "_leaks": [
+        "originals",
+        "warn_of_copied_labels",
+        "warn_of_copied_numbers",
+        "warn_of_shared_rows",
+    ],
     "_settings": ["READING_SETTINGS", "REREADING_SETTINGS", "is_parquet_folder"],
     "_table": ["Table"],
     "_values": ["bad_cell", "warn_once"],

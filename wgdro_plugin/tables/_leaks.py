@@ -86,6 +86,22 @@ def warn_of_copied_labels(
             )
 
 
+def warn_of_copied_numbers(features: pd.DataFrame, target: np.ndarray | None, warn: Warn) -> None:
+    """Name a feature that is the numeric target, in any unit."""
+    if target is None or len(target) < _FEWEST_TELLING_ROWS**2:
+        return
+    step = len(target) // _SAMPLE_ROWS + 1
+    sample = features.iloc[::step].select_dtypes("number").dropna(axis=1)
+    x, y = sample.to_numpy(float), target[::step] - target[::step].mean()
+    x = x - x.mean(0)
+    copies = (y @ x) ** 2 > (1 - 1e-6) * (y @ y) * (x**2).sum(0)
+    if copies.any():
+        warn(
+            f"the feature {sample.columns[copies][0]!r} copies the target, so a model can read it "
+            "off. Leave it out, unless that is meant"
+        )
+
+
 def _n_distinct(frame: pd.DataFrame) -> np.ndarray:
     cells = frame.to_numpy()
     if cells.dtype.kind != "f":

@@ -61,7 +61,7 @@ def _consider(candidate: Candidate, validation: Validation, progress: Progress) 
             **candidate.position,
             "train_loss": candidate.train_loss,
             "val_selection_score": score[0],
-            "val_average_accuracy": float(validation.row_scores(candidate.predictions).mean()),
+            **validation.average(candidate.predictions),
         }
     )
     if score > progress.best_score:

@@ -13,6 +13,7 @@ from wgdro_plugin.data._options import is_image_folder, is_table
 from wgdro_plugin.data._split import Examples
 from wgdro_plugin.data._unlabeled import read_unlabeled
 from wgdro_plugin.models._network import class_logits
+from wgdro_plugin.tasks import Regression
 from wgdro_plugin.training._folder import RunFolder
 from wgdro_plugin.training._summary import read_json
 
@@ -36,6 +37,8 @@ def predict_table(run_dir: str, config: Config) -> pd.DataFrame:
             "Make them as the run's were made"
         )
     logits = class_logits(model, Examples(inputs, backbone_for(inputs, preprocessing)))
+    if "regression" in about:
+        return table.assign(prediction=Regression(**about["regression"]).predictions(logits))
     probabilities = pd.DataFrame(softmax(logits, 1).round(6), columns=classes)
     table["prediction"] = np.array(classes)[logits.argmax(1)]
     return table.join(probabilities.add_prefix("probability_"))

@@ -2,12 +2,14 @@
 
 import hashlib
 from contextlib import nullcontext
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import write_json, write_text
 from wgdro_plugin._runtime import one_thread
 from wgdro_plugin._settings import Config
@@ -64,6 +66,7 @@ class _Run:
         self.model = model_class(config)
         self.fingerprint, self.supplied = dataset.fingerprint(), None
         check_has_attribute(dataset, config, self.algorithm)
+        self._check_target()
         if config.get("memberships"):
             rows = dataset.rows("train")
             self.supplied = read_memberships(config["memberships"], rows, len(dataset.y))
@@ -75,6 +78,17 @@ class _Run:
         for name in sorted({"test", *np.unique(dataset.split).tolist()} - {"train", "val"}):
             rows = dataset.rows(name)
             self.splits[name] = self.train.held_out(dataset.inputs[rows], dataset.given(rows))
+
+    def _check_target(self) -> None:
+        needs_classes = self.algorithm.needs_classes
+        if self.dataset.numbers is None:
+            return
+        if needs_classes or self.config.get("selection") == "worst_class":
+            raise InputError(
+                f"{self.algorithm.name if needs_classes else 'selection worst_class'} needs "
+                "classes, and the target holds numbers. Choose another, or add "
+                "--task classification if they are class codes"
+            )
 
     def read_inputs(self) -> None:
         """Embed or decode everything now, on all cores, so a bad file stops the run early."""
@@ -107,7 +121,7 @@ class _Run:
         return {
             **summary_header(config),
             "dataset": self.dataset.name,
-            "classes": self.dataset.classes,
+            "classes": self._classes,
             "attribute_values": self.dataset.attribute_values,
             "selection": self._selection(validation, progress),
             "fits_on_validation": self.algorithm.fits_on_validation,
@@ -119,7 +133,13 @@ class _Run:
         preprocessing, backbone = dict(self.dataset.preprocessing), self.train.backbone
         if backbone is not None:
             preprocessing |= backbone.describe(self.train.inputs)
-        return {"classes": self.dataset.classes, "preprocessing": preprocessing}
+        about = {"classes": self._classes, "preprocessing": preprocessing}
+        regression = self.train.observed.space.regression
+        return about | ({"regression": asdict(regression)} if regression else {})
+
+    @property
+    def _classes(self) -> list[str]:
+        return self.dataset.classes if self.dataset.numbers is None else []
 
     def _selection(self, validation: Validation, progress: Progress) -> dict[str, Any]:
         rule = validation.describe()

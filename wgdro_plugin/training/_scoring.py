@@ -49,10 +49,11 @@ class Scorer:
         """The entry of split `name`. `split` is needed only for a denoised estimate."""
         dataset, names = self.dataset, self.dataset.group_names
         given = dataset.given(dataset.rows(name))
-        correct = given.space.target.scores(predictions, given.y)
+        target = given.space.target
+        correct, worst = target.scores(predictions, given.targets), f"worst_group_{target.figure}"
         counts = dataset.given(dataset.rows("train")).one_hot().sum(0)
         kind = _by_group.TRUE_GROUPS if dataset.attribute_values else _by_group.CLASSES
-        plain = _by_group.split_figures(correct, given.one_hot(), counts, names, kind)
+        plain = _by_group.split_figures(correct, given.one_hot(), counts, names, kind, None, target)
         if self.denoised is None:
             return plain
         estimate, denoiser = self.denoised
@@ -60,9 +61,9 @@ class Scorer:
         memberships = estimate.memberships if name == "train" else denoiser.held_out(split)
         counts = estimate.memberships.sum(0)
         return _by_group.split_figures(
-            correct, memberships, counts, names, _by_group.DENOISED_GROUPS, given.one_hot()
+            correct, memberships, counts, names, _by_group.DENOISED_GROUPS, given.one_hot(), target
         ) | {
-            "worst_group_accuracy_as_labeled": plain["worst_group_accuracy"],
+            f"{worst}_as_labeled": plain[worst],
             "note": estimate.note,
         }
 

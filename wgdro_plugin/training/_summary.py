@@ -10,6 +10,8 @@ from wgdro_plugin import __version__
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import check_format
 from wgdro_plugin._settings import Config
+from wgdro_plugin.metrics._by_group import FEWEST_JUDGED
+from wgdro_plugin.metrics._display import SMALL_GROUPS, aligned, number
 
 FORMAT = 1  # of every file in a run's folder
 _PACKAGES = ("torch", "torchvision", "timm", "wilds", "numpy", "scipy", "scikit-learn", "pandas")
@@ -34,21 +36,30 @@ def read_json(path: Path) -> dict[str, Any]:
 def group_table(summary: dict[str, Any]) -> str:
     """The closing table of a run."""
     splits = [summary["val"], summary["test"]]
+    figure = "error" if "average_error" in splits[0] else "accuracy"
     cells = [{group["name"]: group for group in split["groups"]} for split in splits]
-    rows = [["group", *(f"{s} ({summary[s]['groups_are']})" for s in ("val", "test"))]]
+    first = "group" if figure == "accuracy" else "error (RMSE) of"
+    rows = [[first, *(f"{s} ({summary[s]['groups_are']})" for s in ("val", "test"))]]
     trained = (group["name"] for group in summary["train"]["groups"])
+
+    def cell(group: dict[str, Any] | None) -> str:
+        if group is None:
+            return "-"
+        mark = " *" if group["count"] < FEWEST_JUDGED else "  "
+        return f"{number(group[figure], figure)} of {group['count']:5.0f}{mark}"
+
+    def add(name: str, values: list[float | None]) -> None:
+        rows.append([name, *(number(value, figure) + " " * 11 for value in values)])
+
     for name in dict.fromkeys([*cells[1], *cells[0], *trained]):
-        groups = [cell.get(name) for cell in cells]
-        rows.append(
-            [name, *(f"{g['accuracy']:.1%} of {g['count']:5.0f}" if g else "-" for g in groups)]
-        )
-    for key in ("worst_group", "average", "train_weighted"):
-        values = [split[f"{key}_accuracy"] for split in splits]
-        rows.append(
-            [key.replace("_", " "), *("-" if v is None else f"{v:.1%}{'':9}" for v in values)]
-        )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        f"{name:<{widths[0]}}  {val:>{widths[1]}}  {test:>{widths[2]}}".rstrip()
-        for name, val, test in rows
-    )
+        rows.append([name, *(cell(groups.get(name)) for groups in cells)])
+    worst = [split[f"worst_group_{figure}"] for split in splits]
+    judged = [[g[figure] for g in s["groups"] if g["count"] >= FEWEST_JUDGED] for s in splits]
+    worst_judged = [(max if figure == "error" else min)(found, default=None) for found in judged]
+    add("worst group", worst_judged)
+    if worst_judged != worst:
+        add("worst group, with *", worst)
+    for key in ("average", "train_weighted"):
+        add(key.replace("_", " "), [split[f"{key}_{figure}"] for split in splits])
+    has_small = any(g["count"] < FEWEST_JUDGED for split in splits for g in split["groups"])
+    return aligned(rows) + f"\n{SMALL_GROUPS}" * has_small

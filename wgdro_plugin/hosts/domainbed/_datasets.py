@@ -147,9 +147,14 @@ def _check_arguments(
 
 def _load(config: Config) -> Dataset:
     try:
-        return load_dataset(config)
+        dataset = load_dataset(config)
     except InputError as error:  # the host has another name for that flag
         raise InputError(str(error).replace("--root_dir", "--data_dir")) from error
+    if dataset.numbers is not None:
+        raise InputError(
+            f"{dataset.name} has a numeric target, and DomainBed needs classes. Bin it"
+        )
+    return dataset
 
 
 def _training_splits(dataset: Dataset, config: Config) -> tuple[Split, Split]:

@@ -1,0 +1,70 @@
+"""Numbers where labels are expected: a numeric target, and attributes cut into bins."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from wgdro_plugin._errors import InputError
+
+MANY_VALUES = 20
+_MOST_BANDS, _ROWS_PER_BAND = 5, 50
+
+
+def is_quantity(numbers: np.ndarray) -> bool:
+    """Whether a target is measured. Class codes are few, or whole and repeated, or consecutive."""
+    values, counts = np.unique(numbers, return_counts=True)
+    if len(values) < MANY_VALUES:
+        return False
+    if (values % 1).any() or len(values) > len(numbers) / 2:
+        return True
+    return bool(counts.min() == 1 and values[-1] - values[0] >= len(values))
+
+
+def bands(numbers: np.ndarray, training: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Codes and names. They take the classes' place in the estimate of groups and in splits."""
+    edges = band_edges(training)
+    return np.digitize(numbers, edges), bin_names(edges)
+
+
+def band_edges(target: np.ndarray) -> np.ndarray:
+    return quantile_edges(target, int(np.clip(len(target) // _ROWS_PER_BAND, 1, _MOST_BANDS)))
+
+
+def quantile_edges(numbers: np.ndarray, n_bins: int) -> np.ndarray:
+    """The first value of each bin but the first. Ties make fewer bins."""
+    edges = np.unique(np.quantile(numbers, np.arange(1, n_bins) / n_bins, method="higher"))
+    above_least = numbers[numbers > numbers.min()]
+    return np.unique(np.maximum(edges, above_least.min())) if len(above_least) else edges[:0]
+
+
+def bin_names(edges: Sequence[float] | np.ndarray) -> list[str]:
+    words = [f"{edge:.10g}" for edge in edges]
+    if not words:
+        return ["any"]
+    middle = [f"{low} to under {high}" for low, high in pairwise(words)]
+    return [f"under {words[0]}", *middle, f"{words[-1]} and over"]
+
+
+def binned(column: pd.Series, edges: Sequence[float]) -> tuple[np.ndarray, list[str]]:
+    """Codes, with −1 for a gap, and the names of the bins that occur. Without edges, quartiles."""
+    numbers = as_numbers(column, "--bins needs numbers")
+    known = ~np.isnan(numbers)
+    codes = np.full(len(numbers), -1)
+    if not known.any():
+        return codes, []
+    cuts = np.array(edges) if edges else quantile_edges(numbers[known], 4)
+    bins, codes[known] = np.unique(np.digitize(numbers[known], cuts), return_inverse=True)
+    return codes, np.array(bin_names(cuts))[bins].tolist()
+
+
+def as_numbers(column: pd.Series, why: str) -> np.ndarray:
+    """NaN for gaps."""
+    numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    if (bad := ~np.isfinite(numbers) & column.notna().to_numpy()).any():
+        raise InputError(
+            f"{why}, and {column.name!r} holds {column[bad].tolist()[0]!r} at "
+            f"{column.index.name or 'row'} {column.index[bad][0]}. Write a finite number"
+        )
+    return numbers
