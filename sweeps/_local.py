@@ -14,6 +14,7 @@ from dataclasses import asdict
 from itertools import cycle, islice
 
 from sweeps._folder import Failure, Run, SweepFolder
+from wgdro_plugin._runtime import count_gpus
 
 _PAUSE = 0.2  # seconds, before asking again for a run that another launch holds
 
@@ -111,9 +112,7 @@ def _cause_of_death(status: int) -> str:
 
 
 def _visible_gpus() -> list[str]:
-    if "CUDA_VISIBLE_DEVICES" in os.environ:
-        names = (name.strip() for name in os.environ["CUDA_VISIBLE_DEVICES"].split(","))
-        return [name for name in names if name not in ("", "-1", "NoDevFiles")]
-    import torch
-
-    return [str(index) for index in range(torch.cuda.device_count())]
+    count = count_gpus()
+    if count and "CUDA_VISIBLE_DEVICES" in os.environ:
+        return [name.strip() for name in os.environ["CUDA_VISIBLE_DEVICES"].split(",")][:count]
+    return [str(index) for index in range(count)]

@@ -1,10 +1,15 @@
 """Devices, seeds, threads and progress bars. Importing this loads no torch."""
 
+import logging
+import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, TypeVar
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
@@ -13,19 +18,54 @@ if TYPE_CHECKING:
     import torch
 
 _Item = TypeVar("_Item")
+_Made = TypeVar("_Made")
+_BATCHES_AHEAD = 2
 SHOW_PROGRESS = ContextVar("show_progress", default=False)  # commands turn it on
+
+
+@cache
+def count_gpus() -> int:
+    """Torch also counts those that CUDA cannot use, as under a driver that is too old."""
+    import torch
+
+    visible = torch.cuda.device_count()
+    if visible and not torch.cuda.is_available():
+        logging.getLogger(__name__).warning(
+            "CUDA cannot use the GPU, so the processor does the work. See: wgdro doctor"
+        )
+        return 0
+    return visible
 
 
 def default_device() -> "torch.device":
     import torch
 
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return torch.device("cuda" if count_gpus() else "cpu")
+
+
+def on_device(array: Any) -> "torch.Tensor":
+    """From pinned memory, so that the copy to a GPU does not hold up the caller."""
+    import torch
+
+    tensor = torch.as_tensor(array)
+    return tensor.pin_memory().cuda(non_blocking=True) if count_gpus() else tensor
+
+
+def ahead(make: Callable[[_Item], _Made], items: Iterable[_Item]) -> Iterator[_Made]:
+    """`map`, with the next few results made in a thread while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming: deque[Future[_Made]] = deque()
+        for item in items:
+            coming.append(pool.submit(make, item))
+            if len(coming) > _BATCHES_AHEAD:
+                yield coming.popleft().result()
+        yield from (future.result() for future in coming)
 
 
 def gains_from_bfloat16() -> bool:
     import torch
 
-    if torch.cuda.is_available():
+    if count_gpus():
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()
 
@@ -44,8 +84,25 @@ def seeded(seed: int) -> Iterator[None]:
     """Seed torch inside the block, and leave the caller's random stream as it was."""
     import torch
 
-    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+    with torch.random.fork_rng(devices=range(count_gpus())):
         torch.manual_seed(seed)
+        yield
+
+
+@contextmanager
+def repeatable() -> Iterator[None]:
+    """On a GPU, choose kernels that sum in one order. Torch warns of an operation without one."""
+    import torch
+
+    with ExitStack() as stack:
+        if count_gpus() and not torch.are_deterministic_algorithms_enabled():
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+            stack.callback(
+                setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark
+            )
+            stack.callback(torch.use_deterministic_algorithms, False)
+            torch.backends.cudnn.benchmark = False
+            torch.use_deterministic_algorithms(True, warn_only=True)
         yield
 
 

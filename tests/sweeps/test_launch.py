@@ -81,6 +81,7 @@ def test_ctrl_c_and_kills_lose_nothing_and_leave_no_worker(tmp_path, sweeps):
 
 def test_a_failed_run_stops_no_other_and_its_log_is_a_command_away(tmp_path, sweeps, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7,9")  # absent, so the runs use the processor
+    monkeypatch.setattr("sweeps._local.count_gpus", lambda: 2)
     out, sweep = tmp_path / AWKWARD, write_sweep(tmp_path, "[grid]\nlr = [1e30, 0.1, 0.2]")
     status, table, progress = sweeps("launch", sweep, "--output_dir", out)
     assert status == 1 and len(summaries(out)) == 2 and "1 of 3 runs failed" in table
@@ -161,9 +162,11 @@ def test_a_table_is_split_anew_for_each_seed(tmp_path, sweeps, no_workers):
 
 def test_workers_divide_the_cores_or_take_a_gpu_each(monkeypatch):
     monkeypatch.setattr("sweeps._local.count_cores", lambda: 8)
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setattr("sweeps._local.count_gpus", lambda: 0)
     assert [len(worker_devices(threads, None)) for threads in (1, 4, 16)] == [8, 2, 1]
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2, 5,")
+    assert worker_devices(4, None) == [None, None]  # named, but CUDA cannot use them
+    monkeypatch.setattr("sweeps._local.count_gpus", lambda: 2)
     assert worker_devices(1, None) == ["2", "5"]
     assert worker_devices(1, 4) == ["2", "5", "2", "5"]
 
