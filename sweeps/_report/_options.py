@@ -5,6 +5,7 @@ from typing import Any
 from sweeps._sweep_file import check_keys
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config, Setting, resolve
+from wgdro_plugin.data.wilds._catalog import BENCHMARKS
 
 WORST, AVERAGE = "worst_group_accuracy", "average_accuracy"
 NOISE_RATE = "estimated_noise_rate"
@@ -22,6 +23,9 @@ METRICS = {
     ),
     "recall": ("smallest group's recall", ("group_estimation", "smallest_group", "recall")),
 }
+# A WILDS dataset's own figures, under its names for them.
+OFFICIAL = tuple(dict.fromkeys(name for known in BENCHMARKS.values() for name in known.metrics))
+METRICS |= {name: (f"WILDS's {name}", ("official", "test", name)) for name in OFFICIAL}
 
 
 def _known_metrics(names: list[str]) -> list[str]:

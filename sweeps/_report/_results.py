@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from sweeps._folder import Run, SweepFolder
-from sweeps._report._options import METRICS, NOISE_RATE
+from sweeps._report._options import METRICS, NOISE_RATE, OFFICIAL
 from sweeps._roles import role_of
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._noise import GROUP_NOISE
+from wgdro_plugin.data.wilds._catalog import BENCHMARKS
 from wgdro_plugin.groups._report import rate_is_unknown
 from wgdro_plugin.metrics._by_group import DENOISED_GROUPS, LEAST_COUNT
 from wgdro_plugin.training._summary import read_json
@@ -41,6 +42,8 @@ class Result:
     @classmethod
     def planned(cls, run: Run, path: Path) -> Self:
         config = run.config
+        if config.get("finetune"):  # release 0.1.0 had one recipe, and did not name it
+            config = config | {"recipe": config.get("recipe", "thesis")}
         # A plugin's noise must be loaded, or its settings would be taken for hyperparameters.
         GROUP_NOISE.parse(config.get("group_noise", "none"))
         settings: dict[str, Config] = {role: {} for role in ("table", "column", "row", "tuned")}
@@ -74,7 +77,9 @@ class Result:
         self.state, self.fits_on_validation = "done", bool(summary.get("fits_on_validation"))
         self.version = _entry(summary, ("packages", "wgdro")) or ""
         found = {metric: _entry(summary, keys) for metric, (_, keys) in METRICS.items()}
-        self.figures = {metric: value for metric, value in found.items() if value is not None}
+        known = BENCHMARKS.get(self.settings["table"].get("dataset") or "")
+        unreported = set(OFFICIAL).difference(known.metrics if known else ())
+        self.figures = {k: v for k, v in found.items() if v is not None and k not in unreported}
         if rate_is_unknown(summary):
             self.unknown = (NOISE_RATE,)
             del self.figures[NOISE_RATE]

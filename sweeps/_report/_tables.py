@@ -8,7 +8,7 @@ from typing import Any
 
 from sweeps._report import _statistics
 from sweeps._report._comparison import Cell, Comparison
-from sweeps._report._options import METRICS, WORST
+from sweeps._report._options import METRICS, OFFICIAL, WORST
 from sweeps._roles import printable, spelled
 from wgdro_plugin._settings import Config
 
@@ -41,6 +41,8 @@ def comparison_tables(
         found.append(tables.of_intervals())
     if len(comparison.rows) > 1:
         found.append(tables.of_differences(baseline_of(comparison, options)))
+    if official := [metric for metric in OFFICIAL if metric in known and metric not in metrics]:
+        found.append(tables.of_metrics(official))
     return found
 
 

@@ -193,3 +193,33 @@ def test_bad_groupings(root, tmp_path):
     wilds_folders.make_amazon(tmp_path, 2100)
     with pytest.raises(InputError, match=r"600 values of user.*Choose coarser groupby_fields"):
         load("amazon", tmp_path, ["user"])
+
+
+@pytest.mark.parametrize("name", ["civilcomments", "fmow"])
+def test_the_worst_group_is_that_of_wilds(backbone_flags, tmp_path, name):
+    folder = getattr(wilds_folders, f"make_{name}")(tmp_path, 240)
+    if name == "fmow":  # a country that the mapping lacks is in the region "Other"
+        table = pd.read_csv(folder / "rgb_metadata.csv")
+        table.loc[::3, "country_code"] = "ATA"
+        table.to_csv(folder / "rgb_metadata.csv", index=False)
+        assert "region=Other" in load(name, tmp_path).group_names
+    flags = f"--dataset {name} --root_dir {tmp_path} {backbone_flags(name)} --algorithm GroupDRO"
+    assert main(["train", *flags.split(), "--steps", "1", "--output_dir", str(tmp_path / "r")]) == 0
+    summary = json.loads((tmp_path / "r" / "summary.json").read_text())
+    metric, n_groups = {"fmow": ("acc_worst_region", 2), "civilcomments": ("acc_wg", 16)}[name]
+    for split in ("val", "test"):
+        assert len(summary[split]["groups"]) == n_groups
+        official = summary["official"][split][metric]
+        assert summary[split]["worst_group_accuracy"] == pytest.approx(official)
+    assert summary["selection"]["score"] == pytest.approx(summary["official"]["val"][metric])
+
+
+def test_noise_reaches_the_identity_that_forms_the_groups(root):
+    dataset = load("civilcomments", root)
+    seen = dataset.observed(
+        "val", {"group_noise": "attribute:0.5", "labeled_fraction": 1, "seed": 0}
+    )
+    judged = dataset.as_judged("val", seen.one_hot())
+    black = [g for g, name in enumerate(dataset.judged_names) if name.endswith("black")]
+    assert (judged[:, black] == seen.one_hot()[:, [1, 3]]).all()
+    assert (seen.group != dataset.given(dataset.rows("val")).group).any()

@@ -27,32 +27,40 @@ class Backbone:
 
     name: str
     image_size: int | None = None
+    squashes: bool = False
+    scales_each_image: bool = False
 
     @cached_property
     def for_images(self) -> "ImageEncoder":
         from wgdro_plugin.data.images._encoder import ImageEncoder
 
-        return ImageEncoder(self.name, self.image_size)
+        return ImageEncoder(self.name, self.image_size, self.squashes, self.scales_each_image)
 
     @cached_property
     def for_text(self) -> TextEncoder:
         return TextEncoder(self.name)
 
     def embed(self, inputs: Images | Texts) -> np.ndarray:
-        is_text = isinstance(inputs, Texts)
-        model: dict[str, object] = {
+        embed = self.for_text.embed if isinstance(inputs, Texts) else self.for_images.embed
+        model = self.cache_key(inputs) | {"bfloat16": gains_from_bfloat16()}
+        return cached_features(model, inputs.digests(), list(inputs.items), embed)
+
+    def cache_key(self, inputs: Inputs) -> dict[str, object]:
+        return {
             "name": self.name,
             "files": _folder_digest(self.name),
-            "input": "text" if is_text else ["image", self.image_size],
-            "bfloat16": gains_from_bfloat16(),
+            "input": "text" if isinstance(inputs, Texts) else ["image", self.image_size],
+            **self._unusual(),
         }
-        embed = self.for_text.embed if is_text else self.for_images.embed
-        return cached_features(model, inputs.digests(), list(inputs.items), embed)
 
     def describe(self, inputs: Inputs) -> dict[str, Any]:
         """What a later prediction must know to embed new inputs in the same way."""
         kind = "text" if isinstance(inputs, Texts) else "image"
-        return {"backbone": self.name, "image_size": self.image_size, "input": kind}
+        return {
+            "backbone": self.name,
+            "image_size": self.image_size,
+            "input": kind,
+        } | self._unusual()
 
     def pixels(self, images: Inputs) -> "Pixels":
         assert isinstance(images, Images)
@@ -61,17 +69,23 @@ class Backbone:
     def network(self, pretrained: bool = True) -> "nn.Module":
         return self.for_images.network(pretrained)
 
+    def _unusual(self) -> dict[str, str]:
+        """The usual is left unsaid, so that earlier caches and runs are found again."""
+        squashed = {"crop": "squash"} if self.squashes else {}
+        return squashed | ({"pixel_scale": "image"} if self.scales_each_image else {})
+
 
 def backbone_for(inputs: Inputs, config: dict[str, Any]) -> Backbone | None:
     if isinstance(inputs, np.ndarray):
         return None
     is_text = isinstance(inputs, Texts)
-    if is_text and (config.get("finetune") or config.get("image_size")):
-        raise InputError("finetune and image_size apply only to images. Leave them out for text")
+    if is_text and any(config.get(name) for name in ("finetune", "crop", "image_size")):
+        raise InputError("finetune, crop and image_size apply only to images. Leave them out")
     if not config["backbone"]:  # there is no default, so nothing is downloaded unasked
         example = "sentence-transformers/all-MiniLM-L6-v2" if is_text else "resnet50.a1_in1k"
         raise InputError(f"name a pretrained model, such as --backbone {example}")
-    return Backbone(config["backbone"], config.get("image_size"))
+    unusual = config.get("crop") == "squash", config.get("pixel_scale") == "image"
+    return Backbone(config["backbone"], config.get("image_size"), *unusual)
 
 
 def _folder_digest(name: str) -> str:

@@ -11,7 +11,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._noise import observe
 from wgdro_plugin.data._numbers import bands
-from wgdro_plugin.data._observed import Answers, GroupSpace, Observed
+from wgdro_plugin.data._observed import Answers, GroupSpace, JudgedGroups, Observed
 from wgdro_plugin.data._raw import Inputs
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.tasks import Regression
@@ -38,6 +38,7 @@ class Dataset:
     earlier: Callable[[], "Dataset"] | None = None  # as release 0.1.0 read and split it
     official_metrics: Callable[[np.ndarray, np.ndarray], dict[str, float]] | None = None
     """A benchmark's own scores, from row numbers and the predictions for them."""
+    judged: JudgedGroups | None = None
     # Principal components, for later runs on the same object. They depend on no label.
     _fitted: dict[Any, dict] = field(default_factory=dict, init=False, repr=False, compare=False)
 
@@ -68,6 +69,14 @@ class Dataset:
                 "train, val and test"
             )
         return rows
+
+    @property
+    def judged_names(self) -> list[str]:
+        return self.judged.names if self.judged else self.group_names
+
+    def as_judged(self, split: str, memberships: np.ndarray) -> np.ndarray:
+        """A split's memberships, in the groups by which a model is chosen and scored."""
+        return self.judged.of(self.rows(split), memberships) if self.judged else memberships
 
     def given(self, rows: np.ndarray) -> Observed:
         given = Observed.of(self.y[rows], self.attribute[rows], self.space)

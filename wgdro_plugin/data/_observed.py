@@ -1,5 +1,6 @@
 """Group labels as a user sees them: perhaps wrong, perhaps missing."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -154,3 +155,11 @@ def symmetric_transition(n_values: int, rate: float) -> np.ndarray:
     transition = np.full((n_values, n_values), rate / (n_values - 1))
     np.fill_diagonal(transition, 1 - rate)
     return transition
+
+
+@dataclass(frozen=True)
+class JudgedGroups:
+    """The groups of a benchmark's worst-group figure, where they are not those that train."""
+
+    names: list[str]
+    of: Callable[[np.ndarray, np.ndarray], np.ndarray]  # from row numbers and their memberships

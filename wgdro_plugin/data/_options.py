@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wgdro_plugin._settings import Condition, Config, Setting
+from wgdro_plugin.data.wilds._catalog import BENCHMARKS
 from wgdro_plugin.tables import READING_SETTINGS, is_parquet_folder
 
 
@@ -38,6 +39,11 @@ def by_domain(config: Config) -> bool:
 def splits_by_seed(config: Config) -> bool:
     """Whether the seed may decide which rows train."""
     return is_table(config) or by_domain(config)
+
+
+def has_text(config: Config) -> bool:
+    known = BENCHMARKS.get(config.get("dataset") or "")
+    return bool(config.get("text_column") or (known and known.is_text))
 
 
 def _dataset_name(name: str) -> str:
@@ -139,5 +145,22 @@ DATA_SETTINGS = (
         "side in pixels (default: the backbone's own)",
         within="[16, 2048]",
         only=Condition("to images", has_images),
+    ),
+    Setting(
+        "crop",
+        str,
+        "center",
+        "keep a central square, or squash the image and keep 87.5% of each side",
+        choices=("center", "squash"),
+        only=Condition("to images", has_images),
+        only_if_given=True,
+    ),
+    Setting(
+        "pixel_scale",
+        str,
+        "image",
+        "standardise by each image's own channels, as WILDS does, or as the backbone was trained",
+        choices=("image", "backbone"),
+        only=Condition("to rxrx1", lambda config: config.get("dataset") == "rxrx1"),
     ),
 )

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from wgdro_plugin._errors import InputError, unavailable_backbone
-from wgdro_plugin._runtime import default_device, fast_inference
+from wgdro_plugin._runtime import default_device, fast_inference, on_device
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _MOST_TOKENS = 512
 
@@ -16,8 +19,8 @@ _MOST_TOKENS = 512
 class TextEncoder:
     name: str
 
-    @cached_property
-    def _model(self) -> tuple[Any, Any]:
+    def load(self) -> tuple[Any, Any]:
+        """The tokenizer, and a new copy of the encoder."""
         try:
             import transformers
         except ImportError as error:
@@ -36,16 +39,32 @@ class TextEncoder:
         if tokenizer.pad_token is None:
             tokenizer.pad_token = tokenizer.eos_token
         encoder = model.get_encoder() if model.config.is_encoder_decoder else model
+        return tokenizer, encoder
+
+    @cached_property
+    def _model(self) -> tuple[Any, Any]:
+        tokenizer, encoder = self.load()
         return tokenizer, encoder.to(default_device()).eval()
 
-    def embed(self, texts: list[str]) -> np.ndarray:
-        """The mean of the last layer over a text's tokens."""
-        tokenizer, model = self._model
+    def tokens(self, texts: list[str]) -> "Tensor":
+        """(n, tokens, 2): each token's number, and 0 where it is padding."""
+        import torch
+
+        tokenizer = self._model[0]
         longest = min(tokenizer.model_max_length, _MOST_TOKENS)
-        tokens = tokenizer(
+        found = tokenizer(
             texts, padding=True, truncation=True, max_length=longest, return_tensors="pt"
-        ).to(default_device())
+        )
+        return on_device(torch.stack([found["input_ids"], found["attention_mask"]], -1))
+
+    def embed(self, texts: list[str]) -> np.ndarray:
+        tokens = self.tokens(texts)
         with fast_inference():
-            states = model(**tokens).last_hidden_state.float()
-        mask = tokens["attention_mask"][..., None]
-        return ((states * mask).sum(1) / mask.sum(1).clamp(min=1)).cpu().numpy()
+            return mean_state(self._model[1], tokens).cpu().numpy()
+
+
+def mean_state(encoder: Any, tokens: "Tensor") -> "Tensor":
+    """The mean of the last layer over a text's tokens."""
+    numbers, mask = tokens.unbind(-1)
+    states = encoder(input_ids=numbers, attention_mask=mask).last_hidden_state.float()
+    return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)

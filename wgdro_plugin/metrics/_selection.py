@@ -1,13 +1,13 @@
 """Choosing a model by what a user could observe of the validation rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from wgdro_plugin.data._observed import Observed, one_hot
+from wgdro_plugin.data._observed import JudgedGroups, Observed, one_hot
 from wgdro_plugin.metrics import _by_group
 from wgdro_plugin.tasks import Target
 
@@ -34,6 +34,11 @@ class Validation:
         cls, rule: str, val: Observed, memberships: np.ndarray, train_counts: np.ndarray
     ) -> "Validation":
         return cls(rule, val.targets, memberships, train_counts, val.space.target, val.one_hot())
+
+    def over(self, judged: JudgedGroups, rows: np.ndarray) -> "Validation":
+        """The same rule on a benchmark's own groups. `rows` are the validation rows' numbers."""
+        memberships, counts = judged.of(rows, self.memberships), np.zeros(len(judged.names))
+        return replace(self, memberships=memberships, train_counts=counts, labeled=None)
 
     def row_scores(self, predictions: np.ndarray) -> np.ndarray:
         return self.target.scores(predictions, self.y)

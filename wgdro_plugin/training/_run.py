@@ -107,6 +107,8 @@ class _Run:
         groups = folder.load_groups()
         rule = config.get("selection", "observed")
         validation = Validation.of(rule, self.val.observed, groups["val"], groups["train_counts"])
+        if self.dataset.judged:
+            validation = validation.over(self.dataset.judged, self.dataset.rows("val"))
         resumed = folder.load_checkpoint()[0] if folder.checkpoint_file.exists() else None
         save = partial(folder.save_checkpoint, about=self._about())
         progress = fit_model(
@@ -157,7 +159,7 @@ class _Run:
         scores = scorer.label_figures(self.train, memberships if estimates_groups else None)
         for name in SPLITS:
             scores[name] = (
-                validation.figures(predictions[name], dataset.group_names)
+                validation.figures(predictions[name], dataset.judged_names)
                 if name == "val"
                 else scorer.figures(name, predictions[name], self.splits[name])
             )

@@ -47,21 +47,23 @@ class Scorer:
         self, name: str, predictions: np.ndarray, split: Split | None = None
     ) -> dict[str, Any]:
         """The entry of split `name`. `split` is needed only for a denoised estimate."""
-        dataset, names = self.dataset, self.dataset.group_names
+        dataset, names = self.dataset, self.dataset.judged_names
         given = dataset.given(dataset.rows(name))
         target = given.space.target
         correct, worst = target.scores(predictions, given.targets), f"worst_group_{target.figure}"
-        counts = dataset.given(dataset.rows("train")).one_hot().sum(0)
+        counts = dataset.as_judged("train", dataset.given(dataset.rows("train")).one_hot()).sum(0)
         kind = _by_group.TRUE_GROUPS if dataset.attribute_values else _by_group.CLASSES
-        plain = _by_group.split_figures(correct, given.one_hot(), counts, names, kind, None, target)
+        labeled = dataset.as_judged(name, given.one_hot())
+        plain = _by_group.split_figures(correct, labeled, counts, names, kind, None, target)
         if self.denoised is None:
             return plain
         estimate, denoiser = self.denoised
         assert split is not None
         memberships = estimate.memberships if name == "train" else denoiser.held_out(split)
-        counts = estimate.memberships.sum(0)
+        memberships = dataset.as_judged(name, memberships)
+        counts = dataset.as_judged("train", estimate.memberships).sum(0)
         return _by_group.split_figures(
-            correct, memberships, counts, names, _by_group.DENOISED_GROUPS, given.one_hot(), target
+            correct, memberships, counts, names, _by_group.DENOISED_GROUPS, labeled, target
         ) | {
             f"{worst}_as_labeled": plain[worst],
             "note": estimate.note,

@@ -4,18 +4,30 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 
-from wgdro_plugin._runtime import default_device, progress_bar
+from wgdro_plugin._runtime import on_device, progress_bar
 from wgdro_plugin.data.images._files import open_image
 
 Pixels = Callable[[np.ndarray], Tensor]
 _MOST_BYTES_KEPT = 2e9  # of decoded images, per split
 _IMAGES_PER_CHUNK = 256
+_SQUASHED_SHARE = 224 / 256
+_LEAST_SIDE_KEPT = 0.7
+_MARGIN = 0.025  # how far a view may reach past the plain crop
+
+
+@dataclass(frozen=True)
+class View:
+    """A random part of an image, the same each time."""
+
+    seed: tuple[int, ...]
+    mirrored: bool
 
 
 @dataclass(frozen=True)
@@ -27,23 +39,38 @@ class ImageFormat:
     interpolation: str
     mean: tuple[float, ...]
     std: tuple[float, ...]
+    squashes: bool = False  # as Group DRO's authors do; else the centre is square
+    scales_each_image: bool = False  # by its own channels, in place of `mean` and `std`
 
-    def decode(self, path: str) -> np.ndarray:
+    def decode(self, path: str, view: View | None = None) -> np.ndarray:
         image = open_image(path)
-        side = min(image.size) * min(self.crop_share, 1)
-        left, top = (image.width - side) / 2, (image.height - side) / 2
+        whole = np.array(image.size)
+        share = _SQUASHED_SHARE if self.squashes else min(self.crop_share, 1)
+        sides = share * (whole if self.squashes else np.full(2, whole.min()))
+        corner = (whole - sides) / 2
+        if view:
+            rng = np.random.default_rng(view.seed)
+            kept = rng.uniform(_LEAST_SIDE_KEPT, 1, 2)
+            moved = corner + sides * rng.uniform(-_MARGIN, 1 - kept + _MARGIN)
+            sides = sides * kept
+            corner = moved.clip(0, whole - sides)
         resampling = Image.Resampling[self.interpolation.upper()]
-        box = (left, top, left + side, top + side)
-        return np.asarray(image.resize((self.size, self.size), resampling, box))
+        (left, top), (right, bottom) = corner, np.minimum(corner + sides, whole)
+        box = (left, top, right, bottom)
+        decoded = np.asarray(image.resize((self.size, self.size), resampling, box))
+        return decoded[:, ::-1] if view and view.mirrored else decoded
 
-    def decode_all(self, paths: Iterable[str]) -> np.ndarray:
+    def decode_all(self, paths: Iterable[str], views: Iterable[View | None] = ()) -> np.ndarray:
         with ThreadPoolExecutor(min(torch.get_num_threads(), os.cpu_count() or 1)) as pool:
-            return np.stack(list(pool.map(self.decode, paths)))
+            return np.stack(list(pool.map(self.decode, paths, views or repeat(None))))
 
     def normalized(self, decoded: np.ndarray) -> Tensor:
         """(n, 3, size, size), stored channels-last."""
-        batch = torch.as_tensor(decoded).to(default_device()).float()
+        batch = on_device(decoded).float()
         mean, std = (255 * batch.new_tensor(values) for values in (self.mean, self.std))
+        if self.scales_each_image:
+            std, mean = torch.std_mean(batch, (1, 2), keepdim=True)
+            std = torch.where(std > 0, std, 1)
         return batch.sub_(mean).div_(std).permute(0, 3, 1, 2)
 
     def pixels(self, paths: np.ndarray) -> Pixels:

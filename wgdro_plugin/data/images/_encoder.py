@@ -17,6 +17,8 @@ from wgdro_plugin.data.images._decoding import ImageFormat
 class ImageEncoder:
     name: str
     image_size: int | None
+    squashes: bool = False
+    scales_each_image: bool = False
 
     def network(self, pretrained: bool = True) -> nn.Module:
         """The image model, without its last layer."""
@@ -46,7 +48,10 @@ class ImageEncoder:
 
         stated = timm.data.resolve_model_data_config(self.network(pretrained=False))
         size = self.image_size or stated["input_size"][-1]
-        return ImageFormat(size, *(stated[k] for k in ("crop_pct", "interpolation", "mean", "std")))
+        share, resampling, mean, std = map(stated.get, ("crop_pct", "interpolation", "mean", "std"))
+        return ImageFormat(
+            size, share, resampling, mean, std, self.squashes, self.scales_each_image
+        )
 
     @cached_property
     def _model(self) -> nn.Module:

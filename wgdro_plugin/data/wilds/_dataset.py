@@ -11,10 +11,22 @@ from wgdro_plugin import _limits
 from wgdro_plugin._errors import InputError, unknown_name
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._dataset import Dataset
+from wgdro_plugin.data._observed import GroupSpace, JudgedGroups, one_hot
 from wgdro_plugin.data._raw import Images, Inputs, Texts
 from wgdro_plugin.data.wilds._bridges import scatter_available
 from wgdro_plugin.data.wilds._catalog import benchmark
 from wgdro_plugin.data.wilds._folder import image_paths, open_wilds
+
+_IDENTITIES = (
+    "male",
+    "female",
+    "LGBTQ",
+    "christian",
+    "muslim",
+    "other_religions",
+    "black",
+    "white",
+)
 
 
 def load_wilds(config: Config) -> Dataset:
@@ -91,7 +103,33 @@ class Grouping:
             attribute_values=[self._attribute_name(values) for values in self.combinations],
             by_class=self.by_class,
             official_metrics=lambda part, labels: official_metrics(source, rows[part], labels),
+            judged=self.judged(),
         )
+
+    def judged(self) -> JudgedGroups | None:
+        """As the dataset's own `eval` takes its worst group."""
+        if self.source.dataset_name == "civilcomments":
+            names = [f"{y} / {name}" for name in _IDENTITIES for y in self._class_names()]
+            return JudgedGroups(names, self._by_identity)
+        if self.source.dataset_name == "fmow" and "region" in self.fields:
+            values = [self._attribute_name(values) for values in self.combinations]
+            space = GroupSpace(self.source.n_classes, len(values), self.by_class)
+            names = space.names(self._class_names(), values)
+            kept = [g for g, name in enumerate(names) if "region=Other" not in name]
+            return JudgedGroups([names[g] for g in kept], lambda _, groups: groups[:, kept])
+        return None
+
+    def _by_identity(self, rows: np.ndarray, memberships: np.ndarray) -> np.ndarray:
+        """An identity that forms our groups is read from `memberships`, so noise reaches it."""
+        source, rows = self.source, self.rows[rows]
+        columns = [source.metadata_fields.index(name) for name in _IDENTITIES]
+        mentions = source.metadata_array.numpy()[rows][:, columns].astype(float)
+        belief = memberships.reshape(len(rows), -1, len(self.combinations)).sum(1)
+        for field, values in zip(self.fields, self.combinations.T, strict=True):
+            if field in _IDENTITIES:
+                mentions[:, _IDENTITIES.index(field)] = belief @ values
+        classes = one_hot(source.y_array.numpy()[rows], 2)
+        return (mentions[:, :, None] * classes[:, None]).reshape(len(rows), -1)
 
     def _inputs(self) -> Inputs:
         if not benchmark(self.source.dataset_name).is_text:

@@ -72,7 +72,7 @@ def prepare_groups(
         train, val = _splits(host, datasets, new_parts)
         groups = find_groups(train, val, plan.config, plan.algorithm, _supplied(plan, train))
         if plan.rule:
-            dataset.validation = groups.validation
+            dataset.choose_by(groups.validation, val.subset.indices)
             write(f"The epoch is chosen by {groups.validation.describe()['description']}.\n")
     dataset.estimated_noise_rate = groups.known_noise_rate
     if remark := noise_remark(estimate_figures(groups.estimate)):

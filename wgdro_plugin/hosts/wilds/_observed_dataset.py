@@ -73,6 +73,11 @@ class ObservedDataset(WILDSDataset):
     def positions(self, split: str, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self._rows[split], rows)
 
+    def choose_by(self, validation: Validation, rows: np.ndarray) -> None:
+        judged = self._grouping.judged()
+        positions = np.searchsorted(self._grouping.rows, rows)
+        self.validation = validation.over(judged, positions) if judged else validation
+
     def relabel(self, rows: np.ndarray, labels: Observed) -> None:
         known = labels.labeled
         _write_groups(self, rows[known], labels.take(known), self._grouping)
