@@ -3,7 +3,7 @@
 import shlex
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -22,6 +22,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 
 _USUAL_THREADS = 4
+_RELEASED_PROTOCOL = {"backbone": "resnet50.a1_in1k", "crop": "center"}  # of the thesis's presets
 _Launcher = Callable[[list[Run]], Any]
 
 
@@ -43,6 +44,8 @@ class Launch:
         if options["launcher"] == "slurm" and not options["dry_run"]:
             _slurm.check_usable(folder.path)
         runs = plan_runs(sweep)
+        if folder.plan_file.exists():
+            runs = _released_runs(sweep_name, flags, folder, runs) or runs
         if options["threads"] and not any(run.config.get("finetune") for run in runs):
             raise InputError("threads applies only to fine-tuning. Leave it out")
         earlier = folder.read_plan() if folder.plan_file.exists() else None
@@ -112,6 +115,22 @@ class Launch:
         if failure is None:
             return "done"
         return f"failed: {failure.error}. Its log: {log_command(self.folder, run)}"
+
+
+def _released_runs(name: str, flags: Config, folder: SweepFolder, runs: list[Run]) -> list[Run]:
+    """The sweep as release 0.1.0 planned it, if that began it. Defaults must not mix in a table."""
+    planned = {run.name for run in folder.read_plan().runs} - {run.name for run in runs}
+    if not planned:
+        return []
+    for older in ({}, _RELEASED_PROTOCOL):
+        with suppress(InputError):  # that release would have refused it
+            released = plan_runs(read_sweep_file(name, older | flags), as_released=True)
+            if planned & {run.name for run in released}:
+                _say("Release 0.1.0 began this sweep, so it keeps that release's defaults")
+                return released
+        if not read_sweep_file(name, flags).top.fixed.get("crop"):
+            break
+    return []
 
 
 def _as_words(config: Config) -> str:

@@ -2,22 +2,24 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 
 from sweeps._folder import Run
 from sweeps._names import run_name
 from sweeps._roles import TABLE_SETTINGS
-from sweeps._search import count_trials, draw_trials, searched_names
+from sweeps._search import Factor, count_trials, draw_trials, searched_names
 from sweeps._sweep_file import TABLES, Block, SweepFile, check_keys
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._limits import check_limit
 from wgdro_plugin._settings import Config, Setting
 from wgdro_plugin.training._config import all_settings, resolve_config
+from wgdro_plugin.training._released import LACKED
 
 MAX_RUNS = 20_000
 
 
-def plan_runs(sweep: SweepFile) -> list[Run]:
+def plan_runs(sweep: SweepFile, as_released: bool = False) -> list[Run]:
     """Runs that differ only in settings without an effect on them are one run."""
     variants = sweep.variants or [Block({}, {})]
     size = sum(math.prod(map(len, (sweep.top.axes | v.axes).values())) for v in variants)
@@ -30,12 +32,12 @@ def plan_runs(sweep: SweepFile) -> list[Run]:
     for name in searched_names(sweep.search):
         if any(name in block.axes for block in (sweep.top, *variants)):
             raise InputError(f"{name} is under [search] and also has a value. Keep one of the two")
-    trials = draw_trials(sweep.search, settings)
+    trials = draw_trials(sweep.search, settings, as_released)
     runs: dict[str, Run] = {}
     applied: set[str] = set()
     for variant in variants:
-        configs = list(_configs(sweep.top.axes | variant.axes, trials))
-        names = set().union(*configs)
+        configs = list(_configs(sweep.top.axes | variant.axes, trials, as_released))
+        names = set().union(*configs, LACKED if as_released else ())
         _check_applied(variant.axes, names, settings, "of its variant")
         applied |= names - variant.axes.keys()
         for config in configs:
@@ -74,7 +76,8 @@ def _check_names(block: Block, settings: dict[str, Setting], other_keys: list[st
             raise InputError(f"{name} has a list of values. Move it under [grid]")
 
 
-def _configs(axes: dict[str, list], trials: list[Config]) -> Iterator[Config]:
+def _configs(axes: dict[str, list], trials: list[Config], as_released: bool) -> Iterator[Config]:
+    resolved = partial(resolve_config, drop_unused=True, as_released=as_released)
     for values in product(*axes.values()):
         given = dict(zip(axes, values, strict=True))
         if given.get("data") and given.get("dataset"):
@@ -85,7 +88,10 @@ def _configs(axes: dict[str, list], trials: list[Config]) -> Iterator[Config]:
                 "with --root_dir FOLDER"
             )
         for trial in trials:
-            yield resolve_config(trial | given, drop_unused=True)
+            factors = {k: v for k, v in trial.items() if isinstance(v, Factor)}
+            config = resolved({k: v for k, v in trial.items() if k not in factors} | given)
+            scaled = (k for k in factors if k in config and k not in given)
+            yield config | {name: factors[name].of(config[name]) for name in scaled}
 
 
 def _check_applied(

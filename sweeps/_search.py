@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,25 @@ from sweeps._roles import role_of
 from sweeps._sweep_file import check_keys
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config, Setting, resolve
+from wgdro_plugin.training._released import released_setting
 
 _OWN = (
     Setting("trials", int, 10, "settings tried, the defaults included", within="[1, inf)"),
     Setting("search_seed", int, 0, "fixes the draws", within="[0, 4294967295]"),
 )
 _Draw = Callable[[np.random.RandomState], Any]
+# Their defaults differ by orders of magnitude between runs, so a factor is drawn: its log10 range.
+_AROUND_DEFAULT = {"lr": (-1.0, 0.5), "step_size": (-1.0, 1.0)}
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A draw that multiplies each run's own default."""
+
+    value: float
+
+    def of(self, default: float) -> float:
+        return _rounded(self.value * default)
 
 
 def count_trials(search: dict[str, Any] | None) -> int:
@@ -27,11 +41,17 @@ def searched_names(search: dict[str, Any] | None) -> list[str]:
     return [name for name in search or {} if name not in (setting.name for setting in _OWN)]
 
 
-def draw_trials(search: dict[str, Any] | None, settings: dict[str, Setting]) -> list[Config]:
+def draw_trials(
+    search: dict[str, Any] | None, settings: dict[str, Setting], as_released: bool = False
+) -> list[Config]:
     """Where `search` names no setting, all that have a range of their own are drawn."""
     if search is None:
         return [{}]
     check_keys("key of [search]", search, [*(setting.name for setting in _OWN), *settings])
+    if as_released:
+        settings = {name: released_setting(setting) for name, setting in settings.items()}
+    else:
+        settings = settings | {name: _around_default(settings[name]) for name in _AROUND_DEFAULT}
     ranges = {name: search[name] for name in searched_names(search)} or {
         name: "default" for name, setting in settings.items() if setting.search
     }
@@ -44,8 +64,19 @@ def draw_trials(search: dict[str, Any] | None, settings: dict[str, Setting]) -> 
             # A stream each: more trials or more settings leave the earlier draws as they were.
             random = np.random.RandomState([own["search_seed"], trial, zlib.crc32(name.encode())])
             value = draw(random)
-            trials[-1][name] = round(value) if settings[name].kind is int else float(f"{value:.4g}")
+            if not isinstance(value, Factor):
+                value = round(value) if settings[name].kind is int else _rounded(value)
+            trials[-1][name] = value
     return trials
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.4g}")
+
+
+def _around_default(setting: Setting) -> Setting:
+    ends = _AROUND_DEFAULT[setting.name]
+    return replace(setting, search=lambda random: Factor(10 ** random.uniform(*ends)))
 
 
 def _draw_of(setting: Setting, stated: Any) -> _Draw:

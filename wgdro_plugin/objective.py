@@ -61,8 +61,13 @@ class SoftGroupDROLoss(nn.Module):
 
         A row of memberships may be scaled by its example's sample weight.
         """
-        self._check_shapes(per_example_losses, memberships)
-        group_losses, present = _group_losses(per_example_losses, memberships)
+        return self._adjusted(per_example_losses, memberships, 0)
+
+    def _adjusted(self, losses: Tensor, memberships: Tensor, offsets: Tensor | float) -> Tensor:
+        """With `offsets` (n_groups,) added to the groups' losses."""
+        self._check_shapes(losses, memberships)
+        group_losses, present = _group_losses(losses, memberships)
+        group_losses = group_losses + offsets
         if self.hard_max:
             worst = group_losses.masked_fill(~present, -math.inf).amax(-1)
             return torch.where(present.any(), worst, 0)

@@ -1,5 +1,7 @@
 """Each baseline's loss, against its published formula."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -15,10 +17,11 @@ from wgdro_plugin.training._config import resolve_config
 N, WIDTH = 12, 6
 
 
-def setup(name, progress=0.5, **settings):
+def setup(name, progress=0.5, as_released=False, **settings):
     torch.manual_seed(0)
     task = Task(Classification(3), np.ones(4), WIDTH, lambda: nn.Linear(WIDTH, 3))
-    algorithm = algorithm_class(name)(resolve_config({"algorithm": name, **settings}), task)
+    config = resolve_config({"algorithm": name, **settings}, as_released=as_released)
+    algorithm = algorithm_class(name)(config, task)
     x, y, classifier = torch.randn(N, WIDTH), torch.arange(N) % 3, task.new_network()
     logits = classifier(x)
     losses = cross_entropy(logits, y, reduction="none")
@@ -47,7 +50,7 @@ def test_arl_descends_in_the_learner_and_ascends_in_the_adversary():
 
 
 def test_lff_weighs_by_relative_difficulty_and_biases_its_second_model():
-    algorithm, batch = setup("LfF")
+    algorithm, batch = setup("LfF", as_released=True)
     p = algorithm.biased(batch.x).softmax(1)[range(N), batch.y]
     loss, weight = algorithm.loss(batch), algorithm.biased.weight
     torch.testing.assert_close(
@@ -71,7 +74,9 @@ def test_jtt_trains_its_first_model_and_then_upweights_that_models_errors():
 
 @pytest.mark.parametrize(("progress", "n_rows"), [(0.5, 6), (0.9, N)])
 def test_w2d_mutes_the_most_helpful_features_of_the_hardest_rows(progress, n_rows):
-    algorithm, batch = setup("W2D", progress, w2d_rho=0.5, w2d_muted_rows=0.5)
+    algorithm, batch = setup(
+        "W2D", progress, w2d_rho=0.5, w2d_muted_rows=0.5, w2d_muted_features=1 / 3
+    )
     rows = []
     for i in batch.losses.argsort(descending=True)[:n_rows]:
         x, y = batch.x[i].clone(), batch.y[i]
@@ -91,3 +96,43 @@ def test_dfr_unlearns_the_shortcut_of_unbalanced_validation_rows(classes):
     x, y, attribute = shortcut(3000, classes, agreement=0, seed=1)
     predictions = np.argmax((100 + 3 * x) @ layer.weight.T + layer.bias, 1)
     assert worst_group(predictions, y, attribute) > 0.8
+
+
+def test_lff_averages_each_rows_losses_and_divides_by_the_largest_of_its_class():
+    algorithm, batch = setup("LfF")
+    biased = cross_entropy(algorithm.biased(batch.x), batch.y, reduction="none")
+    earlier = torch.rand(N)
+    algorithm.loss(replace(batch, losses=earlier, rows=torch.arange(N)))
+    half = {name: getattr(batch, name)[:6] for name in ("x", "y", "losses")}
+    loss = algorithm.loss(replace(batch, **half, rows=torch.arange(6)))
+    own = torch.cat([0.7 * earlier[:6] + 0.3 * batch.losses[:6], earlier[6:]])
+    b, d = (
+        torch.stack([v[i] / v[batch.y == i % 3].max() for i in range(6)]) for v in (biased, own)
+    )
+    torch.testing.assert_close(gradient(loss, half["losses"]), b / (b + d) / 6)
+
+
+def test_jtt_keeps_a_rows_first_verdict_also_after_a_restart():
+    algorithm, batch = setup("JTT")
+    batch = replace(batch, rows=torch.arange(N))
+    first, augmented = algorithm.loss(batch), replace(batch, x=-batch.x)
+    restarted, _ = setup("JTT")
+    assert restarted.loss(augmented) != first
+    restarted.load_state_dict(algorithm.state_dict())
+    assert restarted.loss(augmented) == first
+
+
+def test_arl_warms_up_without_its_adversary():
+    algorithm, batch = setup("ARL", progress=0.05)
+    assert algorithm.loss(batch) == batch.losses.mean()
+
+
+def test_group_dro_adds_its_adjustment_before_it_moves_the_weights():
+    _, batch = setup("GroupDRO")
+    sizes = np.array([100.0, 25, 9, 4])
+    config = resolve_config({"algorithm": "GroupDRO", "group_adjustment": 2, "step_size": 0.5})
+    algorithm = algorithm_class("GroupDRO")(config, Task(Classification(3), sizes, WIDTH, None))
+    groups = torch.eye(4)[torch.arange(N) % 4]
+    adjusted = batch.losses.reshape(3, 4).mean(0) + 2 / torch.tensor([10, 5, 3, 2])
+    expected = (0.5 * adjusted).softmax(0) @ adjusted
+    torch.testing.assert_close(algorithm.loss(replace(batch, memberships=groups)), expected)

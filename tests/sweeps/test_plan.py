@@ -61,7 +61,16 @@ def test_search_is_seeded_and_more_trials_keep_the_earlier_ones(tmp_path):
 
 def test_a_bare_search_draws_each_algorithms_own_ranges(tmp_path):
     runs = plan(tmp_path, '[grid]\nalgorithm = ["ERM", "LfF"]\n[search]\ntrials = 3')
-    assert [run.config["algorithm"] for run in runs] == ["ERM", "LfF", "LfF", "LfF"]
+    assert [run.config["algorithm"] for run in runs] == ["ERM"] * 3 + ["LfF"] * 3
+    assert len({run.config["lff_q"] for run in runs[3:]}) == 3
+
+
+def test_rates_are_searched_on_both_sides_of_each_runs_default(tmp_path):
+    first, *others = (run.config for run in plan(tmp_path, "[search]\ntrials = 20"))
+    for name in ("lr", "step_size"):
+        factors = [config[name] / first[name] for config in others]
+        assert 0.1 <= min(factors) < 1 < max(factors) <= 10
+    assert {run.config["lr"] for run in plan(tmp_path, "lr = 0.5\n[search]\ntrials = 3")} == {0.5}
 
 
 @pytest.mark.parametrize(
@@ -90,12 +99,12 @@ def test_a_bare_search_draws_each_algorithms_own_ranges(tmp_path):
         ("extends = 'table_32'", "Did you mean 'table_3_"),
         ("[grid]\nmemberships = ['gone.npy']\nalgorithm = ['WeightedGroupDRO']", "no file"),
         ("[search]\ntrails = 3", "Did you mean 'trials'"),
-        ("[search]\nlr = 'default'", "needs a range"),
+        ("[search]\nsteps = 'default'", "needs a range"),
         ("[search]\nlr = { loguniform = [1, 2] }", "Did you mean 'log_uniform'"),
         ("[search]\nlr = { uniform = [2, 1] }", "[low, high]"),
         ("[search]\nseed = { choice = [1, 2] }", "not chosen on validation"),
         ("lr = 1\n[search]\nlr = { uniform = [1, 2] }", "also has a value"),
-        ("algorithm = 'ERM'\n[search]\ntrials = 3", "nothing to vary"),
+        ("algorithm = 'DFR'\n[search]\ntrials = 3", "nothing to vary"),
         ("[search]\ntrials = 1000000000000", "the limit is 20,000"),
         ("[slurm]\npartiton = 'gpu'", "Did you mean 'partition'"),
         ('[slurm]\npartition = "a\\nb"', "one line"),

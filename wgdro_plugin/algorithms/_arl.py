@@ -20,8 +20,16 @@ class ARL(Algorithm):
         within="(0, inf)",
         search=lambda random: 10 ** random.uniform(-1, 1),
     )
-    settings = (pace,)
     needs_classes = True
+    warm_up: Setting[float | None] = Setting(
+        "arl_warm_up",
+        float,
+        0.1,
+        "first share of the run, in which the adversary waits",
+        within="[0, 1)",
+        search=lambda random: random.uniform(0, 0.3),
+    )
+    settings = (pace, warm_up)
 
     def __init__(self, config: Config, task: Task) -> None:
         super().__init__(config, task)
@@ -30,6 +38,8 @@ class ARL(Algorithm):
         nn.init.zeros_(self.adversary.bias)
 
     def loss(self, batch: Batch) -> Tensor:
+        if batch.progress < (self.warm_up or 0):
+            return batch.losses.mean()
         scores = self.adversary(batch.features.detach()).gather(1, batch.y[:, None])[:, 0]
         weights = 1 + len(scores) * nn.functional.logsigmoid(scores).softmax(0)  # 1 + nφ/Σφ
         gain = self.pace * torch.mean(weights * batch.losses.detach())

@@ -45,6 +45,7 @@ class Batch:
     featurizer: Layers
     classifier: Layers
     progress: float  # the share of training that is done
+    rows: Tensor | None = None  # (n,) positions in the training split, where the loop knows them
 
 
 @dataclass(frozen=True)
@@ -92,12 +93,15 @@ class Algorithm(Part, nn.Module):
         y: Tensor,
         memberships: Tensor,
         progress: float,
+        rows: Tensor | None = None,
     ) -> tuple[Tensor, Batch]:
         """The training step of every loop, up to its optimiser: the objective, and its batch."""
         features = featurizer(x)
         logits = classifier(features)
         losses = self.task.target.losses(logits, y)
-        batch = Batch(x, y, features, logits, losses, memberships, featurizer, classifier, progress)
+        batch = Batch(
+            x, y, features, logits, losses, memberships, featurizer, classifier, progress, rows
+        )
         loss = self.loss(batch)
         if not isinstance(loss, Tensor) or loss.shape != self.task.stack:
             raise InputError(
@@ -107,7 +111,13 @@ class Algorithm(Part, nn.Module):
 
     @classmethod
     def refit(
-        cls, features: np.ndarray, y: np.ndarray, group: np.ndarray, n_classes: int, config: Config
+        cls,
+        features: np.ndarray,
+        y: np.ndarray,
+        group: np.ndarray,
+        n_classes: int,
+        config: Config,
+        train_features: Callable[[], np.ndarray] | None = None,
     ) -> LastLayer:
         """A new last layer, from the validation rows and their observed groups."""
         raise NotImplementedError

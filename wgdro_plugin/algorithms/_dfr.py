@@ -1,5 +1,7 @@
 """Deep feature reweighting (Kirichenko et al. 2023). It fits on validation data."""
 
+from collections.abc import Callable
+
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
@@ -18,19 +20,32 @@ _INVERSE_PENALTIES = (1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
 class DFR(ERM):
     """Averages L1-penalised last layers, each fitted on a group-balanced validation subset."""
 
-    settings = (Setting("dfr_subsets", int, 10, "last layers averaged", within="[1, inf)"),)
     fits_on_validation = needs_classes = True
+    settings = (
+        Setting("dfr_subsets", int, 20, "last layers averaged", within="[1, inf)"),
+        Setting(
+            "dfr_scaler", str, "train", "the rows that scale the features", choices=("train", "val")
+        ),
+    )
 
     @classmethod
     def refit(
-        cls, features: np.ndarray, y: np.ndarray, group: np.ndarray, n_classes: int, config: Config
+        cls,
+        features: np.ndarray,
+        y: np.ndarray,
+        group: np.ndarray,
+        n_classes: int,
+        config: Config,
+        train_features: Callable[[], np.ndarray] | None = None,
     ) -> LastLayer:
         rng = np.random.default_rng(config["seed"])
         groups = [np.flatnonzero(group == g) for g in np.unique(group[group != MISSING])]
         groups = [rng.permutation(rows) for rows in groups if len(rows) > 1]
         if len(groups) < 2:
             raise InputError("DFR needs two labelled validation groups of two rows. Label more")
-        scaler = StandardScaler().fit(features.astype(np.float64))
+        by_train = config.get("dfr_scaler") == "train"
+        scaling = train_features() if train_features and by_train else features
+        scaler = StandardScaler().fit(scaling.astype(np.float64))
         x = scaler.transform(features.astype(np.float64))
 
         def fit(groups: list[np.ndarray], inverse_penalty: float) -> np.ndarray:

@@ -7,13 +7,13 @@ from torch import Tensor
 from wgdro_plugin._registry import register
 from wgdro_plugin._settings import Config, Setting
 from wgdro_plugin.algorithms._base import Algorithm, Batch, Task
-from wgdro_plugin.groups._options import DRO_SETTINGS, HARD_MAX, STEP_SIZE
+from wgdro_plugin.groups._options import DRO_SETTINGS, GROUP_ADJUSTMENT, HARD_MAX, STEP_SIZE
 from wgdro_plugin.objective import SoftGroupDROLoss
 
 
 @register
 class GroupDRO(Algorithm):
-    step_size, hard_max = STEP_SIZE, HARD_MAX
+    step_size, hard_max, adjustment = STEP_SIZE, HARD_MAX, GROUP_ADJUSTMENT
     settings: ClassVar[tuple[Setting, ...]] = DRO_SETTINGS
     stackable = True
 
@@ -28,4 +28,5 @@ class GroupDRO(Algorithm):
         return "given"
 
     def loss(self, batch: Batch) -> Tensor:
-        return self.objective(batch.losses, batch.memberships)
+        offsets = self.adjustment * self.group_sizes.rsqrt() if self.adjustment else 0
+        return self.objective._adjusted(batch.losses, batch.memberships, offsets)

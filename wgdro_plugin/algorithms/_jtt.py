@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from wgdro_plugin._registry import register
 from wgdro_plugin._settings import Config, Setting
 from wgdro_plugin.algorithms._base import Algorithm, Batch, Task
+from wgdro_plugin.algorithms._row_memory import RowMemory
 
 
 @register
@@ -34,11 +35,14 @@ class JTT(Algorithm):
     def __init__(self, config: Config, task: Task) -> None:
         super().__init__(config, task)
         self.first = task.new_network()
+        self.errors = RowMemory(1)
 
     def loss(self, batch: Batch) -> Tensor:
         if batch.progress < self.first_share:
             return nn.functional.cross_entropy(self.first(batch.x), batch.y)
         with torch.no_grad():
             missed = self.first.eval()(batch.x).argmax(1) != batch.y
+        # The error set is fixed: a row keeps its first verdict, however it is augmented later.
+        missed = self.errors.blend(batch.rows, missed[:, None], kept=1)[:, 0] > 0
         weights = torch.where(missed, self.upweight, 1.0)
         return (weights * batch.losses).sum() / weights.sum()

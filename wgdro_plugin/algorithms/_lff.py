@@ -1,10 +1,12 @@
 """Learning from failure (Nam et al. 2020)."""
 
+import torch
 from torch import Tensor, nn
 
 from wgdro_plugin._registry import register
 from wgdro_plugin._settings import Config, Setting
 from wgdro_plugin.algorithms._base import Algorithm, Batch, Task
+from wgdro_plugin.algorithms._row_memory import RowMemory
 
 
 @register
@@ -19,15 +21,35 @@ class LfF(Algorithm):
         within="(0, 1]",
         search=lambda random: random.uniform(0.3, 0.9),
     )
-    settings = (q,)
     needs_classes = True
+    average: Setting[float | None] = Setting(
+        "lff_average",
+        float,
+        0.7,
+        "share of a row's earlier losses in its moving average",
+        within="[0, 1)",
+    )
+    settings = (q, average)
 
     def __init__(self, config: Config, task: Task) -> None:
         super().__init__(config, task)
         self.biased = task.new_network()
+        self.history = RowMemory(3)  # each model's average loss, and the class
 
     def loss(self, batch: Batch) -> Tensor:
         biased = nn.functional.cross_entropy(self.biased(batch.x), batch.y, reduction="none")
-        weights = (biased / (biased + batch.losses + 1e-8)).detach()
+        losses = torch.stack([biased, batch.losses], 1).detach()
+        if self.average is not None:  # the runs of release 0.1.0 go on without
+            losses = self._difficulties(batch, losses, self.average)
+        weights = losses[:, 0] / (losses.sum(1) + 1e-8)
         generalised = (1 - (-self.q * biased).exp()) / self.q
         return (weights * batch.losses + generalised).mean()
+
+    def _difficulties(self, batch: Batch, losses: Tensor, kept: float) -> Tensor:
+        """Each model's moving average for a row, as a share of its largest in the row's class."""
+        averages = self.history.blend(batch.rows, torch.column_stack([losses, batch.y]), kept)
+        known = self.history.table.nan_to_num()
+        classes = known[:, 2:].round().long().expand(-1, 2)
+        largest = known.new_full((self.task.n_classes, 2), 1e-12)
+        largest.scatter_reduce_(0, classes, known[:, :2], "amax")
+        return averages[:, :2] / largest[batch.y]

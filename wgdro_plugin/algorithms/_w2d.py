@@ -10,9 +10,10 @@ from wgdro_plugin._settings import Setting
 from wgdro_plugin.algorithms._base import Algorithm, Batch
 
 
-def _share(name: str, default: float, words: str, within: str) -> Setting[float]:
+def _share(name: str, default: float, least: float, words: str, within: str) -> Setting[float]:
+    """The defaults and ranges are those of the authors' DomainBed code."""
     return Setting(
-        name, float, default, words, within=within, search=lambda random: random.uniform(0.1, 0.5)
+        name, float, default, words, within=within, search=lambda random: random.uniform(least, 0.4)
     )
 
 
@@ -20,13 +21,15 @@ def _share(name: str, default: float, words: str, within: str) -> Setting[float]
 class W2D(Algorithm):
     """Trains on a batch's hardest examples, with the features that help them most muted."""
 
-    rho = _share("w2d_rho", 1 / 3, "share of a batch that is trained on", "(0, 1]")
-    kappa = _share("w2d_kappa", 0.2, "last share of the run, which uses whole batches", "[0, 1]")
+    rho = _share("w2d_rho", 1 / 3, 0.2, "share of a batch that is trained on", "(0, 1]")
+    kappa = _share(
+        "w2d_kappa", 1 / 4, 0.2, "last share of the run, which uses whole batches", "[0, 1]"
+    )
     muted_features = _share(
-        "w2d_muted_features", 1 / 3, "share of the features that is muted", "[0, 1)"
+        "w2d_muted_features", 1 / 4, 0.1, "share of the features that is muted", "[0, 1)"
     )
     muted_rows = _share(
-        "w2d_muted_rows", 1 / 3, "share of the examples in which they are", "[0, 1]"
+        "w2d_muted_rows", 1 / 3, 0.1, "share of the examples in which they are", "[0, 1]"
     )
     settings = (rho, kappa, muted_features, muted_rows)
     needs_classes = True

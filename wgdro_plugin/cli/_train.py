@@ -19,14 +19,15 @@ def main(arguments: list[str]) -> None:
     asks_plain_help = {"-h", "--help"}.issuperset(arguments) and arguments
     given = _parser(whole=not asks_plain_help or bool(load_plugins())).given(arguments)
     output_dir = given.pop("output_dir")
-    config = _config.resolve_config(given)
+    _config.resolve_config(given)  # a mistake is named before the slow imports
 
     from wgdro_plugin._runtime import SHOW_PROGRESS
+    from wgdro_plugin.training._folder import RunFolder
     from wgdro_plugin.training._run import train_run
     from wgdro_plugin.training._summary import group_table
 
     SHOW_PROGRESS.set(True)
-    summary, was_complete = train_run(config, output_dir)
+    summary, was_complete = train_run(RunFolder(output_dir).config_for(given), output_dir)
     if was_complete:
         print(f"The run in {output_dir} is already complete.")
     print(group_table(summary), *_remarks(summary), f"Results are in {output_dir}", sep="\n")

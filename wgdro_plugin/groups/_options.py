@@ -13,7 +13,16 @@ STEP_SIZE = Setting(
     only=Condition("without hard_max", lambda config: not config["hard_max"]),
     search=lambda random: 10 ** random.uniform(-3, -1),
 )
-DRO_SETTINGS = (HARD_MAX, STEP_SIZE)
+GROUP_ADJUSTMENT: Setting[float | None] = Setting(
+    "group_adjustment",
+    float,
+    0.0,
+    "C: a group of n rows counts with its loss plus C/√n",
+    within="[0, inf)",
+    only_if_given=True,
+    search=lambda random: random.uniform(0, 5),
+)
+DRO_SETTINGS = (HARD_MAX, STEP_SIZE, GROUP_ADJUSTMENT)
 HARD_ASSIGNMENTS = Setting("hard_assignments", bool, False, "put each row in its likeliest group")
 NOISE_MODEL = Setting(
     "noise_model",

@@ -62,9 +62,17 @@ class FineTune(TorchModel):
         x, network = self.train.pixels(rows), self.network
         y = torch.tensor(self.train.observed.targets[rows], device=self.device)
         memberships = self.sampling.memberships[torch.tensor(rows)].to(self.device)
+        positions = torch.tensor(rows)
+        memberships = self.sampling.memberships[positions].to(self.device)
         with torch.autocast(self.device.type, torch.bfloat16, self.mixed_precision):
             loss, _ = self.algorithm(
-                network.featurizer, network.classifier, x, y, memberships, progress
+                network.featurizer,
+                network.classifier,
+                x,
+                y,
+                memberships,
+                progress,
+                positions.to(self.device),
             )
         self.optimizer.zero_grad()
         loss.backward()

@@ -73,6 +73,7 @@ class LinearHead(TorchModel):
             for array in (train.z, self.val.z, sampling.memberships)
         )
         self.y = torch.tensor(train.observed.targets, device=device)
+        self.rows = torch.arange(len(train), device=device)
         # With more classes the loss is flatter in each weight: longer steps and less decay suit it.
         flatness = 2 / max(n_classes, 2)
         self.variances = flatness**0.5 * self.z.square().mean(0) + 1e-6
@@ -104,8 +105,8 @@ class LinearHead(TorchModel):
         ]
 
     def _backward(self, heads: _Heads, progress: float) -> Tensor:
-        rows = self.z, self.y, self.memberships
-        loss, _ = heads.algorithm(lambda z: z, heads.classifier, *rows, progress)
+        batch = self.z, self.y, self.memberships
+        loss, _ = heads.algorithm(lambda z: z, heads.classifier, *batch, progress, self.rows)
         loss.sum().backward()
         heads.precondition(self.variances)
         return loss.detach().reshape(-1)

@@ -12,6 +12,7 @@ from wgdro_plugin.data._options import DATA_SETTINGS, absolute_path, by_domain, 
 from wgdro_plugin.groups._estimators import ESTIMATORS
 from wgdro_plugin.models import model_class
 from wgdro_plugin.models._options import MODEL_SETTINGS, TRAINED
+from wgdro_plugin.training._released import released_setting, without_lacked
 
 N_COMPONENTS = Setting(
     "n_components",
@@ -83,13 +84,20 @@ def only_for_others(name: str, algorithms: Iterable[str]) -> InputError:
     return InputError(f"{name} applies only to {', '.join(takers)}. Leave it out")
 
 
-def resolve_config(given: Mapping[str, Any], *, drop_unused: bool = False) -> Config:
+def resolve_config(
+    given: Mapping[str, Any], *, drop_unused: bool = False, as_released: bool = False
+) -> Config:
     """The full, checked configuration of a run, from the settings that were `given`.
 
     Settings that would have no effect are refused, unless `drop_unused`, as a sweep needs.
+    `as_released` gives the configuration that release 0.1.0 made of them.
     """
+
+    def dated(settings: Iterable[Setting]) -> Iterable[Setting]:
+        return map(released_setting, settings) if as_released else settings
+
     first = run_settings()
-    config = resolve(first, given, drop_unused=drop_unused)
+    config = resolve(dated(first), given, drop_unused=drop_unused)
     rest = (*settings_of(algorithm_class(config["algorithm"])), *TRAINING_SETTINGS)
     check_names(config["algorithm"], (*first, *rest))
     known = {setting.name for setting in (*first, *rest)}
@@ -100,8 +108,8 @@ def resolve_config(given: Mapping[str, Any], *, drop_unused: bool = False) -> Co
         if not drop_unused:
             raise only_for_others(name, ALGORITHMS)
     config["full_batch"] = model_class(config).on_features
-    config = resolve(rest, given, config, drop_unused=drop_unused)
+    config = resolve(dated(rest), given, config, drop_unused=drop_unused)
     del config["full_batch"]
     if config.get("group_model") == "cnn" and not has_images(config):
         raise InputError("group_model cnn needs images. Choose linear")
-    return config
+    return without_lacked(config) if as_released else config

@@ -33,11 +33,11 @@ def fit_model(
                 model(algorithm, train, memberships, val, config), validation, progress, save
             )
     if algorithm.fits_on_validation:
-        _refit(val, config, progress)
+        _refit(train, val, config, progress)
     return progress
 
 
-def _refit(val: Split, config: Config, progress: Progress) -> None:
+def _refit(train: Split, val: Split, config: Config, progress: Progress) -> None:
     observed = val.observed
     layer = algorithm_class(config["algorithm"]).refit(
         last_features(progress.model, val),
@@ -45,6 +45,7 @@ def _refit(val: Split, config: Config, progress: Progress) -> None:
         observed.group,
         observed.space.n_classes,
         config,
+        lambda: last_features(progress.model, train),
     )
     progress.model["classifier.weight"] = torch.tensor(layer.weight)
     progress.model["classifier.bias"] = torch.tensor(layer.bias)

@@ -4,7 +4,7 @@ import io
 import json
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -20,11 +20,21 @@ from wgdro_plugin.data._options import matrix_file
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._report import estimate_figures
 from wgdro_plugin.metrics._selection import Validation
+from wgdro_plugin.training._config import resolve_config
 from wgdro_plugin.training._loop import Progress
+from wgdro_plugin.training._released import LACKED
 from wgdro_plugin.training._summary import FORMAT
 
 _GROUP_ARRAYS = ("train", "val", "train_counts", "figures")
 _MAY_MOVE = ("data", "root_dir", "memberships")  # their content is in the fingerprint
+
+
+def _changed(before: Config, config: Config) -> list[str]:
+    changed = [k for k in before if k not in _MAY_MOVE and before[k] != config.get(k)]
+    changed += [k for k in LACKED if k not in before and config.get(k, LACKED[k]) != LACKED[k]]
+    if all(matrix_file(c.get("group_noise", "")) for c in (before, config)):  # it may move too
+        return [k for k in changed if k != "group_noise"]
+    return changed
 
 
 class RunFolder:
@@ -38,6 +48,15 @@ class RunFolder:
     def fingerprint(self) -> str:
         """Of the data that the stored run had, or "" if there is none."""
         return self._stored()["fingerprint"] if self.config_file.is_file() else ""
+
+    def config_for(self, given: Config) -> Config:
+        """A run that release 0.1.0 began keeps that release's defaults."""
+        config = resolve_config(given)
+        if self.config_file.is_file() and _changed(before := self._stored()["config"], config):
+            with suppress(InputError):  # that release would have refused these settings
+                released = resolve_config(given, as_released=True)
+                return min(config, released, key=lambda other: len(_changed(before, other)))
+        return config
 
     def _stored(self) -> dict[str, Any]:
         try:
@@ -67,11 +86,8 @@ class RunFolder:
             return
         stored = self._stored()
         before = stored["config"]
-        changed = [k for k in before if k not in _MAY_MOVE and before[k] != config.get(k)]
-        if all(matrix_file(c.get("group_noise", "")) for c in (before, config)):  # it may move too
-            changed = [k for k in changed if k != "group_noise"]
-        if changed:
-            name = changed[0]
+        if changed := _changed(before, config):
+            name, before = changed[0], LACKED | before
             raise InputError(
                 f"{self.path} holds a run with another configuration: {name} is "
                 f"{before[name]!r} there and {config.get(name)!r} here. {cure}"

@@ -73,16 +73,17 @@ class _Hosted(nn.Module):
         self, minibatches: list[tuple[Tensor, Tensor]], unlabeled: object = None
     ) -> dict[str, float]:
         x, y = (torch.cat(parts) for parts in zip(*minibatches, strict=True))
-        figures = {}
+        figures, rows = {}, None
         if isinstance(self.source, ByRow):
             memberships = self.source.of_batch(y)
+            rows = torch.as_tensor(self.source.draws.latest_positions(), device=y.device)
             if self.source.noise_rate is not None:
                 figures["noise_rate"] = self.source.noise_rate
         else:
             lengths = [len(part) for _, part in minibatches]
             memberships = self.source.of_batch(self._group_inputs(x), y, lengths)
         progress = self.steps_done / self.n_steps
-        loss, _ = self.method(self.featurizer, self.classifier, x, y, memberships, progress)
+        loss, _ = self.method(self.featurizer, self.classifier, x, y, memberships, progress, rows)
         self.optimizer.zero_grad()
         loss.backward()
         self.optimizer.step()

@@ -60,7 +60,8 @@ class AlgorithmAdapter(SingleModelAlgorithm):
             memberships = self.memberships[positions].to(self.device)
             progress = int(self.batches_done) / self.n_batches
             self.batches_done += 1
-            objective, found = algorithm(featurizer, classifier, x, y, memberships, progress)
+            rows = positions.to(self.device)
+            objective, found = algorithm(featurizer, classifier, x, y, memberships, progress, rows)
             logits = found.logits
         else:  # held-out rows have no memberships
             logits = classifier(featurizer(x))

@@ -124,11 +124,11 @@ class _Run:
         self, stock: Callable[..., Any], *, datasets: dict[str, Any], **options: Any
     ) -> Any:
         from wgdro_plugin.hosts.wilds._groups import draw_by_memberships, prepare_groups, regroup
+        from wgdro_plugin.hosts.wilds._networks import pretrained_parts, trained_parts
 
         host, plan = self.host, self.plan
-        initialize_model = sys.modules["models.initializer"].initialize_model
-        new_parts = partial(initialize_model, host, self.dataset.n_classes, is_featurizer=True)
-        groups = prepare_groups(plan, host, datasets, new_parts, self.logger.write)
+        pretrained = partial(pretrained_parts, host, self.dataset.n_classes)
+        groups = prepare_groups(plan, host, datasets, pretrained, self.logger.write)
         if plan.algorithm is None:
             if plan.has_groups:
                 regroup(groups, host, datasets["train"], options["train_grouper"])
@@ -136,6 +136,7 @@ class _Run:
         balanced = plan.has_groups and bool(host.uniform_over_groups)
         sampling = draw_by_memberships(groups, balanced, host, datasets["train"])
         adapter = import_module("wgdro_plugin.hosts.wilds._algorithm").AlgorithmAdapter
+        new_parts = partial(trained_parts, host, self.dataset.n_classes)
         return adapter(plan, host, datasets, options["train_grouper"], sampling, new_parts)
 
 
