@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from itertools import product
+from itertools import chain, product
 
 from sweeps._folder import Run
+from sweeps._hold_out import Turns
 from sweeps._names import run_name
 from sweeps._roles import TABLE_SETTINGS
 from sweeps._search import Factor, count_trials, draw_trials, searched_names
@@ -23,8 +24,9 @@ def plan_runs(sweep: SweepFile, as_released: bool = False) -> list[Run]:
     """Runs that differ only in settings without an effect on them are one run."""
     variants = sweep.variants or [Block({}, {})]
     size = sum(math.prod(map(len, (sweep.top.axes | v.axes).values())) for v in variants)
+    size *= count_trials(sweep.search)
     cure = "Shorten the lists, use [search], or split the sweep"
-    check_limit("runs in this sweep", size * count_trials(sweep.search), MAX_RUNS, cure)
+    check_limit("runs in this sweep", size, MAX_RUNS, cure)
     settings = all_settings()  # this imports torch, so it comes after the limit
     _check_names(sweep.top, settings, [*TABLES, "variant", "extends"])
     for variant in variants:
@@ -35,12 +37,15 @@ def plan_runs(sweep: SweepFile, as_released: bool = False) -> list[Run]:
     trials = draw_trials(sweep.search, settings, as_released)
     runs: dict[str, Run] = {}
     applied: set[str] = set()
+    turns = Turns()
     for variant in variants:
         configs = list(_configs(sweep.top.axes | variant.axes, trials, as_released))
         names = set().union(*configs, LACKED if as_released else ())
         _check_applied(variant.axes, names, settings, "of its variant")
         applied |= names - variant.axes.keys()
-        for config in configs:
+        size += sum(len(turns.of(config)) - 1 for config in configs)
+        check_limit("runs in this sweep", size, MAX_RUNS, cure)
+        for config in chain.from_iterable(map(turns.of, configs)):
             run = Run(run_name(config), config, variant.name)
             if (other := runs.setdefault(run.name, run)).variant != run.variant:
                 raise InputError(

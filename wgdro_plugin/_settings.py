@@ -55,10 +55,10 @@ class Setting(Generic[_Value]):
         if self.kind in (int, float):
             value = self._number(value)
         elif self.kind is list:
-            value = [value] if isinstance(value, str) else value
-            if not isinstance(value, list | tuple) or not all(isinstance(v, str) for v in value):
+            names = value if isinstance(value, list | tuple) else [value]
+            if not all(isinstance(name, str) or type(name) is int for name in names):
                 raise InputError(f"{self.name} must be a name or a list of names, not {value!r}")
-            value = list(value)
+            value = [str(name) for name in names]  # a domain may be a number
         elif not isinstance(value, self.kind):
             wanted = "true or false" if self.kind is bool else "text"
             raise InputError(f"{self.name} must be {wanted}, not {value!r}")

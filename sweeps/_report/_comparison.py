@@ -1,13 +1,14 @@
 """Results arranged by dataset, method and setting, with hyperparameters chosen on validation."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
 
-from sweeps._report._options import AVERAGE, WORST
+from sweeps._report._metrics import AVERAGE, AVERAGE_ERROR, METRICS, WORST, WORST_ERROR
 from sweeps._report._results import Result
+from sweeps._report._statistics import Interval, mean_interval
 from sweeps._roles import printable, spelled
 from sweeps._sweep_file import check_keys
 from wgdro_plugin._errors import InputError
@@ -43,12 +44,19 @@ class Cell:
     def values(self, metric: str) -> dict[str, float]:
         return {s: run.figures[metric] for s, run in self.chosen.items() if metric in run.figures}
 
+    def interval(self, metric: str) -> Interval | None:
+        """Seeds share the scored rows, so more of them do not narrow it: the ends are averaged."""
+        ends = [run.intervals[metric] for run in self.chosen.values() if metric in run.intervals]
+        return (fmean(end[0] for end in ends), fmean(end[1] for end in ends)) if ends else None
+
 
 @dataclass
 class Comparison:
     """One dataset. Rows are methods; columns are what was done to the labels, or test domains."""
 
     title: str
+    asked: list[str] | None = None  # metrics
+    names: dict[str, str] = field(default_factory=dict)  # what the user calls a label
     rows: list[str] = field(default_factory=list)
     columns: dict[str, Config] = field(default_factory=dict)
     cells: dict[tuple[str, str], Cell] = field(default_factory=dict)
@@ -60,10 +68,61 @@ class Comparison:
     def chosen_in(self, row: str) -> list[Result]:
         return [run for column in self.columns for run in self.cell(row, column).chosen.values()]
 
+    def trials(self, row: str, column: str) -> set[int]:
+        """The numbers of finished runs among which a seed chose."""
+        settings = self.columns[column]
+        if settings.get("test_env", 0) is None:
+            parts = (
+                c for c in self.measured_columns if self.columns[c] | {"test_env": None} == settings
+            )
+            return {count for part in parts for count in self.trials(row, part)}
+        done = (run.seed for run in self.cell(row, column).runs if run.state == "done")
+        return set(Counter(done).values())
+
+    def shown(self, label: str) -> str:
+        return self.names.get(label, label)
+
     @cached_property
+    def holds_out(self) -> bool:
+        return any(run.is_held_out for run in self.runs)
+
+    @property
+    def measured_columns(self) -> list[str]:
+        """Without the means over test domains, which are no runs."""
+        return [name for name, c in self.columns.items() if c.get("test_env", 0) is not None]
+
+    @cached_property
+    def known_metrics(self) -> list[str]:
+        known = {metric for run in self.runs for metric in (*run.figures, *run.unknown)}
+        return [metric for metric in METRICS if metric in known]
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        """Those asked for that the runs have, or else the usual ones."""
+        usual = [WORST, AVERAGE, WORST_ERROR, AVERAGE_ERROR]
+        if self.holds_out:
+            usual = [AVERAGE, AVERAGE_ERROR]
+        elif any(run.settings["table"].get("groups") == "domain" for run in self.runs):
+            usual.reverse()
+        asked, known = self.asked or [], self.known_metrics
+        return [m for m in asked if m in known] or [m for m in usual if m in known] or [AVERAGE]
+
+    @property
     def metric(self) -> str:
         """The one by which methods are compared."""
-        return WORST if any(WORST in run.figures for run in self.runs) else AVERAGE
+        return self.metrics[0]
+
+    def best_rows(self, column: str, metric: str) -> list[str]:
+        """Those whose mean, as printed, is the best. An oracle does not compete."""
+        known = METRICS[metric]
+        means = {
+            row: known.better * float(known.text(fmean(values.values())))
+            for row in self.rows
+            if (values := self.cell(row, column).values(metric))
+            and not any(run.is_oracle for run in self.chosen_in(row))
+        }
+        top = max(means.values()) if known.better and len(means) > 1 else None
+        return [row for row, mean in means.items() if mean == top]
 
     def row_of(self, algorithm: str) -> str | None:
         rows = (row for (row, _), cell in self.cells.items() if cell.runs[0].algorithm == algorithm)
@@ -85,10 +144,11 @@ def compare(results: list[Result], options: Config) -> list[Comparison]:
     environments = defaultdict(set)
     for result, title in zip(results, titles, strict=True):
         environments[title].add(result.settings["column"].get("test_env"))
-    comparisons = {title: Comparison(title) for title in dict.fromkeys(titles)}
+    comparisons = {title: Comparison(title, options["metrics"]) for title in dict.fromkeys(titles)}
     for result, title, row in zip(results, titles, rows, strict=True):
         settings = dict(result.settings["column"])
-        if len(environments[title]) == 1 and (result.groups or result.state != "done"):
+        is_ours = result.groups("test") or result.state != "done"
+        if len(environments[title]) == 1 and is_ours and not result.is_held_out:
             settings.pop("test_env", None)  # our datasets have only the one
         _place(comparisons[title], row, settings, result)
     for comparison in comparisons.values():
@@ -99,7 +159,7 @@ def compare(results: list[Result], options: Config) -> list[Comparison]:
 
 def column_label(settings: Config) -> str:
     parts = [settings["group_noise"]] if settings["group_noise"] != "none" else []
-    ours = {"test_env", *(setting.name for setting in NOISE_SETTINGS)}
+    ours = {"test_env", "hold_out", *(setting.name for setting in NOISE_SETTINGS)}
     parts += [f"{name}={spelled(value)}" for name, value in settings.items() if name not in ours]
     if settings["labeled_fraction"] < 1:
         parts.append(f"labeled_fraction={settings['labeled_fraction']}")
@@ -108,10 +168,17 @@ def column_label(settings: Config) -> str:
         if settings["hide_val_labels"]:
             parts.append("hide_val_labels")
     if "test_env" in settings:
-        parts.append(
-            "mean of envs" if settings["test_env"] is None else f"env {settings['test_env']}"
-        )
+        parts.append(_domain_label(settings))
     return " ".join(parts) or "none"
+
+
+def _domain_label(settings: Config) -> str:
+    domain = settings["test_env"]
+    if "hold_out" not in settings:
+        return "mean of envs" if domain is None else f"env {domain}"
+    if domain is None:
+        return "mean"
+    return f"hold_out={domain}" if domain in ("mean", "none") else domain
 
 
 def _place(comparison: Comparison, row: str, settings: Config, result: Result) -> None:
@@ -122,7 +189,7 @@ def _place(comparison: Comparison, row: str, settings: Config, result: Result) -
 
 
 def _add_averages(comparison: Comparison) -> None:
-    """A column for the mean over DomainBed's test environments, of the seeds that have them all."""
+    """A column for the mean over the test domains, of the seeds that have them all."""
     families: dict[str, list[str]] = defaultdict(list)
     for column, settings in comparison.columns.items():
         if "test_env" in settings:
@@ -145,7 +212,17 @@ def _mean_of(runs: list[Result]) -> Result:
     shared = [metric for metric in runs[0].figures if all(metric in run.figures for run in runs)]
     figures = {metric: fmean(run.figures[metric] for run in runs) for metric in shared}
     unknown = tuple({metric for run in runs for metric in run.unknown})
-    return replace(runs[0], figures=figures, unknown=unknown, groups=[], curve=[])
+    intervals = {
+        metric: mean_interval(
+            [(r.figures[metric], r.intervals[metric]) for r in runs], [1] * len(runs)
+        )
+        for metric in shared
+        # Only test rows differ from one held-out domain to the next.
+        if METRICS[metric].keys[0] == "test" and all(metric in run.intervals for run in runs)
+    }
+    return replace(
+        runs[0], figures=figures, unknown=unknown, intervals=intervals, groups_by_split={}, curve=[]
+    )
 
 
 def _labels(

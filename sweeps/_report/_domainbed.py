@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from sweeps._report._options import AVERAGE
+from sweeps._report._metrics import AVERAGE
 from sweeps._report._results import Result, read_records
 from sweeps._roles import column_settings
 from wgdro_plugin._errors import InputError

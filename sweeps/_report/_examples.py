@@ -47,7 +47,7 @@ def examples_plot(comparison: Comparison, row: str) -> Plot | None:
             picks = (beliefs.argmax(), np.abs(beliefs - 0.5).argmin())
             for panel, pick in zip(axes[1:], picks, strict=True):
                 _show(panel, images[members[pick]], f"membership {beliefs[pick]:.2f}")
-    figure.suptitle(f"{comparison.title}: {row}", fontsize=10)
+    figure.suptitle(f"{comparison.shown(comparison.title)}: {comparison.shown(row)}", fontsize=10)
     kind = "Training rows" if shown.all() else "Training rows whose label was hidden"
     caption = f"{kind}, by the group that the data gives them, in the run {run.path.name}."
     if images is not None:

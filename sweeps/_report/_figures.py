@@ -17,7 +17,7 @@ from matplotlib.ticker import MaxNLocator
 
 from sweeps._report import _statistics
 from sweeps._report._comparison import Cell, Comparison, column_label
-from sweeps._report._options import METRICS
+from sweeps._report._metrics import AVERAGE_ERROR, METRICS, Metric
 from sweeps._roles import printable
 from wgdro_plugin.data._options import matrix_file
 
@@ -49,18 +49,22 @@ class Plot:
 
 def comparison_plots(comparison: Comparison) -> Iterator[Plot]:
     """Call it, and save the figures, under STYLE."""
-    what, cut = METRICS[comparison.metric][0], _what_is_cut(comparison)
+    metric, cut = METRICS[comparison.metric], _what_is_cut(comparison)
+    what = f"Test {metric.heading}" if metric.keys[0] == "test" else f"The {metric.heading}"
     bars = "Bars are one standard deviation over seeds."
     if panels := _noise_panels(comparison):
         figure = _lines(comparison, panels, "noise rate")
-        yield Plot("noise", f"Test {what} against noise in the group labels. {bars}{cut}", figure)
+        yield Plot("noise", f"{what} against noise in the group labels. {bars}{cut}", figure)
     if panels := _share_panels(comparison):
         figure = _lines(comparison, panels, "labelled share", logarithmic=True)
-        yield Plot(
-            "labeled", f"Test {what} against the share of labelled rows. {bars}{cut}", figure
-        )
-    if any(run.groups for run in comparison.runs):
-        caption = f"Test accuracy of each group (at most the {MOST_GROUPS} worst). {bars}{cut}"
+        yield Plot("labeled", f"{what} against the share of labelled rows. {bars}{cut}", figure)
+    if any("test_env" in settings for settings in comparison.columns.values()):
+        caption = f"{what}, by the domain that was held out. {bars}{cut}"
+        yield Plot("domains", caption, _domain_bars(comparison))
+    has_groups = metric.keys[0] == metric.split and not comparison.holds_out
+    if has_groups and any(run.groups(metric.split) for run in comparison.runs):
+        split = "Test" if metric.split == "test" else "Training"
+        caption = f"{split} {metric.figure} by group (at most the {MOST_GROUPS} worst). {bars}{cut}"
         yield Plot("groups", caption, _group_bars(comparison))
     if figure_of_curves := _curves(comparison):
         caption = (
@@ -105,15 +109,16 @@ def _share_panels(comparison: Comparison) -> _Panels:
 def _lines(
     comparison: Comparison, panels: _Panels, label: str, logarithmic: bool = False
 ) -> Figure:
-    y_label = f"{METRICS[comparison.metric][0]} (%){_estimate_mark(comparison)}"
-    figure, axes = _panel_figure(comparison, list(panels), label, y_label)
+    figure, axes = _panel_figure(comparison, list(panels), label, _metric_label(comparison))
     highest = max(points[-1][0] for points in panels.values())
     for title, panel in axes.items():
         for row, style in _styles(comparison).items():
             cells = {x: comparison.cell(row, column) for x, column in panels[title]}
             values = {x: list(cell.values(comparison.metric).values()) for x, cell in cells.items()}
             if xs := [x for x in values if values[x]]:
-                means, spreads = _percent([values[x] for x in xs])
+                means, spreads = _summarised(
+                    [values[x] for x in xs], METRICS[comparison.metric].scale
+                )
                 panel.errorbar(xs, means, spreads, capsize=2, elinewidth=0.6, **style)
         if logarithmic:
             panel.set_xscale("log")
@@ -127,26 +132,61 @@ def _lines(
 
 def _group_bars(comparison: Comparison) -> Figure:
     least: dict[str, float] = {}
-    for group in (group for run in comparison.runs for group in run.groups):
-        least[group["name"]] = min(least.get(group["name"], 1), group["accuracy"])
+    metric = METRICS[comparison.metric]
+    for group in (group for run in comparison.runs for group in run.groups(metric.split)):
+        score = metric.better * group[metric.figure]
+        least[group["name"]] = min(least.get(group["name"], score), score)
     names = sorted(sorted(least, key=least.__getitem__)[:MOST_GROUPS])
-    y_label = f"accuracy (%){_estimate_mark(comparison)}"
+    y_label = ("accuracy (%)" if metric.is_share else "RMSE") + _estimate_mark(comparison)
     figure, axes = _panel_figure(comparison, list(comparison.columns), "group", y_label, across=2)
-    styles = _styles(comparison)
-    width = 0.85 / len(styles)
     for column, panel in axes.items():
-        for position, (row, style) in enumerate(styles.items()):
-            by_group = _group_accuracies(comparison.cell(row, column))
-            if shown := [index for index, name in enumerate(names) if by_group[name]]:
-                means, spreads = _percent([by_group[names[index]] for index in shown])
-                xs = np.array(shown) + (position + 0.5) * width - 0.425
-                panel.bar(
-                    xs, means, width, yerr=spreads, color=style["color"], error_kw={"lw": 0.6}
-                )
-        labels = [printable(name)[:40].replace(" / ", " /\n", len(name) > 12) for name in names]
-        panel.set_xticks(range(len(names)), labels, fontsize=8)
-        panel.set_ylim(0, 100)
+        samples = {r: _by_group(comparison.cell(r, column), metric) for r in comparison.rows}
+        _bars(comparison, panel, names, samples)
     return figure
+
+
+def _domain_bars(comparison: Comparison) -> Figure:
+    """A panel for each treatment of the labels."""
+    panels: dict[str, dict[str, str]] = defaultdict(dict)
+    for column, settings in comparison.columns.items():
+        labels = column_label({k: v for k, v in settings.items() if k != "test_env"})
+        labels = "" if labels == "none" else labels
+        panels[labels][column.removeprefix(labels).strip()] = column
+    y_label = _metric_label(comparison)
+    figure, axes = _panel_figure(comparison, list(panels), "held out", y_label, across=2)
+    for title, panel in axes.items():
+        samples = {
+            row: {
+                name: list(comparison.cell(row, column).values(comparison.metric).values())
+                for name, column in panels[title].items()
+            }
+            for row in comparison.rows
+        }
+        _bars(comparison, panel, list(panels[title]), samples)
+    return figure
+
+
+def _bars(
+    comparison: Comparison,
+    panel: Axes,
+    names: list[str],
+    samples: dict[str, dict[str, list[float]]],
+) -> None:
+    """`samples` holds each seed's figure, by method and name."""
+    styles, metric = _styles(comparison), METRICS[comparison.metric]
+    width = 0.85 / len(styles)
+    for position, (row, style) in enumerate(styles.items()):
+        if shown := [index for index, name in enumerate(names) if samples[row][name]]:
+            means, spreads = _summarised([samples[row][names[i]] for i in shown], metric.scale)
+            xs = np.array(shown) + (position + 0.5) * width - 0.425
+            panel.bar(xs, means, width, yerr=spreads, color=style["color"], error_kw={"lw": 0.6})
+    labels = [comparison.shown(printable(name))[:40] for name in names]
+    labels = [label.replace(" / ", " /\n", len(label) > 12) for label in labels]
+    panel.set_xticks(
+        range(len(names)), labels, fontsize=8, rotation=90 * (len(names) > MOST_GROUPS)
+    )
+    if metric.is_share:
+        panel.set_ylim(0, 100)
 
 
 def _curves(comparison: Comparison) -> Figure | None:
@@ -160,12 +200,14 @@ def _curves(comparison: Comparison) -> Figure | None:
                 unit = "epoch" if run.settings["table"].get("finetune") else unit
     if not curves:
         return None
-    figure, axes = _panel_figure(comparison, list(curves), unit, "validation score (%)", across=2)
+    is_error = AVERAGE_ERROR in comparison.known_metrics  # whose score is minus the error
+    y_label, scale = ("validation RMSE", -1) if is_error else ("validation score (%)", 100)
+    figure, axes = _panel_figure(comparison, list(curves), unit, y_label, across=2)
     for column, panel in axes.items():
         panel.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         for row, curve in curves[column].items():
             steps, scores = np.array(curve).T
-            panel.plot(steps, 100 * scores, markevery=1 + len(steps) // 6, **styles[row])
+            panel.plot(steps, scale * scores, markevery=1 + len(steps) // 6, **styles[row])
     return figure
 
 
@@ -181,18 +223,23 @@ def _panel_figure(
     for index, title in enumerate(titles):
         first = next(iter(axes.values()), None)
         panel = axes[title] = figure.add_subplot(down, across, index + 1, sharey=first)
-        panel.set(title=title, xlabel=x_label, ylabel="" if index % across else y_label)
+        panel.set(
+            title=comparison.shown(title), xlabel=x_label, ylabel="" if index % across else y_label
+        )
         panel.grid(axis="y")
     labels = [
-        textwrap.fill(row, 36, max_lines=4)
+        textwrap.fill(comparison.shown(row), 36, max_lines=4)
         + " (fits on validation)" * any(r.fits_on_validation for r in runs)
+        + " (oracle)" * any(r.is_oracle for r in runs)
         for row in styles
         for runs in [comparison.chosen_in(row)]
     ]
     handles = [Line2D([], [], **style) for style in styles.values()]
     figure.legend(handles, labels, loc="outside right center", frameon=False)
     unfinished = any(run.state != "done" for run in comparison.runs)
-    figure.suptitle(comparison.title + " (some runs are missing)" * unfinished, fontsize=10)
+    figure.suptitle(comparison.shown(comparison.title), fontsize=10)
+    if unfinished:
+        figure.supxlabel("Some runs are missing.", fontsize=8)
     return figure, axes
 
 
@@ -203,19 +250,24 @@ def _styles(comparison: Comparison) -> dict[str, dict[str, Any]]:
     }
 
 
+def _metric_label(comparison: Comparison) -> str:
+    metric = METRICS[comparison.metric]
+    return f"{metric.heading}{' (%)' * metric.is_share}{_estimate_mark(comparison)}"
+
+
 def _estimate_mark(comparison: Comparison) -> str:
     estimated = [run.is_estimate for run in comparison.runs if run.state == "done"]
     return ", estimated" if all(estimated) else ", partly estimated" if any(estimated) else ""
 
 
-def _group_accuracies(cell: Cell) -> dict[str, list[float]]:
+def _by_group(cell: Cell, metric: Metric) -> dict[str, list[float]]:
     by_group = defaultdict(list)
-    for group in (group for run in cell.chosen.values() for group in run.groups):
-        by_group[group["name"]].append(group["accuracy"])
+    for group in (group for run in cell.chosen.values() for group in run.groups(metric.split)):
+        by_group[group["name"]].append(group[metric.figure])
     return by_group
 
 
-def _percent(samples: list[list[float]]) -> tuple[list[float], list[float]]:
+def _summarised(samples: list[list[float]], scale: int) -> tuple[list[float], list[float]]:
     """Each sample's mean and standard deviation."""
-    spreads = [100 * (_statistics.spread(sample) or 0) for sample in samples]
-    return [100 * fmean(sample) for sample in samples], spreads
+    spreads = [scale * (_statistics.spread(sample) or 0) for sample in samples]
+    return [scale * fmean(sample) for sample in samples], spreads

@@ -1,29 +1,11 @@
-"""Tables as text for a terminal, Markdown and LaTeX. Users' words stay words in each."""
+"""Tables as text for a terminal and Markdown. Users' words stay words in both."""
 
 import re
 import textwrap
 
-from sweeps._report._tables import Table
+from sweeps._report._table import Table
 
 _LINE_WIDTH = 100
-_LATEX = str.maketrans(
-    {character: "\\" + character for character in "&%$#_{}"}
-    | {character: "{" + character + "}" for character in "[]*"}  # after \\ they would be options
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "±": r"$\pm$",
-        "−": "$-$",
-        "↑": r"$\uparrow$",
-        "↓": r"$\downarrow$",
-        "†": r"\dag{}",
-        "‡": r"\ddag{}",
-    }
-)
 
 
 def as_terminal(tables: list[Table]) -> str:
@@ -53,20 +35,6 @@ def as_markdown(tables: list[Table]) -> str:
     return "\n".join(blocks)
 
 
-def as_latex(tables: list[Table]) -> str:
-    blocks = ["% Needs \\usepackage{booktabs}"]
-    for table in tables:
-        columns = "l" * table.n_labels + "r" * (len(table.header) - table.n_labels)
-        header, *rows = (
-            " & ".join(map(_latex, row)) + r" \\" for row in (table.header, *table.rows)
-        )
-        caption = _latex(" ".join([f"{table.title}.", table.caption, *table.notes]))
-        lines = [r"\begin{table}", r"\centering\small", rf"\caption{{{caption}}}"]
-        lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows]
-        blocks.append("\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table}"]))
-    return "\n\n".join(blocks) + "\n"
-
-
 def _wrapped(note: str) -> str:
     return textwrap.fill(note, _LINE_WIDTH, break_on_hyphens=False, subsequent_indent="  ")
 
@@ -74,7 +42,3 @@ def _wrapped(note: str) -> str:
 def _markdown(text: str) -> str:
     """An underscore inside a word, and brackets that no link can follow, are safe as they are."""
     return re.sub(r"[\\`*<>|&~$#]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[]", r"\\\g<0>", text)
-
-
-def _latex(text: str) -> str:
-    return re.sub(r"(?<![\w-])-(?=\d)", "−", text).translate(_LATEX)

@@ -1,31 +1,13 @@
 """What a report can show, and how a sweep file or a flag asks for it. Imports nothing heavy."""
 
+import math
+import re
 from typing import Any
 
+from sweeps._report._metrics import METRICS, WORST
 from sweeps._sweep_file import check_keys
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config, Setting, resolve
-from wgdro_plugin.data.wilds._catalog import BENCHMARKS
-
-WORST, AVERAGE = "worst_group_accuracy", "average_accuracy"
-NOISE_RATE = "estimated_noise_rate"
-# Name: its heading, and where summary.json has it.
-METRICS = {
-    WORST: ("worst-group accuracy", ("test", WORST)),
-    AVERAGE: ("average accuracy", ("test", AVERAGE)),
-    "train_weighted_accuracy": ("train-weighted accuracy", ("test", "train_weighted_accuracy")),
-    "training_worst_group_accuracy": ("worst-group training accuracy", ("train", WORST)),
-    "training_average_accuracy": ("average training accuracy", ("train", AVERAGE)),
-    NOISE_RATE: ("estimated noise rate", (NOISE_RATE,)),
-    "precision": (
-        "smallest group's precision",
-        ("group_estimation", "smallest_group", "precision"),
-    ),
-    "recall": ("smallest group's recall", ("group_estimation", "smallest_group", "recall")),
-}
-# A WILDS dataset's own figures, under its names for them.
-OFFICIAL = tuple(dict.fromkeys(name for known in BENCHMARKS.values() for name in known.metrics))
-METRICS |= {name: (f"WILDS's {name}", ("official", "test", name)) for name in OFFICIAL}
 
 
 def _known_metrics(names: list[str]) -> list[str]:
@@ -33,15 +15,39 @@ def _known_metrics(names: list[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def inches(size: str) -> tuple[float, float]:
+    found = re.fullmatch(r"\s*(\d+\.?\d*)\s*[x×]\s*(\d+\.?\d*)\s*", size.lower())
+    if not found or not all(1.5 <= float(side) <= 40 for side in found.groups()):
+        raise InputError(
+            f"plot_size must be WIDTHxHEIGHT, each 1.5 to 40 inches, such as 5.5x3, not {size!r}"
+        )
+    return float(found[1]), float(found[2])
+
+
 FORMAT = Setting(
     "format", str, "terminal", "what is printed", choices=("terminal", "markdown", "latex", "csv")
 )
 REPORT_FLAGS = (
-    Setting("metrics", list, [WORST, AVERAGE], ", ".join(METRICS), normalize=_known_metrics),
+    Setting(
+        "metrics",
+        list,
+        None,
+        f"the first drives the intervals, differences, ranking and plots: {', '.join(METRICS)}",
+        normalize=_known_metrics,
+    ),
     Setting("baseline", str, None, "the row to compare with (default: GroupDRO, else ERM)"),
     Setting("by", list, [], "hyperparameters that get a row per value, and are not chosen"),
     Setting("examples", str, None, "the row whose memberships are shown, with example images"),
     Setting("title", str, "Sweep report", "of the page"),
+    Setting("plot_title", str, None, 'of the plots; "" for none (default: the dataset)'),
+    Setting(
+        "plot_size",
+        str,
+        None,
+        "WIDTHxHEIGHT in inches",
+        normalize=lambda size: "{:g}x{:g}".format(*inches(size)),
+    ),
+    Setting("names", list, [], "OLD=NEW: what to call a method, column, dataset or group"),
 )
 
 
@@ -62,7 +68,12 @@ def check_published(published: dict[str, Any]) -> None:
         check_keys("metric", metrics, METRICS)
 
 
-def _is_nested(value: Any, depth: int) -> bool:
+def _is_nested(value: Any, depth: int, most: float = 100) -> bool:
     if not depth:
-        return type(value) in (int, float) and 0 <= value <= 100
-    return isinstance(value, dict) and all(_is_nested(v, depth - 1) for v in value.values())
+        return type(value) in (int, float) and 0 <= value <= most
+    return isinstance(value, dict) and all(
+        _is_nested(
+            inner, depth - 1, most if METRICS.get(key, METRICS[WORST]).is_share else math.inf
+        )
+        for key, inner in value.items()
+    )

@@ -6,14 +6,16 @@ from pathlib import Path
 from typing import Any, Self
 
 from sweeps._folder import Run, SweepFolder
-from sweeps._report._options import METRICS, NOISE_RATE, OFFICIAL
-from sweeps._roles import role_of
+from sweeps._report._intervals import listed_groups, run_interval
+from sweeps._report._metrics import METRICS, NOISE_RATE, OFFICIAL, entry
+from sweeps._report._statistics import Interval
+from sweeps._roles import printable, role_of, spelled
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._noise import GROUP_NOISE
 from wgdro_plugin.data.wilds._catalog import BENCHMARKS
 from wgdro_plugin.groups._report import rate_is_unknown
-from wgdro_plugin.metrics._by_group import DENOISED_GROUPS, LEAST_COUNT
+from wgdro_plugin.metrics._by_group import DENOISED_GROUPS
 from wgdro_plugin.training._summary import read_json
 
 
@@ -29,7 +31,8 @@ class Result:
     selection: dict[str, Any] = field(default_factory=dict)
     figures: dict[str, float] = field(default_factory=dict)  # by metric
     unknown: tuple[str, ...] = ()  # metrics that the run could not tell
-    groups: list[dict[str, Any]] = field(default_factory=list)  # of the test split
+    intervals: dict[str, Interval] = field(default_factory=dict)  # by metric
+    groups_by_split: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     groups_are: str = ""
     fits_on_validation: bool = False
     version: str = ""  # of wgdro
@@ -38,6 +41,17 @@ class Result:
     @property
     def is_estimate(self) -> bool:
         return self.groups_are == DENOISED_GROUPS
+
+    @property
+    def is_oracle(self) -> bool:
+        return self.selection.get("rule") == "oracle"
+
+    @property
+    def is_held_out(self) -> bool:
+        return "hold_out" in self.settings["column"]
+
+    def groups(self, split: str) -> list[dict[str, Any]]:
+        return self.groups_by_split.get(split, [])
 
     @classmethod
     def planned(cls, run: Run, path: Path) -> Self:
@@ -48,7 +62,9 @@ class Result:
         GROUP_NOISE.parse(config.get("group_noise", "none"))
         settings: dict[str, Config] = {role: {} for role in ("table", "column", "row", "tuned")}
         for name, value in config.items():
-            if name != "seed":
+            if name == "hold_out":  # a column, as DomainBed's test environment is
+                settings["column"] |= {name: True, "test_env": printable(spelled(value))}
+            elif name != "seed":
                 settings[role_of(name, value)][name] = value
         dataset = config.get("dataset") or Path(config["data"]).stem
         if config.get("backbone"):
@@ -69,20 +85,21 @@ class Result:
             return self
         summary = read_json(path)
         try:
-            self.selection, test = summary["selection"], summary["test"]
-            self.groups = [group for group in test["groups"] if group["count"] >= LEAST_COUNT]
-            self.groups_are = test["groups_are"]
+            self.selection, self.groups_are = summary["selection"], summary["test"]["groups_are"]
+            self.groups_by_split = {s: listed_groups(summary, s) for s in ("train", "test")}
         except (KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged. Delete it and launch again") from error
         self.state, self.fits_on_validation = "done", bool(summary.get("fits_on_validation"))
-        self.version = _entry(summary, ("packages", "wgdro")) or ""
-        found = {metric: _entry(summary, keys) for metric, (_, keys) in METRICS.items()}
+        self.version = entry(summary, ("packages", "wgdro")) or ""
+        found = {name: entry(summary, metric.keys) for name, metric in METRICS.items()}
         known = BENCHMARKS.get(self.settings["table"].get("dataset") or "")
         unreported = set(OFFICIAL).difference(known.metrics if known else ())
         self.figures = {k: v for k, v in found.items() if v is not None and k not in unreported}
         if rate_is_unknown(summary):
             self.unknown = (NOISE_RATE,)
             del self.figures[NOISE_RATE]
+        intervals = {name: run_interval(summary, METRICS[name]) for name in self.figures}
+        self.intervals = {name: ends for name, ends in intervals.items() if ends}
         return self
 
     def learning_curve(self) -> list[tuple[float, float]]:
@@ -120,9 +137,3 @@ def read_records(folder: Path) -> list[dict[str, Any]]:
         return [dict(json.loads(line)) for line in lines]
     except (TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged. Delete that run's folder and run it again") from error
-
-
-def _entry(content: Any, keys: tuple[str, ...]) -> Any:
-    for key in keys:
-        content = (content or {}).get(key)
-    return content

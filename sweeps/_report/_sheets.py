@@ -6,8 +6,8 @@ from typing import Any
 
 from sweeps._report import _statistics
 from sweeps._report._comparison import Comparison
-from sweeps._report._options import METRICS, WORST
-from sweeps._report._tables import baseline_of, interval_of
+from sweeps._report._metrics import METRICS
+from sweeps._report._tables import baseline_of
 from sweeps._roles import spelled
 from wgdro_plugin._settings import Config
 
@@ -21,7 +21,7 @@ def cell_records(comparison: Comparison, options: Config) -> Iterator[dict[str, 
             values = cell.values(metric)
             if not values and metric != comparison.metric:
                 continue
-            low, high = (metric == WORST and interval_of(cell)) or (None, None)
+            low, high = cell.interval(metric) or (None, None)
             theirs = comparison.cell(baseline, column).values(metric)
             difference, half, _ = _statistics.paired_difference(values, theirs) or (None,) * 3
             yield {
@@ -42,13 +42,14 @@ def cell_records(comparison: Comparison, options: Config) -> Iterator[dict[str, 
                 "fits_on_validation": first.fits_on_validation,
                 "runs_missing": sum(run.state == "missing" for run in cell.runs),
                 "runs_failed": sum(run.state == "failed" for run in cell.runs),
+                "trials": min(comparison.trials(row, column), default=0),
             }
 
 
 def run_records(comparison: Comparison) -> Iterator[dict[str, Any]]:
     for (row, column), cell in comparison.cells.items():
-        if comparison.columns[column].get("test_env", 0) is None:
-            continue  # the mean over environments is no run
+        if column not in comparison.measured_columns:
+            continue
         for run in cell.runs:
             yield {
                 "run": run.path.name,

@@ -6,6 +6,7 @@ from statistics import fmean, pstdev, stdev
 
 from scipy.special import betaincinv, stdtrit
 
+Interval = tuple[float, float]
 _TAIL = 0.025
 _ROUNDING = 1e-9  # in floating point, 94.7 − 94.6 is more than 0.1
 
@@ -14,7 +15,7 @@ def spread(values: Collection[float]) -> float | None:
     return stdev(values) if len(values) > 1 else None
 
 
-def worst_group_interval(groups: Sequence[tuple[float, float]]) -> tuple[float, float]:
+def worst_group_interval(groups: Sequence[tuple[float, float]]) -> Interval:
     """A 95% interval for the least accuracy of `groups`, each an accuracy and a count.
 
     Its ends are the least of the groups' Clopper-Pearson bounds. The lower end fails only if the
@@ -26,6 +27,27 @@ def worst_group_interval(groups: Sequence[tuple[float, float]]) -> tuple[float, 
         lows.append(betaincinv(right, wrong + 1, _TAIL) if right > 0 else 0.0)
         highs.append(betaincinv(right + 1, wrong, 1 - _TAIL / len(groups)) if wrong > 0 else 1.0)
     return float(min(lows)), float(min(highs))
+
+
+def share_interval(share: float, count: float) -> Interval:
+    """Clopper-Pearson's."""
+    return worst_group_interval([(share, count)])
+
+
+def mean_interval(parts: Sequence[tuple[float, Interval]], weights: Sequence[float]) -> Interval:
+    """Of a weighted mean of independent figures, from each one's value and interval.
+
+    The distances to each end add in squares, as in Newcombe's square-and-add method.
+    """
+    shares = [weight / sum(weights) for weight in weights]
+    mean = fmean([value for value, _ in parts], weights)
+    below, above = (
+        math.hypot(
+            *(s * (ends[end] - value) for s, (value, ends) in zip(shares, parts, strict=True))
+        )
+        for end in (0, 1)
+    )
+    return mean - below, mean + above
 
 
 def paired_difference(

@@ -18,9 +18,12 @@ from sweeps._report import _formats, _sheets
 from sweeps._report._comparison import Comparison, compare
 from sweeps._report._domainbed import domainbed_results
 from sweeps._report._figures import STYLE, Plot, comparison_plots
-from sweeps._report._options import report_options
+from sweeps._report._latex import as_latex
+from sweeps._report._options import inches, report_options
+from sweeps._report._ranking import ranking_table
+from sweeps._report._requests import absent_metrics, apply_names
 from sweeps._report._results import Result, sweep_results, train_result
-from sweeps._report._tables import comparison_tables, ranking_table
+from sweeps._report._tables import comparison_tables
 from sweeps._roles import printable
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import atomic_write, write_text
@@ -28,7 +31,7 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.tables import write_csv
 
 _MOST_DATASETS_PLOTTED = 12
-_OUR_FIGURE = re.compile(r"(noise|labeled|groups|curves|examples)(_\d+)?\.(png|pdf)")
+_OUR_FIGURE = re.compile(r"(noise|labeled|domains|groups|curves|examples)(_\d+)?\.(png|pdf)")
 
 
 def write_report(folder: Path, output_dir: Path, flags: Config, shown: str) -> None:
@@ -45,13 +48,17 @@ def write_report(folder: Path, output_dir: Path, flags: Config, shown: str) -> N
         raise InputError(f"{folder} holds no finished run. Check the path, or wait for one")
     options = report_options(stated | flags)
     comparisons = compare(results, options)
+    apply_names(comparisons, options["names"])
+    for remark in absent_metrics(comparisons, is_flag="metrics" in flags):
+        print(f"sweeps: {remark}", file=sys.stderr)
+        remarks.append(remark)
     by_dataset = [comparison_tables(c, options, published, remarks) for c in comparisons]
     ranking = [table for table in [ranking_table(comparisons, remarks)] if table]
     tables = [table for part in (*by_dataset, ranking) for table in part]
     texts = {
         "terminal": _formats.as_terminal(tables),
         "markdown": _formats.as_markdown(tables),
-        "latex": _formats.as_latex(tables),
+        "latex": as_latex(tables),
     }
     with SweepFolder(output_dir).locked():
         write_text(output_dir / "report.md", texts["markdown"])
@@ -94,6 +101,7 @@ def _save_figures(
         for index, comparison in enumerate(comparisons[:_MOST_DATASETS_PLOTTED]):
             for plot in _plots(comparison, options):
                 stem = plot.name + (f"_{index + 1}" if len(comparisons) > 1 else "")
+                _restyle(plot, options)
                 png = _save(plot, folder / f"{stem}.png")
                 plot.figure.set_layout_engine("none")  # it is laid out now
                 _save(plot, folder / f"{stem}.pdf")
@@ -114,6 +122,13 @@ def _plots(comparison: Comparison, options: Config) -> Iterator[Plot]:
             yield from filter(None, [examples_plot(comparison, options["examples"])])
         except InputError as error:  # the data may be on another machine
             print(printable(f"The examples are left out: {error}"), file=sys.stderr)
+
+
+def _restyle(plot: Plot, options: Config) -> None:
+    if options["plot_size"]:
+        plot.figure.set_size_inches(inches(options["plot_size"]))
+    if options["plot_title"] is not None:
+        plot.figure.suptitle(printable(options["plot_title"]), fontsize=10)
 
 
 def _save(plot: Plot, path: Path) -> bytes:

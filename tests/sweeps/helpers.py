@@ -1,3 +1,4 @@
+import csv
 import json
 import re
 import subprocess
@@ -71,7 +72,7 @@ def is_alive(pid):
 
 def invent_sweep(folder, entries, report=None, published=None):
     """A sweep's folder with made-up figures. Entries without `worst` have not finished."""
-    runs, outcome_keys = [], ("worst", "score", "variant", "groups_are", "rule")
+    runs, outcome_keys = [], ("worst", "score", "variant", "groups_are", "rule", "more")
     for index, entry in enumerate(entries):
         given = {"data": "/birds.npz"} | {k: v for k, v in entry.items() if k not in outcome_keys}
         runs.append(run := Run(f"run{index}", resolve_config(given), entry.get("variant", "")))
@@ -98,6 +99,24 @@ def _summary(config, entry):
             "groups_are": entry.get("groups_are", "true"),
             "worst_group_accuracy": entry["worst"],
             "average_accuracy": 0.1 * entry["worst"] + 0.891,
+            "count": 1000,
             "groups": groups,
         },
+        **entry.get("more", {}),
     }
+
+
+def cells(text, method, table=0):
+    lines = [line for line in text.splitlines() if line.startswith(f"{method}  ")]
+    return re.split(r"\s{2,}", lines[table])[1:]
+
+
+def sheet(path):
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+def seeds(algorithm, figures, **settings):
+    return [
+        {"algorithm": algorithm, "seed": seed, "worst": worst, **settings}
+        for seed, worst in enumerate(figures)
+    ]

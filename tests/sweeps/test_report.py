@@ -1,4 +1,3 @@
-import csv
 import re
 import shutil
 from pathlib import Path
@@ -8,28 +7,12 @@ from scipy.stats import binomtest
 
 from sweeps._folder import Failure, SweepFolder
 from sweeps._names import run_name
-from tests.sweeps.helpers import AWKWARD, invent_sweep, make_features
+from tests.sweeps.helpers import AWKWARD, cells, invent_sweep, make_features, seeds, sheet
 from wgdro_plugin.training._config import resolve_config
 from wgdro_plugin.training._run import train_run
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "sweeps" / "format_1"
 pytestmark = pytest.mark.usefixtures("no_plots")
-
-
-def cells(text, method, table=0):
-    lines = [line for line in text.splitlines() if line.startswith(f"{method}  ")]
-    return re.split(r"\s{2,}", lines[table])[1:]
-
-
-def sheet(path):
-    return list(csv.DictReader(path.read_text().splitlines()))
-
-
-def seeds(algorithm, figures, **settings):
-    return [
-        {"algorithm": algorithm, "seed": seed, "worst": worst, **settings}
-        for seed, worst in enumerate(figures)
-    ]
 
 
 def test_each_seed_chooses_on_validation_whatever_the_test_says(tmp_path, sweeps):

@@ -1,0 +1,38 @@
+"""A run's 95% interval for each metric: what the number of scored rows leaves open."""
+
+import math
+from typing import Any
+
+from sweeps._report import _statistics
+from sweeps._report._metrics import AVERAGE, NOISE_RATE, WEIGHTED, WORST, Metric, entry
+from sweeps._report._statistics import Interval
+from wgdro_plugin.metrics._by_group import LEAST_COUNT
+
+
+def listed_groups(summary: dict[str, Any], split: str) -> list[dict[str, Any]]:
+    return [g for g in entry(summary, (split, "groups")) or () if g["count"] >= LEAST_COUNT]
+
+
+def run_interval(summary: dict[str, Any], metric: Metric) -> Interval | None:
+    """None where the summary lacks the counts."""
+    value, kind = entry(summary, metric.keys), metric.keys[-1]
+    groups = listed_groups(summary, metric.split)
+    if kind == WORST and groups:
+        return _statistics.worst_group_interval([(g["accuracy"], g["count"]) for g in groups])
+    if kind == AVERAGE and (count := entry(summary, (metric.split, "count"))):
+        return _statistics.share_interval(value, count)
+    if kind == WEIGHTED:
+        sizes = {g["name"]: g["count"] for g in listed_groups(summary, "train")}
+        parts = [
+            (g["accuracy"], _statistics.share_interval(g["accuracy"], g["count"])) for g in groups
+        ]
+        weights = [sizes.get(g["name"], 0) for g in groups]
+        return _statistics.mean_interval(parts, weights) if any(weights) else None
+    if kind == NOISE_RATE and (ends := summary.get(f"{NOISE_RATE}_interval")):
+        return ends[0], ends[1]
+    if kind in ("precision", "recall"):
+        group = entry(summary, metric.keys[:-1])
+        hits = group["recall"] * group["count"]
+        count = group["count"] if kind == "recall" else hits / (value or math.inf)
+        return _statistics.share_interval(value, count) if count else None
+    return None

@@ -1,0 +1,66 @@
+"""The marks of a table's rows and cells, and the notes that explain them."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from sweeps._report._comparison import Cell, Comparison
+from sweeps._roles import printable, spelled
+
+_MOST_RUNS_NAMED = 10
+
+
+def marks(*cells: Cell) -> str:
+    estimated = any(run.is_estimate for c in cells for run in c.chosen.values())
+    return "†" * estimated + "*" * any(not cell.is_complete for cell in cells)
+
+
+def row_start(comparisons: list[Comparison], row: str) -> list[str]:
+    """The method, and the rule that selected its models."""
+    runs = [run for comparison in comparisons for run in comparison.chosen_in(row)]
+    rules = dict.fromkeys(run.selection["rule"] for run in runs)
+    signs = "‡" * any(run.fits_on_validation for run in runs) + "§" * any(r.is_oracle for r in runs)
+    return [comparisons[0].shown(row) + signs, "/".join(rules) or "-"]
+
+
+def notes(comparisons: list[Comparison]) -> list[str]:
+    runs = [run for comparison in comparisons for run in comparison.runs]
+    done = [run for run in runs if run.state == "done"]
+    plain_last = sorted(done, key=lambda run: not run.fits_on_validation)  # DFR's words add to them
+    rules = {run.selection["rule"]: run.selection["description"] for run in plain_last}
+    seeds = sorted({run.seed for run in runs}, key=lambda seed: (len(seed), seed))
+    found = [f"Seeds: {', '.join(seeds)}." + " One seed gives no spread." * (len(seeds) == 1)]
+    found += [f"Selection {rule}: {words}." for rule, words in sorted(rules.items())]
+    if tuned := _tuned_names(cell for c in comparisons for cell in c.cells.values()):
+        found.append(f"Chosen by that rule, for each seed: {', '.join(tuned)} (see runs.csv).")
+    if any(run.is_estimate for run in done):
+        found.append(
+            "† The true test groups are unknown: group figures are a denoised estimate, and "
+            "intervals leave out that estimate's error."
+        )
+    elif any(run.groups("test") and not run.is_held_out for run in done):
+        found.append("Test groups are the true ones.")
+    if any(run.fits_on_validation for run in done):
+        found.append("‡ Fits on validation data.")
+    if any(run.is_oracle for run in done):
+        found.append("§ An oracle: it selects on the true validation groups, which a user lacks.")
+    if len(versions := sorted({run.version for run in done} - {""})) > 1:
+        found.append(printable(f"The runs come from several releases: {', '.join(versions)}."))
+    if len(done) == len(runs):
+        return [*found, f"All {len(runs)} runs finished." if len(runs) > 1 else "The run finished."]
+    found.append("* Some runs of this cell are missing or failed; n counts the seeds that it has.")
+    for state, count in Counter(run.state for run in runs if run.state != "done").items():
+        names = [run.path.name for run in runs if run.state == state][:_MOST_RUNS_NAMED]
+        more = ", and more in runs.csv" if count > len(names) else ""
+        found.append(printable(f"{count} of {len(runs)} runs {state}: {', '.join(names)}{more}."))
+    return found
+
+
+def _tuned_names(cells: Iterable[Cell]) -> list[str]:
+    names = {
+        name: None
+        for cell in cells
+        for run in cell.runs
+        for name, value in run.settings["tuned"].items()
+        if spelled(value) != spelled(cell.runs[0].settings["tuned"].get(name))
+    }
+    return list(names)
