@@ -75,7 +75,7 @@ def _float(table: Table, rows: range, columns: list[int], label: str, is_first: 
             r"\begin{table}[htbp]",
             r"\centering\small",
             rf"\caption{{{_text(caption)}}}",
-            rf"\label{{{label}}}",
+            rf"\label{{{label}}}\smallskip",
             rf"{_AT_MOST_THE_LINE}{{\begin{{tabular}}{{{alignment}}}",
             r"\toprule",
             *_header(table, columns),
