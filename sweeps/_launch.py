@@ -77,6 +77,9 @@ class Launch:
         _say(f"{len(names)} runs: {len(names) - len(runs)} done, {len(runs)} to run")
         if others := sum(path.name not in names for path in folder.path.glob("runs/*")):
             _say(f"{others} runs in the folder are not in this sweep: kept, but not reported")
+        watched = (r for r in self.plan.runs if r.config.get("tensorboard") and folder.is_done(r))
+        if unlogged := sum(not (folder.run_dir(run) / "tensorboard").exists() for run in watched):
+            _say(f"{unlogged} runs finished without tensorboard. Their results.jsonl has the same")
         if not runs:
             return 0
         if self.options.get("no_wait"):

@@ -14,6 +14,7 @@ from wgdro_plugin.tables import is_parquet_folder
 def run_name(config: Config) -> str:
     """Files count by their content: moved data keeps its runs, and changed data gets new ones."""
     identity = config | {k: digest(config[k]) for k in ("data", "memberships") if config.get(k)}
+    identity.pop("tensorboard", None)  # it changes no result
     if config.get("image_column"):  # its paths start at the table's folder
         identity["images"] = str(Path(config["data"]).parent)
     noise = config["group_noise"]

@@ -183,3 +183,10 @@ def test_the_least_error_is_the_best(tmp_path, sweeps):
     assert cells(text, "ERM")[1:3] == ["310.0 ± 14.14", "155.0 ± 7.071"] and "ercent" not in text
     assert cells(text, "GroupDRO", 2)[1:] == ["205.0 ↑", "+1"]
     assert r"\textbf{\boldmath 205.0" in (tmp_path / "report.tex").read_text()
+
+
+def test_an_oracle_is_marked_and_is_never_the_best(tmp_path, sweeps, no_plots):
+    invent_sweep(tmp_path, TWO_METHODS + seeds("JTT", [0.95, 0.97], selection="oracle"))
+    text = sweeps("report", tmp_path)[1]
+    assert cells(text, "JTT§")[:2] == ["oracle", "96.0 ± 1.4"] and "§ An oracle" in text
+    assert r"\textbf{\boldmath 85.0" in (tmp_path / "report.tex").read_text()

@@ -17,6 +17,7 @@ _RULES = {
     "observed": "worst-group validation accuracy, on the observed groups",
     "worst_class": "worst-class validation accuracy",
     "average": "average validation accuracy",
+    "oracle": "worst-group validation accuracy, on the true groups: an oracle",
 }
 
 
@@ -57,7 +58,8 @@ class Validation:
         return {f"val_average_{self.target.figure}": float(mean)}
 
     def figures(self, predictions: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
-        kind = _by_group.DENOISED_GROUPS if self.rule == "denoised" else _by_group.OBSERVED_GROUPS
+        kinds = {"denoised": _by_group.DENOISED_GROUPS, "oracle": _by_group.TRUE_GROUPS}
+        kind = kinds.get(self.rule, _by_group.OBSERVED_GROUPS)
         correct = self.row_scores(predictions)
         return _by_group.split_figures(
             correct, self.memberships, self.train_counts, names, kind, self.labeled, self.target

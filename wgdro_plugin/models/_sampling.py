@@ -7,6 +7,11 @@ import torch
 from torch import Tensor
 
 
+def trained_groups(memberships: np.ndarray) -> np.ndarray:
+    """A group with less mass than half an example would only draw weight to a few stray rows."""
+    return memberships.sum(0) >= 0.5
+
+
 @dataclass(frozen=True)
 class Sampling:
     probabilities: np.ndarray | None  # each row's chance per draw; None for a shuffle
@@ -16,8 +21,7 @@ class Sampling:
     @classmethod
     def of(cls, memberships: np.ndarray, *, balanced: bool) -> "Sampling":
         """A `balanced` draw picks a group evenly, and then one of its members."""
-        # A group with less mass than half an example would only draw weight to a few stray rows.
-        memberships = memberships[:, memberships.sum(0) >= 0.5]
+        memberships = memberships[:, trained_groups(memberships)]
         sizes, chances = memberships.sum(0), None
         if balanced:
             chances = memberships @ (1 / sizes)

@@ -37,8 +37,8 @@ SELECTION = Setting(
     str,
     lambda c: "average" if by_domain(c) else algorithm_class(c["algorithm"]).selection(c),
     "what chooses the model (default: average for domains, denoised after the two-stage EM, "
-    "else observed)",
-    choices=("denoised", "observed", "worst_class", "average"),
+    "else observed); oracle reads a benchmark's true validation groups",
+    choices=("denoised", "observed", "worst_class", "average", "oracle"),
     only=TRAINED,
 )
 _FINETUNE = Setting(
@@ -52,7 +52,10 @@ _TEST_GROUPS = Setting(
     choices=("auto", "given", "denoised"),
     only=Condition("without hold_out", lambda config: not config.get("hold_out")),
 )
-TRAINING_SETTINGS = (SELECTION, N_COMPONENTS, *MODEL_SETTINGS)
+_TENSORBOARD = Setting(
+    "tensorboard", bool, False, "also log for TensorBoard, in the run's folder", only_if_given=True
+)
+TRAINING_SETTINGS = (SELECTION, _TENSORBOARD, N_COMPONENTS, *MODEL_SETTINGS)
 
 
 def run_settings() -> tuple[Setting, ...]:

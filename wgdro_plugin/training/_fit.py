@@ -12,6 +12,7 @@ from wgdro_plugin.data._split import Split
 from wgdro_plugin.metrics._selection import Validation
 from wgdro_plugin.models import model_class
 from wgdro_plugin.models._network import last_features
+from wgdro_plugin.training._group_log import GroupLog
 from wgdro_plugin.training._loop import Progress, run_rounds
 
 
@@ -29,9 +30,9 @@ def fit_model(
     model = model_class(config)
     if not (model.on_features and algorithm.fits_on_validation):  # else the refit replaces it all
         with seeded(config["seed"]), torch.enable_grad():
-            run_rounds(
-                model(algorithm, train, memberships, val, config), validation, progress, save
-            )
+            learner = model(algorithm, train, memberships, val, config)
+            log = GroupLog(learner, memberships) if save else None
+            run_rounds(learner, validation, progress, save, log)
     if algorithm.fits_on_validation:
         _refit(train, val, config, progress)
     return progress

@@ -30,7 +30,9 @@ _MAY_MOVE = ("data", "root_dir", "memberships")  # their content is in the finge
 
 
 def _changed(before: Config, config: Config) -> list[str]:
-    changed = [k for k in before if k not in _MAY_MOVE and before[k] != config.get(k)]
+    changed = [
+        k for k in before if k not in (*_MAY_MOVE, "tensorboard") and before[k] != config.get(k)
+    ]
     changed += [k for k in LACKED if k not in before and config.get(k, LACKED[k]) != LACKED[k]]
     if all(matrix_file(c.get("group_noise", "")) for c in (before, config)):  # it may move too
         return [k for k in changed if k != "group_noise"]

@@ -10,6 +10,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._runtime import progress_bar
 from wgdro_plugin.metrics._selection import Validation
 from wgdro_plugin.models._base import Candidate, Model, Weights
+from wgdro_plugin.training._group_log import GroupLog
 
 _SECONDS_BETWEEN_CHECKPOINTS = 5.0
 
@@ -31,14 +32,18 @@ def run_rounds(
     validation: Validation,
     progress: Progress,
     save: Callable[[Progress], None] | None = None,
+    log: GroupLog | None = None,
 ) -> None:
     """Advance `progress` to the end of training."""
     if progress.learner is not None:
         learner.load_state_dict(progress.learner)
     saved_at = time.monotonic()
     for index in progress_bar(range(progress.rounds_done, learner.n_rounds), "training"):
-        for candidate in learner.train_round(index):
+        candidates = learner.train_round(index)
+        by_group = log.entries(len(candidates)) if log else [{}] * len(candidates)
+        for candidate, entry in zip(candidates, by_group, strict=True):
             _consider(candidate, validation, progress)
+            progress.records[-1] |= entry
         progress.rounds_done = index + 1
         overdue = time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS
         if save and (overdue or not learner.on_features):

@@ -1,9 +1,9 @@
 """One run, from a configuration to a finished folder."""
 
 import hashlib
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +24,11 @@ from wgdro_plugin.metrics._selection import Validation
 from wgdro_plugin.models import model_class
 from wgdro_plugin.models._network import class_logits
 from wgdro_plugin.pipeline import check_has_attribute, estimator_for, find_groups
+from wgdro_plugin.training import _tensorboard
 from wgdro_plugin.training._fit import fit_model
 from wgdro_plugin.training._folder import RunFolder
 from wgdro_plugin.training._loop import Progress
-from wgdro_plugin.training._scoring import Scorer, scores_on_given_groups
+from wgdro_plugin.training._scoring import Scorer, oracle_validation, scores_on_given_groups
 from wgdro_plugin.training._summary import read_json, summary_header
 
 
@@ -41,7 +42,11 @@ def train_run(
     folder = RunFolder(output_dir)
     run = _Run(config, (dataset or load_dataset(config)).as_in_run(folder.fingerprint()), folder)
     folder.check(config, run.fingerprint)
+    if config.get("tensorboard"):
+        _tensorboard.check_installed()
     if folder.summary_file.exists():
+        with run.logging() as log:
+            log(folder.load_checkpoint()[0].records if config.get("tensorboard") else [])
         return read_json(folder.summary_file), True
     run.read_inputs()
     with one_thread() if run.model.on_features else nullcontext():
@@ -100,6 +105,8 @@ class _Run:
 
     def estimate_groups(self) -> tuple[GroupEstimate, Validation]:
         groups = find_groups(self.train, self.val, self.config, self.algorithm, self.supplied)
+        if groups.rule == "oracle":
+            return groups.estimate, oracle_validation(self.dataset, self.config, self.val)
         return groups.estimate, groups.validation
 
     def train_and_score(self) -> dict[str, Any]:
@@ -110,11 +117,17 @@ class _Run:
         if self.dataset.judged:
             validation = validation.over(self.dataset.judged, self.dataset.rows("val"))
         resumed = folder.load_checkpoint()[0] if folder.checkpoint_file.exists() else None
-        save = partial(folder.save_checkpoint, about=self._about())
-        progress = fit_model(
-            self.train, groups["train"], self.val, validation, config, resumed, save
-        )
-        save(progress)
+        about = self._about()
+        with self.logging() as log:
+
+            def save(progress: Progress) -> None:
+                folder.save_checkpoint(progress, about)
+                log(progress.records)
+
+            progress = fit_model(
+                self.train, groups["train"], self.val, validation, config, resumed, save
+            )
+            save(progress)
         predictions = {
             name: validation.target.predictions(class_logits(progress.model, split))
             for name, split in self.splits.items()
@@ -125,11 +138,25 @@ class _Run:
             "dataset": self.dataset.name,
             "classes": self._classes,
             "attribute_values": self.dataset.attribute_values,
+            "group_names": self._group_names,
             "selection": self._selection(validation, progress),
             "fits_on_validation": self.algorithm.fits_on_validation,
             **groups["figures"],
             **self._scores(predictions, validation, groups["train"]),
         }
+
+    @contextmanager
+    def logging(self) -> Iterator[Callable[[list[dict[str, Any]]], None]]:
+        """Gives a function that takes the records so far."""
+        if not self.config.get("tensorboard"):
+            yield lambda records: None
+            return
+        with closing(_tensorboard.Board(self.folder.path, self._group_names)) as board:
+            yield board.show
+
+    @property
+    def _group_names(self) -> list[str]:
+        return self.dataset.group_names[: self.train.observed.space.n_groups]
 
     def _about(self) -> dict[str, Any]:
         preprocessing, backbone = dict(self.dataset.preprocessing), self.train.backbone

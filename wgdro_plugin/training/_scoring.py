@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._noise import is_simulated
@@ -13,6 +14,7 @@ from wgdro_plugin.groups._denoiser import Denoiser
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._estimators import estimate_memberships
 from wgdro_plugin.metrics import _by_group
+from wgdro_plugin.metrics._selection import Validation
 
 
 def scores_on_given_groups(dataset: Dataset, config: Config) -> bool:
@@ -21,6 +23,17 @@ def scores_on_given_groups(dataset: Dataset, config: Config) -> bool:
     if choice == "given" or not dataset.attribute_values or dataset.n_unseen:
         return True
     return choice == "auto" and (dataset.labels_are_true or is_simulated(config))
+
+
+def oracle_validation(dataset: Dataset, config: Config, val: Split) -> Validation:
+    """The one way by which true groups reach a choice, for a user who asks for it by name."""
+    if not dataset.attribute_values or not scores_on_given_groups(dataset, config):
+        raise InputError(
+            "selection oracle needs true validation groups, and this data's are not known. If its "
+            "attribute labels are right, add --test_groups given"
+        )
+    train, truth = (dataset.given(dataset.rows(name)).one_hot() for name in ("train", "val"))
+    return Validation.of("oracle", val.observed, truth, train.sum(0))
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,11 @@ from wgdro_plugin.training._config import (
 )
 
 _SELECTION = replace(
-    SELECTION, default=None, only=None, help="choose the epoch by this, not by val_metric"
+    SELECTION,
+    default=None,
+    only=None,
+    choices=tuple(rule for rule in SELECTION.choices if rule != "oracle"),
+    help="choose the epoch by this, not by val_metric",
 )
 
 
