@@ -12,7 +12,12 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from tests.synthetic import flipped, shortcut, worst_group
-from wgdro_plugin import WeightedGroupDROClassifier, estimate_groups, worst_group_scorer
+from wgdro_plugin import (
+    WeightedGroupDROClassifier,
+    WeightedGroupDRORegressor,
+    estimate_groups,
+    worst_group_scorer,
+)
 
 X, Y, TRUTH = shortcut(2500)
 NOISY = flipped(TRUTH, 0.2)
@@ -23,8 +28,23 @@ def true_worst_group(model):
     return worst_group(model.predict(TEST[0]), *TEST[1:])
 
 
-@parametrize_with_checks([WeightedGroupDROClassifier(steps=20)])
+def weights_are_not_copies(estimator):
+    why = "rows are held out at random, and the estimate of groups reads no weights"
+    return {f"check_sample_weight_equivalence_on_{kind}_data": why for kind in ("dense", "sparse")}
+
+
+@parametrize_with_checks(
+    [WeightedGroupDROClassifier(steps=20)], expected_failed_checks=weights_are_not_copies
+)
 def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
+@parametrize_with_checks(
+    [WeightedGroupDRORegressor(steps=20)], expected_failed_checks=weights_are_not_copies
+)
+def test_scikit_learn_checks_of_the_other_kinds(estimator, check):
     check(estimator)
 
 
@@ -100,11 +120,12 @@ def test_the_scorer_sees_through_noisy_labels():
     assert worst_group_scorer(denoise=False)(model, *noisy) > true_worst_group(model) + 0.03
 
 
-def test_the_plain_scorer_takes_any_classifier():
+def test_the_scorer_takes_any_classifier():
     model = LogisticRegression().fit(X, Y)
     assert worst_group_scorer(denoise=False)(model, *TEST) == pytest.approx(true_worst_group(model))
-    with pytest.raises(ValueError, match="denoise=False"):
-        worst_group_scorer()(model, *TEST)
+    noisy = (*TEST[:2], flipped(TEST[2], 0.2, seed=4))
+    assert worst_group_scorer()(model, *noisy) == pytest.approx(true_worst_group(model), abs=0.02)
+    assert worst_group_scorer(denoise=False)(model, *noisy) > true_worst_group(model) + 0.05
     with pytest.raises(ValueError, match="enable_metadata_routing"):
         worst_group_scorer()(model, X, Y)
 

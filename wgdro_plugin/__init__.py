@@ -8,16 +8,22 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "GroupEstimate": "wgdro_plugin.groups._estimate",
+    "GroupReport": "wgdro_plugin.metrics._report",
     "SoftGroupDROLoss": "wgdro_plugin.objective",
     "WeightedGroupDROClassifier": "wgdro_plugin.estimator",
+    "WeightedGroupDRORegressor": "wgdro_plugin.estimator",
     "estimate_groups": "wgdro_plugin.estimator",
+    "group_report": "wgdro_plugin.estimator",
     "worst_group_scorer": "wgdro_plugin.estimator",
 }
 __all__ = [
     "GroupEstimate",
+    "GroupReport",
     "SoftGroupDROLoss",
     "WeightedGroupDROClassifier",
+    "WeightedGroupDRORegressor",
     "estimate_groups",
+    "group_report",
     "worst_group_scorer",
 ]
 
@@ -25,10 +31,13 @@ TYPE_CHECKING = False  # importing `typing` for this flag would slow every Pytho
 if TYPE_CHECKING:
     from wgdro_plugin.estimator import (
         WeightedGroupDROClassifier,
+        WeightedGroupDRORegressor,
         estimate_groups,
+        group_report,
         worst_group_scorer,
     )
     from wgdro_plugin.groups._estimate import GroupEstimate
+    from wgdro_plugin.metrics._report import GroupReport
     from wgdro_plugin.objective import SoftGroupDROLoss
 
 

@@ -117,16 +117,25 @@ class Groups:
         stay together.
         """
         whole, memberships = self.train, self.estimate.memberships
-        strata = memberships.argmax(1) + memberships.shape[1] * whole.observed.y
-        original = originals(whole.features, whole.observed.y)
-        held = held_out_rows(strata, share, np.random.default_rng(self.seed), original)
-        kept, held = ~held, held if held.any() else ~held
+        kept, held = self.divided(share)
         train, val = (
             whole.held_out(whole.features[rows], whole.observed.take(rows)) for rows in (kept, held)
         )
         groups = memberships if self.rule == "denoised" else whole.observed.one_hot()
         validation = Validation.of(self.rule, val.observed, groups[held], groups[kept].sum(0))
         return train, memberships[kept], val, validation
+
+    def divided(self, share: float) -> tuple[np.ndarray, np.ndarray]:
+        """Masks of the rows that `hold_out` keeps and holds out."""
+        strata, original = self.strata
+        held = held_out_rows(strata, share, np.random.default_rng(self.seed), original)
+        return ~held, held if held.any() else ~held
+
+    @cached_property
+    def strata(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each training row, its class and likeliest group; and the row that it copies."""
+        memberships, y = self.estimate.memberships, self.train.observed.y
+        return memberships.argmax(1) + memberships.shape[1] * y, originals(self.train.features, y)
 
     def hard_labels(self) -> Observed:
         """Each training row's likeliest group, for algorithms that take no memberships."""

@@ -12,6 +12,7 @@ _COMMANDS = {
     "audit": "estimate the noise in group labels and rank the likely mistakes",
     "embed": "turn images or text into a features file",
     "predict": "apply a trained run to new data",
+    "evaluate": "report on any model's predictions by group, through noisy labels",
     "leaderboard": "gather runs into a WILDS submission and score it",
     "doctor": "check the installation and the hosts",
 }

@@ -8,9 +8,12 @@ import numpy as np
 import pandas as pd
 
 from wgdro_plugin._errors import InputError
+from wgdro_plugin.data._crossing import Column, Crossing
 from wgdro_plugin.data._labels import combined_codes
+from wgdro_plugin.data._numbers import band_edges, bin_names, warn_of_many
 from wgdro_plugin.data._observed import MISSING, GroupSpace, Observed
 from wgdro_plugin.tables import label_key, unified, warn_caller, warn_of_classes
+from wgdro_plugin.tasks import Regression
 
 
 @dataclass(frozen=True)
@@ -18,39 +21,49 @@ class Coding:
     classes: np.ndarray
     values: list[Any]  # tuples for several attributes; [None] without any
     columns: tuple[Any, ...] = ()  # their names, if they came as a frame
+    keeps_apart: bool = False  # several attributes; pickles of release 0.1.0 take them as one
+    regression: Regression | None = None
+    edges: np.ndarray | None = None  # of a numeric target's bands, which `classes` names
 
     @classmethod
-    def fit(cls, y: np.ndarray, attributes: Any, attributes_val: Any = None) -> "Coding":
-        classes = np.unique(y)
-        if len(classes) < 2:
+    def fit(
+        cls, y: np.ndarray, attributes: Any, attributes_val: Any = None, *, is_numeric: bool = False
+    ) -> "Coding":
+        if is_numeric:
+            edges = band_edges(y)
+            coding = cls(np.array(bin_names(edges)), [], (), True, Regression.of(y), edges)
+        elif len(classes := np.unique(y)) < 2:
             raise InputError(f"y has only one class, {classes.tolist()[0]!r}. It needs at least 2")
-        warn_of_classes(np.asarray(y))
+        else:
+            warn_of_classes(np.asarray(y))
+            coding = cls(classes, [], keeps_apart=True)
         given = {"attributes": attributes, "attributes_val": attributes_val}
         if attributes is None or (attributes_val is not None and _is_blank(attributes)):
             del given["attributes"]  # the labels lie in the validation rows alone
         if attributes_val is None:
             del given["attributes_val"]
         if not given:
-            return cls(classes, [None])
-        first = next(iter(given.values()))
-        coding = cls(classes, [], tuple(first.columns) if isinstance(first, pd.DataFrame) else ())
+            return replace(coding, values=[None])
+        if isinstance(first := next(iter(given.values())), pd.DataFrame):
+            coding = replace(coding, columns=tuple(first.columns))
         for name, labels in given.items():
             coding = coding.extended(labels, name)
         return coding
 
     def extended(self, attributes: Any, name: str = "attributes") -> "Coding":
         """With the values that only these rows have, after the known ones."""
-        more = self._codes(attributes, name, warn_caller)[1]
+        columns, names = self._columns(attributes, name, warn_caller)
+        more = self._combined(columns, names)[1]
+        for column, (_, values) in zip(names, columns, strict=True):
+            warn_of_many(column, values, "pd.cut or pd.qcut", warn_caller)
         return replace(self, values=list(dict.fromkeys([*self.values, *more])))
 
     def observed(self, y: np.ndarray, attributes: Any, name: str = "attributes") -> Observed:
-        class_codes = pd.Index(self.classes).get_indexer(y)
-        if (class_codes == MISSING).any():
-            unknown = np.asarray(y)[class_codes == MISSING].tolist()[0]
-            raise InputError(f"the class {unknown!r} has no training row. Add some, or remove it")
+        space, partial = self._space, None
         attribute = np.full(len(y), 0 if self.values == [None] else MISSING)
         if attributes is not None:
-            codes, values = self._codes(attributes, name, lambda said_already: None)
+            columns, names = self._columns(attributes, name, lambda said_already: None)
+            codes, values = self._combined(columns, names)
             if len(codes) != len(y):
                 raise InputError(
                     f"{name} has {len(codes):,} rows for {len(y):,} examples. Give one for each, "
@@ -58,23 +71,50 @@ class Coding:
                 )
             position = {value: i for i, value in enumerate(self.values)}
             attribute = np.array([*(position[value] for value in values), MISSING])[codes]
-        space = GroupSpace(len(self.classes), len(self.values), True, tuple(map(str, self.values)))
-        return Observed.of(class_codes.astype(np.int64), attribute, space)
+            partial = space.crossing.partial(columns) if space.crossing else None
+        observed = Observed.of(self._class_codes(y), attribute, space)
+        numbers = np.asarray(y, float) if self.regression else None
+        return replace(observed, numbers=numbers, partial=partial)
 
-    def _codes(
+    @property
+    def _space(self) -> GroupSpace:
+        names, crossing, first = tuple(map(str, self.values)), None, self.values[0]
+        if self.keeps_apart and self.n_attributes > 1:
+            unnamed = (f"attribute {i}" for i in range(len(first)))
+            crossing = Crossing(tuple(map(str, self.columns or unnamed)), self.values)
+        by_class = self.regression is None
+        return GroupSpace(len(self.classes), len(names), by_class, names, self.regression, crossing)
+
+    @property
+    def n_attributes(self) -> int:
+        first = self.values[0]
+        return len(self.columns) or (len(first) if isinstance(first, tuple) else 1)
+
+    def _class_codes(self, y: np.ndarray) -> np.ndarray:
+        if self.edges is not None:
+            return np.digitize(y, self.edges)
+        codes = pd.Index(self.classes).get_indexer(y)
+        if (codes == MISSING).any():
+            unknown = np.asarray(y)[codes == MISSING].tolist()[0]
+            raise InputError(f"the class {unknown!r} has no training row. Add some, or remove it")
+        return codes.astype(np.int64)
+
+    def _columns(
         self, attributes: Any, name: str, warn: Callable[[str], None]
-    ) -> tuple[np.ndarray, list[Any]]:
+    ) -> tuple[list[Column], list[str]]:
         """By the rule for labels in files, in the spellings that are known already."""
         frame = self._matched(attributes, name)
         names = [column if isinstance(column, str) else name for column in frame.columns]
         known = [self.values] if len(names) == 1 else [*zip(*self.values, strict=True)]
-        columns = [
+        return [
             _column_codes(frame.iloc[:, i], names[i], known[i] if known else (), warn)
             for i in range(len(names))
-        ]
+        ], names
+
+    def _combined(self, columns: list[Column], names: list[str]) -> tuple[np.ndarray, list[Any]]:
         if self.values and np.any([codes == MISSING for codes, _ in columns], axis=0).all():
-            return np.full(len(frame), MISSING), []
-        codes, combinations = combined_codes(columns, names)
+            return np.full(len(columns[0][0]), MISSING), []
+        codes, combinations = combined_codes(columns, names, covers_gaps=not self.values)
         return codes, [parts[0] if len(parts) == 1 else parts for parts in combinations]
 
     def _matched(self, attributes: Any, name: str) -> pd.DataFrame:

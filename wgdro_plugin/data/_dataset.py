@@ -9,6 +9,7 @@ import numpy as np
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
+from wgdro_plugin.data._crossing import Crossing
 from wgdro_plugin.data._noise import observe
 from wgdro_plugin.data._numbers import bands
 from wgdro_plugin.data._observed import Answers, GroupSpace, JudgedGroups, Observed
@@ -29,6 +30,8 @@ class Dataset:
     classes: list[str]
     attribute_values: list[str]  # none without an attribute: the groups are then the classes
     numbers: np.ndarray | None = None  # a numeric target; see `with_numbers`
+    crossing: Crossing | None = None  # of several attributes
+    partial: np.ndarray | None = None  # as in `Observed`
     by_class: bool = True  # else a group is a domain
     n_unseen: int = 0  # the last attribute values, which only test rows have
     labels_are_true: bool = True  # as in a benchmark; a user's own labels may be noisy
@@ -47,7 +50,10 @@ class Dataset:
         values = tuple(self.attribute_values)
         numbers = self.numbers
         regression = None if numbers is None else Regression.of(numbers[self.rows("train")])
-        return GroupSpace(len(self.classes), len(values) or 1, self.by_class, values, regression)
+        space = GroupSpace(len(self.classes), len(values) or 1, self.by_class, values, regression)
+        # Held-out domains reorder the values, and answers may add some.
+        fits = self.crossing and len(self.crossing.codes) == len(values) and not self.n_unseen
+        return replace(space, crossing=self.crossing) if fits else space
 
     def with_numbers(self, numbers: np.ndarray | None) -> "Dataset":
         """For regression on `numbers`, if there are any. Their bands become `y` and `classes`."""
@@ -80,6 +86,8 @@ class Dataset:
 
     def given(self, rows: np.ndarray) -> Observed:
         given = Observed.of(self.y[rows], self.attribute[rows], self.space)
+        if self.partial is not None and given.space.crossing:
+            given = replace(given, partial=self.partial[rows])
         if self.numbers is not None:
             given = replace(given, numbers=self.numbers[rows])
         return given if self.answers is None else replace(given, answers=self.answers.take(rows))
@@ -116,6 +124,8 @@ class Dataset:
         y = self.y if self.numbers is None else self.numbers
         for array in (content, y, self.attribute, self.split.astype(str), *answers):
             digest.update(np.ascontiguousarray(array).view(np.uint8).data)
+        if self.partial is not None:
+            digest.update(self.partial.tobytes())
         return digest.hexdigest()[:32]
 
     def as_in_run(self, fingerprint: str) -> "Dataset":

@@ -1,6 +1,7 @@
 """Columns of classes, attributes and split names, as numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from wgdro_plugin import _limits
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data import _numbers
+from wgdro_plugin.data._crossing import Column, Crossing, completions
 from wgdro_plugin.data._observed import MISSING
 from wgdro_plugin.tables import as_labels, label_key, sorted_labels, warn_of_lone_class, warn_once
 
@@ -67,26 +69,52 @@ def class_codes(column: pd.Series) -> tuple[np.ndarray, list[str]]:
 
 
 def combined_codes(
-    columns: Sequence[tuple[np.ndarray, Sequence[Any]]], names: Sequence[object]
+    columns: Sequence[Column], names: Sequence[object], *, covers_gaps: bool = True
 ) -> tuple[np.ndarray, list[tuple[Any, ...]]]:
-    """Codes for the combinations that occur. A row with any gap is MISSING."""
+    """Codes for the combinations that occur. A row with any gap is MISSING.
+
+    With `covers_gaps`, such a row fits at least one of the combinations.
+    """
     for (codes, values), name in zip(columns, names, strict=True):
         _check_attribute(repr(name), len(values), int((codes != MISSING).sum()))
     stacked = np.stack([codes for codes, _ in columns], axis=1)
     complete = (stacked != MISSING).all(1)
     found, positions = np.unique(stacked[complete], axis=0, return_inverse=True)
-    _check_attribute(" with ".join(map(repr, names)), len(found), int(complete.sum()))
+    if covers_gaps and len(columns) > 1:
+        found = completions(stacked, found, [len(values) for _, values in columns])
+    counted = (stacked != MISSING).any(1) if covers_gaps else complete
+    _check_attribute(" with ".join(map(repr, names)), len(found), int(counted.sum()))
     combined = np.full(len(stacked), MISSING)
     combined[complete] = positions.ravel()
     return combined, [tuple(columns[i][1][code] for i, code in enumerate(row)) for row in found]
 
 
+@dataclass(frozen=True)
+class Attributes:
+    """Without a column there are no values, and all rows share the code 0."""
+
+    codes: np.ndarray
+    values: list[str]
+    crossing: Crossing | None = None
+    partial: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Column], n_rows: int, apart: bool = True) -> "Attributes":
+        """Unless several are kept `apart`, they act as one, as in release 0.1.0."""
+        if not columns:
+            return cls(np.zeros(n_rows, np.int64), [])
+        parts = list(columns.values())
+        codes, combinations = combined_codes(parts, list(columns), covers_gaps=apart)
+        values = [", ".join(combination) for combination in combinations]
+        if len(parts) == 1 or not apart:
+            return cls(codes, values)
+        crossing = Crossing(tuple(columns), combinations)
+        return cls(codes, values, crossing, crossing.partial(parts))
+
+
 def attribute_codes(columns: Sequence[pd.Series], n_rows: int = 0) -> tuple[np.ndarray, list[str]]:
-    """Without a column there are no values, and all `n_rows` share the code 0."""
-    if not columns:
-        return np.zeros(n_rows, np.int64), []
-    codes, values = combined_codes([label_codes(c) for c in columns], [c.name for c in columns])
-    return codes, [", ".join(combination) for combination in values]
+    found = Attributes.of({str(c.name): label_codes(c) for c in columns}, n_rows, apart=False)
+    return found.codes, found.values
 
 
 def split_names(column: pd.Series) -> np.ndarray:
@@ -143,7 +171,7 @@ def _is_identifier(n_values: int, n_rows: int) -> bool:
 def _check_attribute(name: str, n_values: int, n_labeled: int) -> None:
     if not n_labeled:
         raise InputError(f"the attribute {name} has no label at all. Label some rows")
-    cure = "Choose a column of a few categories, or bin this one"
+    cure = "Choose a column of a few categories, or cut this one with --bins (in Python, pd.cut)"
     if _is_identifier(n_values, n_labeled):
         raise InputError(
             f"the attribute {name} looks like an identifier: {n_values:,} values in "

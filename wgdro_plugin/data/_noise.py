@@ -63,6 +63,8 @@ def observe(given: Observed, split: str, config: Config) -> Observed:
 
     A row's fate depends on ``config["seed"]`` and its position.
     """
+    if config["group_noise"] != "none" or config["labeled_fraction"] < 1:
+        given = replace(given, partial=None)  # simulations know whole labels alone
     seed, seen = [config["seed"], _STREAMS[split]], given
     if config["group_noise"] != "none":
         noise = NOISES.named(config["group_noise"].partition(":")[0])(config)

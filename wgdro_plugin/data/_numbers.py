@@ -1,7 +1,8 @@
 """Numbers where labels are expected: a numeric target, and attributes cut into bins."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -57,6 +58,15 @@ def binned(column: pd.Series, edges: Sequence[float]) -> tuple[np.ndarray, list[
     cuts = np.array(edges) if edges else quantile_edges(numbers[known], 4)
     bins, codes[known] = np.unique(np.digitize(numbers[known], cuts), return_inverse=True)
     return codes, np.array(bin_names(cuts))[bins].tolist()
+
+
+def warn_of_many(name: str, values: Sequence[Any], cure: str, warn: Callable[[str], None]) -> None:
+    numbers = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce")
+    if len(values) >= MANY_VALUES and numbers.notna().all():
+        warn(
+            f"the attribute {name!r} has {len(values):,} numbers, and each is a group of its own, "
+            f"which may take minutes. Unless they are codes, cut them with {cure}"
+        )
 
 
 def as_numbers(column: pd.Series, why: str) -> np.ndarray:

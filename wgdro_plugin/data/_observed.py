@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from wgdro_plugin import _limits
+from wgdro_plugin.data._crossing import Crossing
 from wgdro_plugin.tasks import Classification, Regression, Target
 
 MISSING = -1
@@ -24,6 +25,7 @@ class GroupSpace:
     by_class: bool = True
     value_names: tuple[str, ...] = field(default=(), compare=False)  # for messages
     regression: Regression | None = None
+    crossing: Crossing | None = field(default=None, compare=False)  # of several attributes
 
     def __post_init__(self) -> None:
         merge = "Merge rare values, or group by fewer columns"
@@ -90,6 +92,7 @@ class Observed:
     space: GroupSpace
     answers: Answers | None = None
     numbers: np.ndarray | None = None  # a numeric target; `y` then holds its bands
+    partial: np.ndarray | None = None  # (rows, attributes): what rows without a group do have
 
     def __post_init__(self) -> None:
         _limits.check_limit(
@@ -108,10 +111,9 @@ class Observed:
 
     def take(self, rows: np.ndarray) -> "Observed":
         answers = self.answers and self.answers.take(rows)
-        numbers = None if self.numbers is None else self.numbers[rows]
-        return replace(
-            self, y=self.y[rows], group=self.group[rows], answers=answers, numbers=numbers
-        )
+        numbers, partial = (None if a is None else a[rows] for a in (self.numbers, self.partial))
+        taken = replace(self, y=self.y[rows], group=self.group[rows], answers=answers)
+        return replace(taken, numbers=numbers, partial=partial)
 
     @property
     def targets(self) -> np.ndarray:

@@ -1,9 +1,11 @@
 """The settings that say where data comes from. `--help` reads them: import nothing heavy."""
 
+import math
 import os
 from dataclasses import replace
 from pathlib import Path
 
+from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Condition, Config, Setting
 from wgdro_plugin.data.wilds._catalog import BENCHMARKS
 from wgdro_plugin.tables import READING_SETTINGS, is_parquet_folder
@@ -44,6 +46,24 @@ def splits_by_seed(config: Config) -> bool:
 def has_text(config: Config) -> bool:
     known = BENCHMARKS.get(config.get("dataset") or "")
     return bool(config.get("text_column") or (known and known.is_text))
+
+
+def parse_bins(text: str) -> tuple[str, list[float]]:
+    """The column and its edges, if any, in "age=30,50"."""
+    name, equals, listed = text.partition("=")
+    try:
+        edges = sorted({float(edge) for edge in listed.split(",")}) if equals else []
+    except ValueError:
+        edges = [math.nan]
+    if not all(map(math.isfinite, edges)) or name.strip().isdigit():
+        raise InputError(f"bins takes a column and any edges, such as age=30,50, not {text!r}")
+    return name.strip(), edges
+
+
+def _checked_bins(texts: list[str]) -> list[str]:
+    if len({parse_bins(text)[0] for text in texts}) < len(texts):
+        raise InputError("bins names a column twice. Give its edges together, as in age=30,50")
+    return texts
 
 
 def _dataset_name(name: str) -> str:
@@ -100,6 +120,15 @@ DATA_SETTINGS = (
     Setting("target", str, None, "the table's column of classes or numbers", only=_TABLE),
     TASK,
     Setting("attribute", list, None, "the columns that the model must not lean on", only=_TABLE),
+    Setting(
+        "bins",
+        list,
+        None,
+        "cut a numeric attribute at its quartiles (age), or where you say (age=30,50)",
+        only=Condition("to a table with an attribute", lambda config: config.get("attribute")),
+        normalize=_checked_bins,
+        only_if_given=True,
+    ),
     GROUPS,
     HOLD_OUT,
     Setting(

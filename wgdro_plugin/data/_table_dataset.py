@@ -1,5 +1,6 @@
 """A user's own table: columns of features, of image paths or of text."""
 
+import shlex
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -9,11 +10,11 @@ import pandas as pd
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
-from wgdro_plugin.data import _labels
+from wgdro_plugin.data import _labels, _numbers
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._hold_out import domain_split, unseen_values
-from wgdro_plugin.data._numbers import MANY_VALUES
-from wgdro_plugin.data._options import is_image_folder
+from wgdro_plugin.data._matrix import filled, gap_rules
+from wgdro_plugin.data._options import is_image_folder, parse_bins
 from wgdro_plugin.data._raw import Images, Inputs, Texts
 from wgdro_plugin.tables import (
     Table,
@@ -37,10 +38,10 @@ def load_table(config: Config, *, as_released: bool = False) -> Dataset:
             "give that table with --image_column"
         )
     table = Table(config["data"], config)
-    roles, lines = _roles(table, config), table.cells.index
+    roles, lines = column_roles(table, config), table.cells.index
     y, classes, numbers = read_target(table, roles["target"][0], config.get("task"), as_released)
-    attributes = [table.labels(name) for name in roles["attribute"]]
-    attribute, values = _labels.attribute_codes(attributes, len(y))
+    attributes = read_attributes(table, roles["attribute"], config, as_released)
+    attribute, values = attributes.codes, attributes.values
     given = _labels.split_names(table.labels(roles["split"][0])) if roles["split"] else None
     if given is not None and "train" not in given:
         raise InputError(f"the split column {roles['split'][0]!r} has no train rows. Mark some")
@@ -68,8 +69,8 @@ def load_table(config: Config, *, as_released: bool = False) -> Dataset:
     if not preprocessing:
         encoder = TableEncoder.fit(features[split == "train"], len(features))
         x = encoder.transform(features)
-        preprocessing = {"encoder": encoder.to_json(), **_gap_rules(x[split == "train"])}
-        inputs = _filled(x, preprocessing)
+        preprocessing = {"encoder": encoder.to_json(), **gap_rules(x[split == "train"])}
+        inputs = filled(x, preprocessing)
     return Dataset(
         name=table.path.stem,
         inputs=inputs,
@@ -78,6 +79,8 @@ def load_table(config: Config, *, as_released: bool = False) -> Dataset:
         split=split,
         classes=classes,
         attribute_values=values,
+        crossing=attributes.crossing,
+        partial=attributes.partial,
         labels_are_true=False,
         lines=lines.to_numpy(),
         preprocessing=preprocessing | {"reading": table.reading()},
@@ -92,26 +95,46 @@ def read_target(
     if prefers_classes and task is None:
         with suppress(InputError):
             return _labels.target_codes(table.labels(name), "classification")
-    if task != "classification":
-        column = table.typed(name)
-        # Labels may leave their notation open, as in 1,234. Numbers may not.
-        if task or column.nunique() >= MANY_VALUES:
-            with suppress(*([] if task else [InputError])):
-                column = table.values([name])[name]
-            if task or _labels.holds_quantity(column) or _labels.holds_quantity(_digits(column)):
-                return _labels.target_codes(table.values([name])[name], "regression")
+    if task is None and table.typed(name).nunique() >= _numbers.MANY_VALUES:
+        task = "regression" if _labels.holds_quantity(numbers_or_labels(table, name)) else None
+    if task == "regression":
+        return _labels.target_codes(table.values([name])[name], task)
     return _labels.target_codes(table.labels(name), "classification")
 
 
-def _digits(column: pd.Series) -> pd.Series:
-    return column.astype(str).str.replace(",", "").where(column.notna())
+def numbers_or_labels(table: Table, name: str) -> pd.Series:
+    """Enough to tell which they are, even where the notation is open or a cell is a slip."""
+    try:
+        return table.values([name])[name]
+    except InputError:
+        return table.typed(name).str.replace(",", "")
+
+
+def read_attributes(
+    table: Table, names: list[str], config: Config, as_released: bool = False
+) -> _labels.Attributes:
+    edges, columns = {}, {}
+    for name, cuts in map(parse_bins, config.get("bins") or ()):
+        if (name := table.find(name, "--bins")) not in names:
+            raise InputError(f"--bins names {name!r}, which is no attribute. Add it to --attribute")
+        edges[name] = cuts
+    for name in names:
+        if name in edges:
+            columns[name] = _numbers.binned(table.values([name])[name], edges[name])
+        else:
+            columns[name] = _labels.label_codes(table.labels(name))
+    attributes = _labels.Attributes.of(columns, len(table.cells), apart=not as_released)
+    for name, (_, values) in columns.items():
+        cure = f"--bins {shlex.quote(name)}"
+        _numbers.warn_of_many(name, values, f"{cure} (quartiles), or {cure}=30,50", warn_once)
+    return attributes
 
 
 def table_inputs(table: Table, preprocessing: dict[str, Any]) -> Inputs:
     """A trained model's inputs."""
     if "encoder" not in preprocessing:
         return _raw_inputs(table, preprocessing)
-    return _filled(table.encoded(TableEncoder.from_json(preprocessing["encoder"])), preprocessing)
+    return filled(table.encoded(TableEncoder.from_json(preprocessing["encoder"])), preprocessing)
 
 
 def _raw_inputs(table: Table, preprocessing: dict[str, Any]) -> Images | Texts:
@@ -127,14 +150,16 @@ def _raw_inputs(table: Table, preprocessing: dict[str, Any]) -> Images | Texts:
     return Images([str(table.path.parent / str(name).replace("\\", "/")) for name in column])
 
 
-def _roles(table: Table, config: Config) -> dict[str, list[str]]:
+def column_roles(
+    table: Table, config: Config, more: dict[str, list[str]] | None = None
+) -> dict[str, list[str]]:
     if not config["target"]:
         columns = ", ".join(table.cells.columns[:40])
         raise InputError(f"a table needs --target COLUMN. Its columns are: {columns}")
     wanted = {"target": [config["target"]], "attribute": config["attribute"] or []}
     for role in ("split", "image", "text"):
         wanted[role] = [name] if (name := config.get(f"{role}_column")) else []
-    roles = table.roles(wanted | {"drop": config.get("drop") or []})
+    roles = table.roles(wanted | (more or {}) | {"drop": config.get("drop") or []})
     if not roles["split"]:
         roles["split"] = [name for name in roles["features"] if label_key(name) == "split"][:1]
         roles["features"] = [name for name in roles["features"] if name not in roles["split"]]
@@ -152,18 +177,3 @@ def _split(given: np.ndarray | None, y: np.ndarray, original: np.ndarray, seed: 
         train = np.flatnonzero(split == "train")
         split[train[_labels.held_out_rows(y[train], _HELD_OUT_SHARE, rng, original[train])]] = "val"
     return split
-
-
-def _gap_rules(train: np.ndarray) -> dict[str, Any]:
-    """A gap becomes the training mean, and is marked in a column of its own."""
-    known = (~np.isnan(train)).sum(0)
-    return {
-        "fill_values": (np.nansum(train, 0) / np.maximum(known, 1)).tolist(),
-        "gap_columns": np.flatnonzero(known < len(train)).tolist(),
-    }
-
-
-def _filled(x: np.ndarray, rules: dict[str, Any]) -> np.ndarray:
-    gaps = np.isnan(x)
-    np.copyto(x, rules["fill_values"], where=gaps)
-    return np.hstack([x, gaps[:, rules["gap_columns"]]])

@@ -22,6 +22,7 @@ class GroupEstimate:
     transition : (values, values); P(observed attribute | true attribute), rows being true values.
     identifiable : whether the data can tell noise from hard examples.
     note : what a user should know about this estimate, such as the values whose labels are kept.
+    by_attribute : for several attributes, each one's own estimate, by its name.
     """
 
     memberships: np.ndarray
@@ -32,4 +33,5 @@ class GroupEstimate:
     transition: np.ndarray | None = None
     identifiable: bool | None = None
     note: str = ""
+    by_attribute: "dict[str, GroupEstimate] | None" = None
     _warns: bool = field(default=False, repr=False)  # whether `note` must not go unread

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from wgdro_plugin.groups.estimators._base import Fitted, GroupEstimator
 
 if TYPE_CHECKING:
     from wgdro_plugin.data._split import Split
+    from wgdro_plugin.groups._denoiser import Denoiser
 
 ESTIMATORS = Registry[type[GroupEstimator]]("group_estimator", GroupEstimator._home)
 
@@ -24,6 +26,11 @@ def estimate_memberships(
 ) -> Fitted:
     """The training rows' memberships; "em" also gives the means to denoise held-out rows."""
     kind = ESTIMATORS.named(estimator)
+    if kind.name == "EM" and train.observed.space.crossing:
+        from wgdro_plugin.groups._several import fit_several
+
+        whole, crossed = fit_several(train, val, config, partial(estimate_memberships, estimator))
+        return finished(whole, config), cast("Denoiser", crossed)
     if kind.reads_labels and (train.observed.attribute == MISSING).all():
         raise InputError("no training row has a usable attribute label. Label some of them")
     estimate, denoiser = kind(config)._fit(train, val)

@@ -12,13 +12,14 @@ _ASSUMPTIONS = (
 
 def estimate_figures(estimate: GroupEstimate) -> dict[str, Any]:
     interval, transition = estimate.noise_rate_interval, estimate.transition
+    parts = {name: estimate_figures(part) for name, part in (estimate.by_attribute or {}).items()}
     return {
         "estimated_noise_rate": estimate.noise_rate,
         "estimated_noise_rate_interval": None if interval is None else list(interval),
         "identifiable": estimate.identifiable,
         "transition": None if transition is None else transition.tolist(),
         "note": estimate.note,
-    }
+    } | ({"by_attribute": parts} if parts else {})
 
 
 def rate_is_unknown(figures: dict[str, Any]) -> bool:

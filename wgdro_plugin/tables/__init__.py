@@ -14,7 +14,7 @@ if TYPE_CHECKING:
         warn_of_indexes,
         warn_of_spellings,
     )
-    from wgdro_plugin.tables._encoder import TableEncoder
+    from wgdro_plugin.tables._encoder import TableEncoder, without_identifiers
     from wgdro_plugin.tables._labels import (
         as_labels,
         label_key,
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "_arguments": ["warn_caller", "warn_of_classes", "warn_of_indexes", "warn_of_spellings"],
-    "_encoder": ["TableEncoder"],
+    "_encoder": ["TableEncoder", "without_identifiers"],
     "_labels": ["as_labels", "label_key", "sorted_labels", "unified", "warn_of_lone_class"],
     "_leaks": [
         "originals",

@@ -117,6 +117,18 @@ class TableEncoder:
             )
 
 
+def without_identifiers(frame: pd.DataFrame, warn: Callable[[str], None]) -> pd.DataFrame:
+    """For features that only serve to estimate groups, where a column less does no harm."""
+    kept = np.ones(frame.shape[1], bool)
+    for i in np.flatnonzero([dtype.kind == "O" for dtype in frame.dtypes]):
+        try:
+            _describe(str(frame.columns[i]), frame.iloc[:, i])
+        except InputError as error:
+            kept[i] = False
+            warn(f"{str(error).partition('. Leave it out')[0]}, so it is left out")
+    return frame if kept.all() else frame.loc[:, kept]
+
+
 def _describe(name: str, series: pd.Series) -> _Column:
     series = series.infer_objects()
     if pd.api.types.is_bool_dtype(series):

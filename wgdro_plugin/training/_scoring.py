@@ -14,6 +14,9 @@ from wgdro_plugin.groups._denoiser import Denoiser
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._estimators import estimate_memberships
 from wgdro_plugin.metrics import _by_group
+from wgdro_plugin.metrics._conditioning import Belief
+from wgdro_plugin.metrics._measures import Measures, Outputs
+from wgdro_plugin.metrics._report import GroupReport, report_on
 from wgdro_plugin.metrics._selection import Validation
 
 
@@ -68,19 +71,31 @@ class Scorer:
         kind = _by_group.TRUE_GROUPS if dataset.attribute_values else _by_group.CLASSES
         labeled = dataset.as_judged(name, given.one_hot())
         plain = _by_group.split_figures(correct, labeled, counts, names, kind, None, target)
-        if self.denoised is None:
+        if (denoised := self._belief(name, split)) is None:
             return plain
-        estimate, denoiser = self.denoised
-        assert split is not None
-        memberships = estimate.memberships if name == "train" else denoiser.held_out(split)
-        memberships = dataset.as_judged(name, memberships)
+        estimate, belief = denoised
+        posterior = Measures.of(given, Outputs(predictions), belief).posterior
+        memberships = dataset.as_judged(name, given.space.spread(given.y, posterior))
         counts = dataset.as_judged("train", estimate.memberships).sum(0)
         return _by_group.split_figures(
             correct, memberships, counts, names, _by_group.DENOISED_GROUPS, labeled, target
-        ) | {
-            f"{worst}_as_labeled": plain[worst],
-            "note": estimate.note,
-        }
+        ) | {f"{worst}_as_labeled": plain[worst], "note": estimate.note}
+
+    def report(self, outputs: Outputs, test: Split) -> GroupReport | None:
+        """On the test rows; None if they have no groups, or a benchmark has groups of its own."""
+        dataset, denoised = self.dataset, self._belief("test", test)
+        given = dataset.given(dataset.rows("test"))
+        if dataset.judged or (denoised is None and not given.labeled.any()):
+            return None
+        return report_on(given, outputs, dataset.classes, dataset.attribute_values, denoised)
+
+    def _belief(self, name: str, split: Split | None) -> tuple[GroupEstimate, Belief] | None:
+        if self.denoised is None:
+            return None
+        assert split is not None
+        estimate, denoiser = self.denoised
+        believe = Belief.of_training if name == "train" else Belief.of_held_out
+        return estimate, believe(denoiser, split, estimate)
 
     def label_figures(self, train: Split, memberships: np.ndarray | None) -> dict[str, Any]:
         """How wrong the training labels were, and how well `memberships` recover the truth."""

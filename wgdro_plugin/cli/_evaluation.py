@@ -1,0 +1,106 @@
+"""From a table of predictions to a group report."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._settings import Config
+from wgdro_plugin.data import _labels, _table_dataset
+from wgdro_plugin.data._backbones import backbone_for
+from wgdro_plugin.data._matrix import filled, gap_rules
+from wgdro_plugin.data._observed import GroupSpace, Observed
+from wgdro_plugin.data._raw import Inputs
+from wgdro_plugin.data._split import Split
+from wgdro_plugin.metrics import _outputs
+from wgdro_plugin.metrics._conditioning import Belief
+from wgdro_plugin.metrics._measures import Outputs
+from wgdro_plugin.metrics._report import GroupReport, report_on
+from wgdro_plugin.tables import (
+    Table,
+    TableEncoder,
+    label_key,
+    warn_of_copied_labels,
+    warn_once,
+    without_identifiers,
+)
+from wgdro_plugin.tasks import Regression
+
+
+def evaluate_table(config: Config) -> GroupReport:
+    table = Table(config["data"], config)
+    more = {"prediction": [config["prediction"]], "score": config["score"] or []}
+    roles = _table_dataset.column_roles(table, config, more)
+    _keep_split(table, roles["split"], config["split"])
+    target, prediction = roles["target"][0], roles["prediction"][0]
+    task = config.get("task") or _outputs.likely_task(
+        *(_table_dataset.numbers_or_labels(table, name) for name in (target, prediction))
+    )
+    y, classes, numbers = _table_dataset.read_target(table, target, task)
+    outputs = _read_outputs(table, roles, config, None if numbers is not None else classes)
+    attributes = _table_dataset.read_attributes(table, roles["attribute"], config)
+    values, regression = attributes.values, None if numbers is None else Regression.of(numbers)
+    space = GroupSpace(len(classes), len(values) or 1, numbers is None, tuple(values), regression)
+    observed = Observed.of(y, attributes.codes, replace(space, crossing=attributes.crossing))
+    observed = replace(observed, numbers=numbers, partial=attributes.partial)
+    inputs = (
+        _inputs(table, roles, observed) if config["test_groups"] == "denoised" and values else None
+    )
+    if inputs is None:
+        if config.get("noise_rate") or config["noise_model"] != "constant":
+            raise InputError("denoising needs an attribute and feature columns. Add them")
+        return report_on(observed, outputs, classes, values)
+    split = Split(inputs, observed, backbone_for(inputs, config), None, config["n_components"])
+    return report_on(observed, outputs, classes, values, Belief.estimated(split, config))
+
+
+def _keep_split(table: Table, columns: list[str], wanted: str | None) -> None:
+    if not columns:
+        if wanted:
+            raise InputError("--split needs a column named split. Or name it with --split_column")
+        return
+    split = _labels.split_names(table.labels(columns[0]))
+    if wanted is None:
+        if "train" in split:
+            warn_once("training rows are scored too, which flatters a model. Add --split test")
+    elif wanted in split:
+        table.cells = table.cells[split == wanted]
+    else:
+        raise InputError(f"the split column {columns[0]!r} has no {wanted} rows. Choose another")
+
+
+def _read_outputs(
+    table: Table, roles: dict[str, list[str]], config: Config, classes: list[str] | None
+) -> Outputs:
+    """It takes the columns of probabilities out of the features."""
+    name = roles["prediction"][0]
+    if classes is None:
+        if roles["score"] or config["positive"]:
+            raise InputError("--score and --positive apply only to classes. Leave them out")
+        return _outputs.numeric_outputs(table.values([name])[name])
+    by_key = {label_key(column): column for column in roles["features"]}
+    usual = [by_key.get(label_key(f"probability_{label}"), "") for label in classes]
+    roles["features"] = [column for column in roles["features"] if column not in usual]
+    columns = roles["score"] or (usual if all(usual) else [])
+    if sorted(columns) == sorted(usual):
+        columns = usual
+    scores = table.values(columns) if columns else None
+    predictions = table.labels(name)
+    return _outputs.class_outputs(predictions, classes, scores, config["positive"], warn_once)
+
+
+def _inputs(table: Table, roles: dict[str, list[str]], observed: Observed) -> Inputs | None:
+    raw: dict[str, Any] = {f"{r}_column": roles[r][0] for r in ("image", "text") if roles[r]}
+    if raw:
+        return _table_dataset.table_inputs(table, raw)
+    # `wgdro predict` numbers its rows in these two columns.
+    numbering = ["row", "line"] if {"row", "line"} <= {*roles["features"]} else []
+    names = [name for name in roles["features"] if name not in numbering]
+    features: pd.DataFrame = without_identifiers(table.values(names), warn_once)
+    if not features.shape[1]:
+        return None
+    warn_of_copied_labels(features, {"the attribute": observed.attribute}, warn_once)
+    x: np.ndarray = TableEncoder.fit(features).transform(features)
+    return filled(x, gap_rules(x))

@@ -1,0 +1,119 @@
+"""What Python users pass, as the pipeline takes it."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._settings import SEED, Config, resolve
+from wgdro_plugin.data._coding import Coding
+from wgdro_plugin.data._matrix import MatrixEncoding
+from wgdro_plugin.data._split import Split
+from wgdro_plugin.groups._estimate import GroupEstimate
+from wgdro_plugin.groups._estimators import with_estimators
+from wgdro_plugin.groups._options import estimator_setting
+from wgdro_plugin.tables import warn_caller, warn_of_copied_labels
+from wgdro_plugin.training._config import N_COMPONENTS, resolve_config
+
+Array = Any  # whatever scikit-learn takes: an array, a list, a data frame or a sparse matrix
+Seed = int | np.random.RandomState | None
+# Every other group_estimator is a choice of WGDRO_EM.
+_ALGORITHMS = {
+    "few_label": "WGDRO_FewLabel",
+    "smoothing": "WeightedGroupDRO",
+    "given": "GroupDRO",
+}
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows that groups are estimated from, and the means to read others alike."""
+
+    split: Split
+    coding: Coding
+    encoding: MatrixEncoding
+
+    @classmethod
+    def of(
+        cls,
+        X: Array,
+        y: Array,
+        attributes: Array,
+        attributes_val: Array = None,
+        *,
+        n_components: int | None = None,
+        is_numeric: bool = False,
+    ) -> "Rows":
+        encoding, x = MatrixEncoding.fit(X, n_components)
+        y = checked_target(y, is_numeric)
+        check_consistent_length(x, y)
+        coding = Coding.fit(y, attributes, attributes_val, is_numeric=is_numeric)
+        split = Split(x, coding.observed(y, attributes), n_components=n_components)
+        is_named = isinstance(X, pd.DataFrame)
+        features = pd.DataFrame(x, columns=encoding.names if is_named else None, copy=False)
+        labels = {"y": split.observed.y, "the attribute": split.observed.attribute}
+        warn_of_copied_labels(features, labels, warn_caller)
+        return cls(split, coding, encoding)
+
+    def held_out(self, X: Array, y: Array, attributes: Array) -> Split:
+        x, y = self.encoding.transform(X), checked_target(y, self.coding.regression is not None)
+        check_consistent_length(x, y)
+        return self.split.held_out(x, self.coding.observed(y, attributes, "attributes_val"))
+
+
+def checked_target(y: Array, is_numeric: bool) -> np.ndarray:
+    if y is None:
+        raise InputError("this requires y to be passed, but the target y is None")
+    y = column_or_1d(y, warn=True)
+    y = check_array(y, ensure_2d=False, dtype=np.float64 if is_numeric else None, input_name="y")
+    if not is_numeric:
+        check_classification_targets(y)
+    return y
+
+
+def checked_weights(sample_weight: Array, n_rows: int) -> np.ndarray:
+    """Those above zero get a mean of 1, so that a group's mass stays near its number of rows."""
+    if sample_weight is None or np.ndim(np.asarray(sample_weight)) == 0:
+        sample_weight = np.full(n_rows, 1.0 if sample_weight is None else sample_weight)
+    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if weights.shape != (n_rows,):
+        raise InputError(f"sample_weight has shape {weights.shape}. Give {n_rows:,} numbers")
+    if weights.min() < 0 or not weights.any():
+        raise InputError("sample_weight must hold no negative number, and not be all zero")
+    return weights / weights[weights > 0].mean()
+
+
+def given_settings(noise_model: str, random_state: Seed, **settings: Any) -> Config:
+    """The settings that the caller chose."""
+    if noise_model != "constant":
+        settings["noise_model"] = noise_model
+    is_number = isinstance(random_state, int | np.integer)
+    seed = random_state if is_number else check_random_state(random_state).randint(2**31)
+    return {"seed": seed} | {name: value for name, value in settings.items() if value is not None}
+
+
+def estimator_config(name: str, given: Config) -> Config:
+    """For groups alone. It loads no torch."""
+    settings = with_estimators([estimator_setting("em_published", *_ALGORITHMS)])
+    return resolve((*settings, N_COMPONENTS, SEED), given | {"group_estimator": name})
+
+
+def training_config(name: str, given: Config, has_memberships: bool) -> Config:
+    algorithm = "WeightedGroupDRO" if has_memberships else _ALGORITHMS.get(name, "WGDRO_EM")
+    chosen = {"group_estimator": name} if algorithm.startswith("WGDRO") else {}
+    return resolve_config({"algorithm": algorithm, **given, **chosen})
+
+
+def named(estimate: GroupEstimate, coding: Coding) -> GroupEstimate:
+    if estimate._warns and len(coding.values) > 1:
+        warnings.warn(estimate.note, stacklevel=3)
+    classes = [None] if coding.regression else coding.classes.tolist()
+    groups = tuple((label, value) for label in classes for value in coding.values)
+    if len(groups) != estimate.memberships.shape[1]:  # the estimator found groups of its own
+        groups = ()
+    return replace(estimate, groups=groups, attribute_values=tuple(coding.values))

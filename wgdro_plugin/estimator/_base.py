@@ -1,0 +1,159 @@
+"""What the classifier and the regressor share."""
+
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._settings import Config
+from wgdro_plugin.data._matrix import MatrixEncoding
+from wgdro_plugin.data._split import Split
+from wgdro_plugin.estimator import _arguments
+from wgdro_plugin.estimator._arguments import Array, Rows, Seed
+from wgdro_plugin.groups._estimate import GroupEstimate
+from wgdro_plugin.groups._supplied import checked_memberships
+from wgdro_plugin.metrics._selection import Validation
+from wgdro_plugin.pipeline import Groups, find_groups
+from wgdro_plugin.tables import warn_of_indexes
+
+_SETTINGS = ("noise_rate", "step_size", "weight_decay", "n_components", "steps")
+
+
+class WeightedGroupDROBase(BaseEstimator):
+    _is_numeric: ClassVar[bool]
+    group_estimator: str
+    noise_model: str
+    n_components: int | None
+    validation_fraction: float
+    random_state: Seed
+    _encoding: MatrixEncoding | None = None  # pickles of release 0.1.0 have none
+
+    def fit(
+        self,
+        X: Array,
+        y: Array,
+        attributes: Array = None,
+        *,
+        sample_weight: Array = None,
+        X_val: Array = None,
+        y_val: Array = None,
+        attributes_val: Array = None,
+        memberships: Array = None,
+    ) -> Self:
+        """Estimate the groups, train, and choose the model on rows that are held out.
+
+        `attributes` holds any labels, with None or NaN where there is none; several columns form
+        their combinations. Without it, the groups are the classes. `memberships` (rows, groups)
+        are your own, and take the place of an estimate. `sample_weight` weighs the rows within
+        their groups; the estimate of groups does not read it.
+        """
+        warn_of_indexes(
+            X=X, y=y, attributes=attributes, sample_weight=sample_weight, memberships=memberships
+        )
+        warn_of_indexes(X_val=X_val, y_val=y_val, attributes_val=attributes_val)
+        if (X_val is None) != (y_val is None) or (X_val is None and attributes_val is not None):
+            raise InputError("validation data needs both X_val and y_val")
+        if not 0 < (share := self.validation_fraction) < 1:
+            raise InputError(f"validation_fraction must be in (0, 1), not {share!r}")
+        given = _arguments.given_settings(
+            self.noise_model, self.random_state, **{name: getattr(self, name) for name in _SETTINGS}
+        )
+        config = _arguments.estimator_config(self.group_estimator, given)
+        states_noise = given.keys() & {"noise_model", "noise_rate"}
+        if memberships is not None and (config["group_estimator"] != "em" or states_noise):
+            raise InputError(
+                "memberships replace the estimate. Leave out group_estimator and the noise settings"
+            )
+        training = _arguments.training_config(
+            config["group_estimator"], given, memberships is not None
+        )
+        options: dict[str, Any] = {"n_components": self.n_components}
+        rows = Rows.of(X, y, attributes, attributes_val, is_numeric=self._is_numeric, **options)
+        validate_data(self, X, skip_check_array=True)
+        self._coding, self._encoding, n_rows = rows.coding, rows.encoding, len(rows.split)
+        weights, val = _arguments.checked_weights(sample_weight, n_rows), None
+        if X_val is not None:
+            val = rows.held_out(self._checked(X_val), y_val, attributes_val)
+        if memberships is None:
+            groups = find_groups(rows.split, val, config)
+            self._store(_arguments.named(groups.estimate, rows.coding))
+        else:
+            memberships = checked_memberships(memberships, n_rows, "the memberships")
+            groups = find_groups(rows.split, val, config, supplied=memberships)
+            # They cover the rows that are held out from them, but no validation data.
+            groups = replace(groups, rule="denoised" if val is None else "observed")
+            self._store(groups.estimate)
+        self._denoiser, self._components = groups.denoiser, rows.split.components
+        self._fit_linear(groups, weights, training)
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+    def _fit_linear(self, groups: Groups, weights: np.ndarray, config: Config) -> None:
+        from wgdro_plugin.training._fit import fit_model  # predicting needs no torch
+
+        train, memberships, val, validation, val_weights = self._divided(groups, weights)
+        progress = fit_model(train, memberships, val, validation, config)
+        weight, bias = (progress.model[f"classifier.{p}"].numpy() for p in ("weight", "bias"))
+        self.validation_score_ = progress.best_score[0]
+        assert self._encoding is not None
+        self.coef_names_ = np.array(self._encoding.names, object)
+        self._set_head(self._encoding.weights(weight), bias)
+        self._use_held_out(val.features @ weight.T + bias, val.observed.y, val_weights)
+
+    def _divided(
+        self, groups: Groups, weights: np.ndarray
+    ) -> tuple[Split, np.ndarray, Split, Validation, np.ndarray]:
+        """The training rows and their memberships; the others, their rule and their weights."""
+        if groups.val is not None:
+            memberships = groups.estimate.memberships * weights[:, None]
+            ones = np.ones(len(groups.val))
+            return groups.train, memberships, groups.val, groups.validation, ones
+        train, memberships, val, validation = groups.hold_out(self.validation_fraction)
+        kept, held = (weights[rows] for rows in groups.divided(self.validation_fraction))
+        validation = replace(validation, memberships=validation.memberships * held[:, None])
+        return train, memberships * kept[:, None], val, validation, held
+
+    def _set_head(self, weight: np.ndarray, bias: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def _use_held_out(self, outputs: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
+        """The model's `outputs` for rows that it was not trained on."""
+
+    def _store(self, estimate: GroupEstimate) -> None:
+        self.memberships_, self.groups_ = estimate.memberships, estimate.groups
+        self.attribute_values_ = estimate.attribute_values
+        self.noise_rate_ = estimate.noise_rate or 0.0
+        self.noise_rate_interval_ = estimate.noise_rate_interval
+        self.transition_, self.identifiable_ = estimate.transition, estimate.identifiable
+        self.by_attribute_ = estimate.by_attribute
+
+    def _checked(self, X: Array) -> Array:
+        if not hasattr(X, "columns"):
+            X = check_array(X, "csr", dtype=None, ensure_all_finite=False, input_name="X")
+        return validate_data(self, X, reset=False, skip_check_array=True)
+
+    def _matrix(self, X: Array) -> np.ndarray:
+        """As the estimate of groups saw it."""
+        if self._encoding is None:
+            return validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
+        return self._encoding.transform(self._checked(X))
+
+    def _linear_scores(self, X: Array) -> np.ndarray:
+        check_is_fitted(self, "coef_")
+        encoding, (coef, intercept) = self._encoding, map(vars(self).get, ("coef_", "intercept_"))
+        stays_sparse = encoding is not None and (
+            encoding.basis is not None
+            or (sparse.issparse(X) and not encoding.rules["gap_columns"] and not encoding.encoder)
+        )
+        if stays_sparse:
+            return validate_data(self, X, accept_sparse="csr", reset=False) @ coef.T + intercept
+        return self._matrix(X) @ coef.T + intercept

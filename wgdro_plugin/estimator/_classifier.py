@@ -1,0 +1,99 @@
+"""The classifier."""
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from wgdro_plugin.estimator._arguments import Array, Seed
+from wgdro_plugin.estimator._base import WeightedGroupDROBase
+from wgdro_plugin.groups._options import FULL_BATCH_STEP_SIZE
+from wgdro_plugin.metrics._calibration import Calibration, fit_calibration, probabilities
+
+
+class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
+    """A linear classifier for the worst (class, attribute) group, from imperfect attributes.
+
+    Parameters
+    ----------
+    group_estimator : "em" (two-stage EM), "em_published", "smoothing", "few_label" (the thesis's
+        estimators), or "given" (the attributes are true: plain Group DRO).
+    calibrate : make `predict_proba` hold for the mix of groups in the held-out rows. `predict`
+        stays as it is, and so no longer cuts the probabilities at one half.
+    noise_model : "constant", or "instance" if mistakes fall on ambiguous examples. For "em".
+    noise_rate : the share of wrong labels, if you know it. For "em" and "em_published".
+    step_size : how fast weight moves to the worst group.
+    weight_decay : None chooses it on the validation rows.
+    n_components : principal components kept. None keeps all up to 512 features, else 256.
+    steps : full-batch gradient steps. None takes 100 for two classes, else 300.
+    validation_fraction : the share of rows held out where `fit` gets no validation data.
+    random_state : seeds the folds and the validation split.
+
+    Attributes
+    ----------
+    memberships_ : (rows, groups), for every row of X.
+    groups_ : the (class, attribute value) of each of its columns.
+    attribute_values_, noise_rate_, noise_rate_interval_, transition_, identifiable_,
+    by_attribute_ :
+        as in `GroupEstimate`, but `noise_rate_` is 0.0 where the method estimates none.
+    validation_score_ : the worst-group validation accuracy that chose the model.
+    classes_, coef_, intercept_ : as in `LogisticRegression`.
+    coef_names_ : of the columns of `coef_`. A category or a gap has one of its own.
+    """
+
+    __module__ = "wgdro_plugin.estimator"
+    _is_numeric = False
+    # For pickles of release 0.1.0:
+    calibrate = False
+    _calibration: Calibration | None = None
+
+    def __init__(
+        self,
+        group_estimator: str = "em",
+        *,
+        calibrate: bool = False,
+        noise_model: str = "constant",
+        noise_rate: float | None = None,
+        step_size: float = FULL_BATCH_STEP_SIZE,
+        weight_decay: float | None = None,
+        n_components: int | None = None,
+        steps: int | None = None,
+        validation_fraction: float = 0.2,
+        random_state: Seed = None,
+    ) -> None:
+        self.group_estimator = group_estimator
+        self.calibrate = calibrate
+        self.noise_model = noise_model
+        self.noise_rate = noise_rate
+        self.step_size = step_size
+        self.weight_decay = weight_decay
+        self.n_components = n_components
+        self.steps = steps
+        self.validation_fraction = validation_fraction
+        self.random_state = random_state
+
+    def decision_function(self, X: Array) -> np.ndarray:
+        """The scores that `predict` decides by."""
+        check_is_fitted(self)
+        scores = self._linear_scores(X)
+        return scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: Array) -> np.ndarray:
+        best = self._logits(X).argmax(1)
+        return self.classes_[best]
+
+    def predict_proba(self, X: Array) -> np.ndarray:
+        """Without `calibrate` these suit equally likely groups, and are not calibrated."""
+        return probabilities(self._logits(X), self._calibration if self.calibrate else None)
+
+    def _logits(self, X: Array) -> np.ndarray:
+        scores = self.decision_function(X)
+        return np.column_stack([np.zeros_like(scores), scores]) if scores.ndim == 1 else scores
+
+    def _set_head(self, weight: np.ndarray, bias: np.ndarray) -> None:
+        binary = len(bias) == 2
+        self.coef_ = np.diff(weight, axis=0) if binary else weight
+        self.intercept_ = np.diff(bias) if binary else bias
+
+    def _use_held_out(self, outputs: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
+        self.classes_ = self._coding.classes
+        self._calibration = fit_calibration(outputs, y, weights)

@@ -1,0 +1,41 @@
+"""Memberships alone."""
+
+import numpy as np
+
+from wgdro_plugin.estimator._arguments import (
+    Array,
+    Rows,
+    Seed,
+    estimator_config,
+    given_settings,
+    named,
+)
+from wgdro_plugin.groups._estimate import GroupEstimate
+from wgdro_plugin.pipeline import find_groups
+from wgdro_plugin.tables import warn_of_indexes
+
+
+def estimate_groups(
+    X: Array,
+    y: Array,
+    attributes: Array,
+    *,
+    group_estimator: str = "em",
+    noise_model: str = "constant",
+    noise_rate: float | None = None,
+    n_components: int | None = None,
+    random_state: Seed = None,
+) -> GroupEstimate:
+    """Soft group memberships from noisy or missing attribute labels, for use with any model.
+
+    The arguments are those of `WeightedGroupDROClassifier` and its `fit`. A `y` with fractions is
+    a numeric target, whose groups are the attribute values.
+    """
+    warn_of_indexes(X=X, y=y, attributes=attributes)
+    given = given_settings(
+        noise_model, random_state, noise_rate=noise_rate, n_components=n_components
+    )
+    config, y = estimator_config(group_estimator, given), np.asarray(y)
+    is_numeric = y.dtype.kind == "f" and bool((y % 1 > 0).any())
+    rows = Rows.of(X, y, attributes, n_components=n_components, is_numeric=is_numeric)
+    return named(find_groups(rows.split, None, config).estimate, rows.coding)

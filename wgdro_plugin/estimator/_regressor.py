@@ -1,0 +1,51 @@
+"""The regressor."""
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from wgdro_plugin.estimator._arguments import Array, Seed
+from wgdro_plugin.estimator._base import WeightedGroupDROBase
+from wgdro_plugin.groups._options import FULL_BATCH_STEP_SIZE
+
+
+class WeightedGroupDRORegressor(RegressorMixin, WeightedGroupDROBase):
+    """A regressor for the attribute value with the worst squared error, from imperfect attributes.
+
+    Its parameters and attributes are those of `WeightedGroupDROClassifier`, but for `calibrate`
+    and `classes_`. `groups_` holds (None, attribute value), and `validation_score_` is minus the
+    worst group's root mean squared error.
+    """
+
+    __module__ = "wgdro_plugin.estimator"
+    _is_numeric = True
+
+    def __init__(
+        self,
+        group_estimator: str = "em",
+        *,
+        noise_model: str = "constant",
+        noise_rate: float | None = None,
+        step_size: float = FULL_BATCH_STEP_SIZE,
+        weight_decay: float | None = None,
+        n_components: int | None = None,
+        steps: int | None = None,
+        validation_fraction: float = 0.2,
+        random_state: Seed = None,
+    ) -> None:
+        self.group_estimator = group_estimator
+        self.noise_model = noise_model
+        self.noise_rate = noise_rate
+        self.step_size = step_size
+        self.weight_decay = weight_decay
+        self.n_components = n_components
+        self.steps = steps
+        self.validation_fraction = validation_fraction
+        self.random_state = random_state
+
+    def predict(self, X: Array) -> np.ndarray:
+        return self._linear_scores(X)
+
+    def _set_head(self, weight: np.ndarray, bias: np.ndarray) -> None:
+        target = self._coding.regression
+        assert target is not None
+        self.coef_, self.intercept_ = target.scale * weight[0], float(target.predictions(bias))

@@ -1,0 +1,91 @@
+"""A report on any model's predictions."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin.data._coding import Coding
+from wgdro_plugin.data._options import TASK
+from wgdro_plugin.estimator._arguments import (
+    Array,
+    Rows,
+    Seed,
+    checked_target,
+    estimator_config,
+    given_settings,
+    named,
+)
+from wgdro_plugin.metrics import _outputs
+from wgdro_plugin.metrics._conditioning import Belief
+from wgdro_plugin.metrics._report import GroupReport, report_on
+from wgdro_plugin.tables import warn_caller, warn_of_indexes, without_identifiers
+
+
+def group_report(
+    y: Array,
+    y_pred: Array,
+    attributes: Array,
+    X: Array = None,
+    *,
+    y_score: Array = None,
+    pos_label: Any = None,
+    task: str | None = None,
+    noise_model: str = "constant",
+    noise_rate: float | None = None,
+    n_components: int | None = None,
+    random_state: Seed = 0,
+) -> GroupReport:
+    """How any model treats each group, with 95% intervals.
+
+    Parameters
+    ----------
+    y, y_pred : the true and the predicted classes or numbers, of rows that the model has not seen.
+    attributes : labels that may be wrong or missing, as in `WeightedGroupDROClassifier.fit`.
+    X : features that show the attribute. Without them the labels are taken as true.
+    y_score : for the AUC: the positive class's score, or a column for each class in sorted order.
+    pos_label : the positive class of two. By default the last in sorted order.
+    task : "classification" or "regression". By default it is read from `y` and `y_pred`.
+    noise_model, noise_rate, n_components, random_state : as in `estimate_groups`.
+    """
+    warn_of_indexes(y=y, y_pred=y_pred, attributes=attributes, X=X, y_score=y_score)
+    target, predictions = _column(y, "y"), _column(y_pred, "y_pred")
+    scores = None if y_score is None else pd.DataFrame(np.asarray(y_score)).add_prefix("y_score ")
+    for name, other in {"y_pred": predictions, "y_score": scores}.items():
+        if other is not None and len(other) != len(target):
+            raise InputError(f"{name} has {len(other):,} rows, and y {len(target):,}. Match them")
+    task = TASK.parse(task) if task else _outputs.likely_task(target, predictions)
+    is_numeric = task == "regression"
+    if is_numeric and (scores is not None or pos_label is not None):
+        raise InputError("y_score and pos_label apply only to classes. Leave them out")
+    given = given_settings(
+        noise_model, random_state, noise_rate=noise_rate, n_components=n_components
+    )
+    denoised = None
+    if X is None or attributes is None:
+        if idle := given.keys() - {"seed"}:
+            raise InputError(f"{min(idle)} applies only with X and attributes. Pass them too")
+        y = checked_target(y, is_numeric)
+        coding = Coding.fit(y, attributes, is_numeric=is_numeric)
+        observed = coding.observed(y, attributes)
+    else:
+        X = without_identifiers(X, warn_caller) if isinstance(X, pd.DataFrame) else X
+        rows = Rows.of(X, y, attributes, n_components=n_components, is_numeric=is_numeric)
+        coding, observed = rows.coding, rows.split.observed
+        estimate, belief = Belief.estimated(rows.split, estimator_config("em", given))
+        denoised = named(estimate, coding), belief
+    classes = coding.classes.tolist()
+    if is_numeric:
+        outputs = _outputs.numeric_outputs(predictions)
+    else:
+        outputs = _outputs.class_outputs(predictions, classes, scores, pos_label, warn_caller)
+    values = [] if attributes is None else coding.values
+    return report_on(observed, outputs, classes, values, denoised)
+
+
+def _column(values: Array, name: str) -> pd.Series:
+    array = np.asarray(values)
+    if array.ndim == 0 or array.size != len(array) or not array.size:
+        raise InputError(f"{name} has shape {array.shape}. Give one class or number for each row")
+    return pd.Series(array.ravel(), name=name)

@@ -1,0 +1,89 @@
+"""The worst group's score, for scikit-learn's searches."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_regressor
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin.data._coding import Coding
+from wgdro_plugin.data._observed import Observed
+from wgdro_plugin.data._split import Split
+from wgdro_plugin.estimator._arguments import Array, Rows, estimator_config, named
+from wgdro_plugin.metrics._by_group import present_group_accuracies
+from wgdro_plugin.metrics._conditioning import Belief
+from wgdro_plugin.metrics._measures import Measures, Outputs
+
+
+def worst_group_scorer(*, denoise: bool = True) -> "_WorstGroupScorer":
+    """A `scoring` for any model: the worst group's accuracy, or minus its root mean squared error.
+
+    It asks for `attributes` through metadata routing. With `denoise` the groups are recovered from
+    the noisy labels, as in `group_report`. Without it the labels are taken as true.
+    """
+    return _WorstGroupScorer(denoise)
+
+
+class _WorstGroupScorer:
+    __module__ = "wgdro_plugin.estimator"
+    _heeds_outcomes = False  # a scorer that release 0.1.0 pickled answers as it did
+
+    def __init__(self, denoise: bool) -> None:
+        self.denoise, self._heeds_outcomes = denoise, True
+
+    def __repr__(self) -> str:
+        return f"worst_group_scorer(denoise={self.denoise})"
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner=repr(self))
+        request.score.add_request(param="attributes", alias=True)
+        return request
+
+    def __call__(self, estimator: Any, X: Array, y: Array, attributes: Array = None) -> float:
+        if attributes is None:
+            raise InputError(
+                "the worst-group scorer got no attributes. Call sklearn.set_config("
+                "enable_metadata_routing=True) and pass attributes= to the search's fit"
+            )
+        y, predictions = np.asarray(y).ravel(), np.asarray(estimator.predict(X)).ravel()
+        is_numeric = hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)
+        if self.denoise:
+            observed, belief = _denoised(estimator, X, y, attributes, is_numeric)
+        else:
+            observed = Coding.fit(y, attributes, is_numeric=is_numeric).observed(y, attributes)
+            belief = Belief.as_labeled(observed)
+        posterior, target = belief.posterior, observed.space.target
+        if self._heeds_outcomes:
+            coded = predictions if is_numeric else np.where(predictions == y, observed.y, -1)
+            posterior = Measures.of(observed, Outputs(coded), belief).posterior
+        memberships = observed.space.spread(observed.y, posterior)
+        scores = present_group_accuracies(target.scores(predictions, y), memberships)[1]
+        return float(target.ranked(scores).min())
+
+
+def _denoised(
+    estimator: Any, X: Array, y: np.ndarray, attributes: Array, is_numeric: bool
+) -> tuple[Observed, Belief]:
+    """By the model's own denoiser, which learned from more rows; or else from these rows."""
+    last = estimator
+    while isinstance(last, Pipeline):
+        last = last[-1]
+    if getattr(last, "_denoiser", None) is not None:
+        observed = last._coding.extended(attributes).observed(y, attributes)
+        split = Split(last._matrix(_last_input(estimator, X)), observed)
+        split.components = last._components
+        return observed, Belief.of_held_out(last._denoiser, split)
+    if len(X.shape if hasattr(X, "shape") else np.shape(X[:1])) != 2:  # such as a list of texts
+        X = _last_input(estimator, X)
+    rows = Rows.of(X, y, attributes, is_numeric=is_numeric)
+    estimate, belief = Belief.estimated(rows.split, estimator_config("em", {}))
+    named(estimate, rows.coding)  # warns, if the noise is unknown
+    return rows.split.observed, belief
+
+
+def _last_input(estimator: Any, X: Array) -> Array:
+    while isinstance(estimator, Pipeline):
+        X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
+    return X
