@@ -14,6 +14,13 @@ _SETTINGS = (
     ),
     Setting("image_column", str, None, "the column of paths, if it is not named as in training"),
     Setting("text_column", str, None, "the column of text, if it is not named as in training"),
+    Setting("keep", list, None, "columns to copy into the output, such as an identifier"),
+    Setting(
+        "calibrate",
+        bool,
+        False,
+        "probabilities that hold for the validation rows' mix of groups; predictions stay",
+    ),
     *REREADING_SETTINGS,
 )
 
@@ -30,7 +37,7 @@ def main(arguments: list[str]) -> None:
     if os.path.realpath(output) == os.path.realpath(config["data"]):
         raise InputError("the output would replace the data. Choose another --output")
     if is_image_folder(config["data"]) or not is_table(config):
-        parser.refuse(given, "without a table", but=("data", "run_dir", "output"))
+        parser.refuse(given, "without a table", but=("data", "run_dir", "output", "calibrate"))
 
     from wgdro_plugin._runtime import SHOW_PROGRESS
     from wgdro_plugin.tables import write_csv

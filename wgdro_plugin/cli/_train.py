@@ -1,8 +1,10 @@
 """Train one model. The same command again resumes it."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from wgdro_plugin._files import write_text
 from wgdro_plugin._flags import Parser
 from wgdro_plugin._registry import load_plugins
 from wgdro_plugin._settings import Setting
@@ -22,6 +24,7 @@ def main(arguments: list[str]) -> None:
     _config.resolve_config(given)  # a mistake is named before the slow imports
 
     from wgdro_plugin._runtime import SHOW_PROGRESS
+    from wgdro_plugin.metrics import _display
     from wgdro_plugin.training._folder import RunFolder
     from wgdro_plugin.training._run import train_run
     from wgdro_plugin.training._summary import group_table
@@ -30,7 +33,11 @@ def main(arguments: list[str]) -> None:
     summary, was_complete = train_run(RunFolder(output_dir).config_for(given), output_dir)
     if was_complete:
         print(f"The run in {output_dir} is already complete.")
-    print(group_table(summary), *_remarks(summary), f"Results are in {output_dir}", sep="\n")
+    page = Path(output_dir, "report.html")
+    if summary.get("report") and not (was_complete and page.exists()):
+        write_text(page, _display.page(summary["report"], f"Test rows of {summary['dataset']}"))
+    print(group_table(summary), *_remarks(summary), *_effects(summary), sep="\n")
+    print(f"Results are in {output_dir}")
 
 
 def _parser(whole: bool) -> Parser:
@@ -55,10 +62,25 @@ def _parser(whole: bool) -> Parser:
     return parser
 
 
+def _effects(summary: dict[str, Any]) -> list[str]:
+    if not (effects := summary.get("feature_effects")):
+        return []
+    unit = "log-odds" if summary["classes"] else "the target's units"
+    width = max(len(entry["column"]) for entry in effects)
+    return [f"\nLargest feature effects, in {unit}:"] + [
+        f"  {e['column']:<{width}}  {e['effect']:>9.3g}  {e['feature']} mostly {e['direction']} "
+        + ("it" if e["class"] is None else repr(e["class"]))
+        for e in effects
+    ]
+
+
 def _remarks(summary: dict[str, Any]) -> list[str]:
     from wgdro_plugin.groups._report import noise_remark
+    from wgdro_plugin.metrics._display import headlines
 
     remarks = [f"\nSelected by {summary['selection']['description']}."]
+    if summary.get("report"):
+        remarks += headlines(summary["report"], "Worst test group")
     if not summary["classes"] and "task" not in summary["config"]:
         remarks.append("The target is read as numbers. For class codes, add --task classification.")
     if summary["fits_on_validation"]:

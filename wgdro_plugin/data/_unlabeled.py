@@ -18,11 +18,14 @@ def read_unlabeled(config: Config, preprocessing: dict[str, Any]) -> tuple[Input
     """The inputs in ``config["data"]``, and columns that tell a user which row is which."""
     path, columns = config["data"], {}
     inputs: Inputs
+    kept: list[pd.Series] = []
     if is_image_folder(path):
         inputs = Images.under(path)
     elif is_table(config):
         table = Table(path, config, preprocessing.get("reading"))
         inputs, columns = table_inputs(table, preprocessing), {"line": table.cells.index}
+        names = dict.fromkeys(table.find(name, "--keep") for name in config.get("keep") or ())
+        kept = [table.typed(name).reset_index(drop=True) for name in names]  # so 007 stays itself
     else:
         inputs, made = load_features(path)
         for key in ("backbone", "image_size"):
@@ -34,4 +37,6 @@ def read_unlabeled(config: Config, preprocessing: dict[str, Any]) -> tuple[Input
     if isinstance(inputs, Images):
         columns["path"] = inputs.items
         inputs = inputs if preprocessing.get("stretches", True) else inputs.unstretched()
-    return inputs, pd.DataFrame({"row": np.arange(len(inputs)), **columns})
+    return inputs, pd.concat(
+        [pd.DataFrame({"row": np.arange(len(inputs)), **columns}), *kept], axis=1
+    )

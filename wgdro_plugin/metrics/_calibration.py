@@ -5,6 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 Calibration = dict[str, list[float]]  # for each class, the slope and offset of its logit
+_MOST_CELLS = 2_000_000
 _PULL = 1.0  # of each class's slope toward their mean
 
 
@@ -12,10 +13,13 @@ def fit_calibration(
     logits: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
 ) -> Calibration:
     """Platt's scaling, for any number of classes. One imagined row a class keeps it finite."""
+    weights = np.ones(len(y)) if weights is None else weights
+    if logits.size > _MOST_CELLS:
+        rows = np.random.default_rng(0).permutation(len(y))[: _MOST_CELLS // logits.shape[1]]
+        logits, y, weights = logits[rows], y[rows], weights[rows]
     n, k = logits.shape
     spread = float(_centred(logits).std()) or 1.0
     scores = _centred(logits) / spread
-    weights = np.ones(n) if weights is None else weights
     doubt = 1 / (np.bincount(y, weights, k)[y] + 2)[:, None]
     wanted = weights[:, None] * np.where(y[:, None] == np.arange(k), 1 - doubt, doubt / (k - 1))
 
@@ -26,7 +30,8 @@ def fit_calibration(
         gradient = np.concatenate([(excess * scores).sum(0) + _PULL * apart, excess.sum(0)])
         return (_PULL * apart @ apart / 2 - (wanted * logs).sum()) / n, gradient / n
 
-    best = minimize(loss, np.repeat([1.0, 0.0], k), jac=True, method="L-BFGS-B", tol=1e-10)
+    options = {"maxiter": 100, "ftol": 1e-10}
+    best = minimize(loss, np.repeat([1.0, 0.0], k), jac=True, method="L-BFGS-B", options=options)
     return {"slope": (best.x[:k] / spread).tolist(), "offset": best.x[k:].tolist()}
 
 

@@ -34,11 +34,11 @@ def aligned(rows: list[list[str]]) -> str:
     )
 
 
-def headlines(report: _Report) -> list[str]:
+def headlines(report: _Report, opening: str = "Worst group") -> list[str]:
     figure, groups = _figure(report), report["by_group"]
     worst = report[f"worst_group_{figure}"]
     lines = [
-        f"Worst group: {report['worst_group']}, {_HEADINGS[figure]} "
+        f"{opening}: {report['worst_group']}, {_HEADINGS[figure]} "
         f"{_with_interval(report, f'worst_group_{figure}', 'worst_group_interval', figure)}. "
         f"Average over {report['rows']:,} rows: {number(report[f'average_{figure}'], figure)}."
     ]

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
@@ -12,6 +11,7 @@ from wgdro_plugin.data._backbones import backbone_for
 from wgdro_plugin.data._options import is_image_folder, is_table
 from wgdro_plugin.data._split import Examples
 from wgdro_plugin.data._unlabeled import read_unlabeled
+from wgdro_plugin.metrics._calibration import Calibration, probabilities
 from wgdro_plugin.models._network import class_logits
 from wgdro_plugin.tasks import Regression
 from wgdro_plugin.training._folder import RunFolder
@@ -25,6 +25,7 @@ def predict_table(run_dir: str, config: Config) -> pd.DataFrame:
         raise InputError(f"{run_dir} holds no finished run. Name the output_dir of `wgdro train`")
     progress, about = folder.load_checkpoint()
     model, classes = progress.model, about["classes"]
+    calibration = _calibration(about) if config.get("calibrate") else None
     finetuned = any(name.startswith("featurizer.") for name in model)
     preprocessing = _preprocessing(about["preprocessing"], config, finetuned)
     if "reading" not in preprocessing:  # release 0.1.0 kept its flags only with the settings
@@ -38,10 +39,28 @@ def predict_table(run_dir: str, config: Config) -> pd.DataFrame:
         )
     logits = class_logits(model, Examples(inputs, backbone_for(inputs, preprocessing)))
     if "regression" in about:
-        return table.assign(prediction=Regression(**about["regression"]).predictions(logits))
-    probabilities = pd.DataFrame(softmax(logits, 1).round(6), columns=classes)
-    table["prediction"] = np.array(classes)[logits.argmax(1)]
-    return table.join(probabilities.add_prefix("probability_"))
+        results = pd.DataFrame(
+            {"prediction": Regression(**about["regression"]).predictions(logits)}
+        )
+    else:
+        results = pd.DataFrame(probabilities(logits, calibration).round(6), columns=classes)
+        results = results.add_prefix("probability_")
+        results.insert(0, "prediction", np.array(classes)[logits.argmax(1)])
+    results = pd.concat([table, results], axis=1)
+    if clashes := list(results.columns[results.columns.duplicated()]):
+        raise InputError(f"--keep {clashes[0]} has the name of a result. Rename the column")
+    return results
+
+
+def _calibration(about: dict[str, Any]) -> Calibration:
+    if "regression" in about:
+        raise InputError("--calibrate applies only to classes. Leave it out")
+    if "calibration" not in about:
+        raise InputError(
+            "this run is from release 0.1.0, which stored no calibration. Move its summary.json "
+            "away and repeat the train command, which keeps the model and adds one"
+        )
+    return about["calibration"]
 
 
 def _preprocessing(stored: dict[str, Any], config: Config, finetuned: bool) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import log_softmax
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import write_json, write_text
@@ -20,11 +21,14 @@ from wgdro_plugin.data._options import matrix_file
 from wgdro_plugin.data.noise._matrix import read_matrix
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._supplied import read_memberships
+from wgdro_plugin.metrics._calibration import fit_calibration
+from wgdro_plugin.metrics._measures import Outputs
 from wgdro_plugin.metrics._selection import Validation
 from wgdro_plugin.models import model_class
 from wgdro_plugin.models._network import class_logits
 from wgdro_plugin.pipeline import check_has_attribute, estimator_for, find_groups
 from wgdro_plugin.training import _tensorboard
+from wgdro_plugin.training._effects import effects_of
 from wgdro_plugin.training._fit import fit_model
 from wgdro_plugin.training._folder import RunFolder
 from wgdro_plugin.training._loop import Progress
@@ -128,10 +132,14 @@ class _Run:
                 self.train, groups["train"], self.val, validation, config, resumed, save
             )
             save(progress)
-        predictions = {
-            name: validation.target.predictions(class_logits(progress.model, split))
-            for name, split in self.splits.items()
-        }
+        outputs = {name: class_logits(progress.model, split) for name, split in self.splits.items()}
+        predictions = {name: validation.target.predictions(out) for name, out in outputs.items()}
+        if self._classes:
+            about["calibration"] = fit_calibration(outputs["val"], self.val.observed.y)
+            folder.save_checkpoint(progress, about)
+        scorer = Scorer.of(self.dataset, self.train, config, self.val)
+        scores = log_softmax(outputs["test"], axis=1) if self._classes else None
+        report = scorer.report(Outputs(predictions["test"], scores), self.splits["test"])
         self._write_predictions(predictions)
         return {
             **summary_header(config),
@@ -142,7 +150,9 @@ class _Run:
             "selection": self._selection(validation, progress),
             "fits_on_validation": self.algorithm.fits_on_validation,
             **groups["figures"],
-            **self._scores(predictions, validation, groups["train"]),
+            **self._scores(scorer, predictions, validation, groups["train"]),
+            "report": report and report.to_dict(),
+            "feature_effects": effects_of(progress.model, self.val, about),
         }
 
     @contextmanager
@@ -177,10 +187,13 @@ class _Run:
         return {**rule, "score": progress.best_score[0], **progress.best_position}
 
     def _scores(
-        self, predictions: dict[str, np.ndarray], validation: Validation, memberships: np.ndarray
+        self,
+        scorer: Scorer,
+        predictions: dict[str, np.ndarray],
+        validation: Validation,
+        memberships: np.ndarray,
     ) -> dict[str, Any]:
         dataset = self.dataset
-        scorer = Scorer.of(dataset, self.train, self.config, self.val)
         estimator = estimator_for(self.config, self.algorithm)
         estimates_groups = self.supplied is None and estimator.reads_labels
         scores = scorer.label_figures(self.train, memberships if estimates_groups else None)
