@@ -1,10 +1,8 @@
 """Train one model. The same command again resumes it."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from wgdro_plugin._files import write_text
 from wgdro_plugin._flags import Parser
 from wgdro_plugin._registry import load_plugins
 from wgdro_plugin._settings import Setting
@@ -24,7 +22,6 @@ def main(arguments: list[str]) -> None:
     _config.resolve_config(given)  # a mistake is named before the slow imports
 
     from wgdro_plugin._runtime import SHOW_PROGRESS
-    from wgdro_plugin.metrics import _display
     from wgdro_plugin.training._folder import RunFolder
     from wgdro_plugin.training._run import train_run
     from wgdro_plugin.training._summary import group_table
@@ -33,9 +30,6 @@ def main(arguments: list[str]) -> None:
     summary, was_complete = train_run(RunFolder(output_dir).config_for(given), output_dir)
     if was_complete:
         print(f"The run in {output_dir} is already complete.")
-    page = Path(output_dir, "report.html")
-    if summary.get("report") and not (was_complete and page.exists()):
-        write_text(page, _display.page(summary["report"], f"Test rows of {summary['dataset']}"))
     print(group_table(summary), *_remarks(summary), *_effects(summary), sep="\n")
     print(f"Results are in {output_dir}")
 

@@ -1,5 +1,7 @@
 """A group report, as `to_dict` gives it, in words, as tables and as a page."""
 
+import math
+from functools import cache
 from importlib import resources
 from typing import Any
 
@@ -65,37 +67,44 @@ def text(report: _Report) -> str:
 
 
 def page(report: _Report, title: str) -> str:
-    import jinja2
-
     figure, groups = _figure(report), report["by_group"]
     ends = [f"{figure}{view}_{end}" for view in ("", "_as_labeled") for end in ("low", "high")]
     judged = [group for group in groups if not group["too_small"]] or groups
     reach = [g[end] for g in judged for end in ends if g[end] is not None]
-    from matplotlib.ticker import MaxNLocator
-
-    ticks = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(min(reach), max(reach))
+    ticks = _ticks(min(reach), max(reach))
 
     def place(value: float) -> float:
         return round(100 * min(max((value - ticks[0]) / (ticks[-1] - ticks[0]), 0), 1), 2)
 
-    template = resources.files(__package__).joinpath("report.html.j2").read_text("utf-8")
-    return (
-        jinja2.Environment(autoescape=True)
-        .from_string(template)
-        .render(
-            title=title,
-            headlines=headlines(report),
-            figure=figure,
-            heading=_HEADINGS[figure],
-            groups=groups,
-            views=_views(report),
-            ticks=[(t, f"{t:.4g}" if figure == "error" else f"{100 * t:.4g}%") for t in ticks],
-            place=place,
-            number=number,
-            tables=_tables(report),
-            footnotes=_footnotes(report),
-        )
+    return _template().render(
+        title=title,
+        headlines=headlines(report),
+        figure=figure,
+        heading=_HEADINGS[figure],
+        groups=groups,
+        views=_views(report),
+        ticks=[(t, f"{t:.4g}" if figure == "error" else f"{100 * t:.4g}%") for t in ticks],
+        place=place,
+        number=number,
+        tables=_tables(report),
+        footnotes=_footnotes(report),
     )
+
+
+@cache
+def _template() -> Any:
+    import jinja2
+
+    text = resources.files(__package__).joinpath("report.html.j2").read_text("utf-8")
+    return jinja2.Environment(autoescape=True).from_string(text)
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    """About six round numbers that span them. Importing matplotlib would slow every run."""
+    least = (high - low) / 6 or 0.1
+    step = next(s for k in (1, 2, 5, 10) if (s := k * 10 ** math.floor(math.log10(least))) >= least)
+    first = math.floor(low / step)
+    return [i * step for i in range(first, max(math.ceil(high / step), first + 1) + 1)]
 
 
 def _figure(report: _Report) -> str:

@@ -140,6 +140,8 @@ class _Run:
         scorer = Scorer.of(self.dataset, self.train, config, self.val)
         scores = log_softmax(outputs["test"], axis=1) if self._classes else None
         report = scorer.report(Outputs(predictions["test"], scores), self.splits["test"])
+        if report is not None:
+            report.to_html(folder.path / "report.html", f"Test rows of {self.dataset.name}")
         self._write_predictions(predictions)
         return {
             **summary_header(config),
