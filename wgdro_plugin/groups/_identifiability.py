@@ -57,7 +57,7 @@ def fit_noise(labeled: Labeled) -> NoiseFit:
         fits = fits.with_pattern(pattern.copy())
     verdicts = fits.verdicts
     if (telling := verdicts.tells_of_class()).any():
-        fits = fits.with_pattern(np.where(telling, NEVER, pattern))
+        fits = fits.with_pattern(np.where(telling, NEVER, pattern), is_near=True)
     high = verdicts.most_noise()
     found = NoiseFit(fits.clean, 0.0, (0.0, high), ~verdicts.singled_out, telling)
     if (low := fits.least_rate()) > 0:
@@ -91,8 +91,11 @@ class _Fits:
         identity = np.eye(len(self.labeled.values))
         return self.labeled.fit(self.best.probe, self.best.model, transition=identity)
 
-    def with_pattern(self, pattern: np.ndarray) -> "_Fits":
-        fits = (self.labeled.fit(f.probe, pattern=pattern) for f in (self.straight, self.curved))
+    def with_pattern(self, pattern: np.ndarray, is_near: bool = False) -> "_Fits":
+        fits = (
+            self.labeled.fit(fit.probe, fit.as_start if is_near else None, pattern=pattern)
+            for fit in (self.straight, self.curved)
+        )
         return _Fits(self.labeled, *fits)
 
     def least_rate(self) -> float:

@@ -21,7 +21,7 @@ _CLEAN_PSEUDO_COUNT = 2.0  # imagined correct labels per value: names the latent
 _WRONG_PSEUDO_COUNT = 0.02  # keeps T off the boundary, where its logits would run away
 _ROWS_PER_MIXING_ENTRY = 5  # with fewer, M is diagonal
 _STARTS = ((0.5, 0.02), (3.0, 0.25))  # (τ, noise rate)
-_LEAST_PROGRESS = 1e-3  # in log-likelihood, of one iteration
+_LEAST_PROGRESS = 1e-3  # in log-likelihood, of one iteration, for each 100 parameters
 _CHI2_95 = 3.841
 
 
@@ -211,6 +211,7 @@ class Likelihood:
 
     def _minimize(self, loss: Callable, start: np.ndarray) -> tuple[np.ndarray, float]:
         bounds = [(0, None)] + [(None, None)] * (len(start) - 1)
-        options = {"maxiter": 200, "ftol": _LEAST_PROGRESS / self.n_rows, "gtol": 1e-3}
+        least_progress = _LEAST_PROGRESS * max(len(start) / 100, 1)
+        options = {"maxiter": 200, "ftol": least_progress / self.n_rows, "gtol": 1e-3}
         result = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
         return result.x, float(result.fun)
