@@ -8,13 +8,15 @@ import torch
 
 from tests.synthetic import benchmark_arrays, refusal, train, wgdro
 from wgdro_plugin.algorithms import ALGORITHMS
+from wgdro_plugin.algorithms._generalizer import Generalizer
 from wgdro_plugin.data import _dataset
 
 PUBLISHED = [
     {"algorithm": "wgdro-em", "group_estimator": "em_published", "group_epochs": 2},
     {"algorithm": "WGDRO_FewLabel", "group_estimator": "few_label", "labeled_fraction": 0.2},
 ]
-EVERY_WAY = [*({"algorithm": name} for name in ALGORITHMS), *PUBLISHED]
+ON_A_HEAD = [name for name, kind in ALGORITHMS.items() if not issubclass(kind, Generalizer)]
+EVERY_WAY = [*({"algorithm": name} for name in ON_A_HEAD), *PUBLISHED]
 
 
 def weights(folder):

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._registry import Part
 from wgdro_plugin._settings import Config
+from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._estimators import ESTIMATORS
 from wgdro_plugin.tasks import Target
 
@@ -24,6 +25,7 @@ class Task:
     n_features: int  # width of `Batch.features`
     new_network: Callable[[], nn.Module]  # another untrained model from inputs to class logits
     stack: tuple[int, ...] = ()  # leading axes of logits and losses, for models side by side
+    train: Split | None = None  # the training rows, in our own loops
 
     @property
     def n_classes(self) -> int:

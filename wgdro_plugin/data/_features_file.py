@@ -38,8 +38,9 @@ def load_features_file(path: str, task: str | None = None, *, needs_split: bool 
     attribute, values = _labels.attribute_codes(attributes, len(y))
     extra_splits = columns["split"].isin(about.get("extra_splits", []))
     split = _labels.split_names(columns["split"].mask(extra_splits, "test"))
-    warn_of_shared_rows(originals(x, y), split, columns["y"].index, warn_once)
-    warn_of_copied_labels(x, {"the target": y, "the attribute": attribute}, warn_once)
+    warn_of_shared_rows(originals(x.reshape(len(x), -1), y), split, columns["y"].index, warn_once)
+    if x.ndim == 2:
+        warn_of_copied_labels(x, {"the target": y, "the attribute": attribute}, warn_once)
     was_classes = not task and numbers is not None and len(np.unique(numbers)) <= len(y) / 2
     return Dataset(
         name=Path(path).stem,
@@ -92,15 +93,20 @@ def load_features(path: str) -> tuple[np.ndarray, dict[str, Any]]:
 
 
 def checked_features(path: str, x: np.ndarray) -> np.ndarray:
-    if x.ndim != 2 or not x.size or x.dtype.kind not in "biuf":
+    if x.ndim not in (2, 3, 4) or not x.size or x.dtype.kind not in "biuf":
         raise InputError(
-            f"x in {path} has shape {x.shape} and type {x.dtype}. Give numbers, (rows, features)"
+            f"x in {path} has shape {x.shape} and type {x.dtype}. Give numbers, (rows, features); "
+            "or windows, (rows, channels, time); or images, (rows, channels, height, width)"
+        )
+    if x.ndim == 4 and x.shape[1] > 4 >= x.shape[3]:
+        raise InputError(
+            f"x in {path} has shape {x.shape}, with channels last. Save x.transpose(0, 3, 1, 2)"
         )
     x = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
     if not np.isfinite(x).all():
-        row, column = np.argwhere(~np.isfinite(x))[0]
+        cell = np.argwhere(~np.isfinite(x))[0].tolist()
         raise InputError(
-            f"x[{row}, {column}] in {path} is {x[row, column]}. Features must be finite: "
+            f"x{cell} in {path} is {x[tuple(cell)]}. Features must be finite: "
             "fill it in or remove the row"
         )
     return x

@@ -10,7 +10,7 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._labels import held_out_rows
 from wgdro_plugin.data._observed import MISSING
-from wgdro_plugin.data._options import by_domain
+from wgdro_plugin.data._options import by_domain, splits_by_seed
 from wgdro_plugin.tables import label_key, warn_once
 
 _VALIDATION_SHARE = 0.2
@@ -61,9 +61,10 @@ def domain_split(
 
 def split_for_domains(dataset: Dataset, config: Config) -> Dataset:
     """For data with stored splits. Without hold_out, only missing validation rows are drawn."""
-    if not by_domain(config) or ("val" in dataset.split and not config.get("hold_out")):
+    if not splits_by_seed(config) or ("val" in dataset.split and not config.get("hold_out")):
         return dataset
-    unseen, split = unseen_values(dataset.attribute_values, config), dataset.split.astype(object)
+    unseen = unseen_values(dataset.attribute_values, config) if by_domain(config) else []
+    split = dataset.split.astype(object)
     rows = np.arange(len(split)) if unseen else dataset.rows("train")
     columns = (dataset.split[rows], dataset.y[rows], dataset.attribute[rows])
     split[rows] = domain_split(*columns, unseen, config["seed"])

@@ -22,6 +22,10 @@ def _stored(config: Config) -> Dataset:
         return split_for_domains(load_wilds(config), config)
     if not config["data"]:
         raise InputError("name the data: --data FILE, or --dataset NAME with --root_dir FOLDER")
+    if config.get("time_column"):
+        from wgdro_plugin.data._forecast_dataset import load_forecast
+
+        return load_forecast(config)
     if "target" in config:
         from wgdro_plugin.data._table_dataset import load_table
 

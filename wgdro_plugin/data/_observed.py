@@ -26,6 +26,7 @@ class GroupSpace:
     value_names: tuple[str, ...] = field(default=(), compare=False)  # for messages
     regression: Regression | None = None
     crossing: Crossing | None = field(default=None, compare=False)  # of several attributes
+    class_names: tuple[str, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         merge = "Merge rare values, or group by fewer columns"

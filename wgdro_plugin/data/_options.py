@@ -2,6 +2,7 @@
 
 import math
 import os
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -34,13 +35,33 @@ def has_images(config: Config) -> bool:
     return bool(config.get("dataset") or config.get("image_column"))
 
 
+def input_axes(config: Config) -> int:
+    """Of a features file's x, from its header. Whatever is wrong with it is said on loading."""
+    if not config.get("data") or is_table(config):
+        return 2
+    from numpy.lib import format as npy
+
+    try:
+        with zipfile.ZipFile(config["data"]) as archive, archive.open("x.npy") as file:
+            is_first = npy.read_magic(file) == (1, 0)
+            return len(
+                (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(file)[0]
+            )
+    except Exception:  # zipfile, zlib and NumPy each have several kinds
+        return 2
+
+
+def folder_or_name(name: str) -> str:
+    return absolute_path(name) if os.path.isdir(name) else name
+
+
 def by_domain(config: Config) -> bool:
     return config.get("groups") == "domain" or bool(config.get("hold_out"))
 
 
 def splits_by_seed(config: Config) -> bool:
     """Whether the seed may decide which rows train."""
-    return is_table(config) or by_domain(config)
+    return is_table(config) or by_domain(config) or input_axes(config) > 2
 
 
 def has_text(config: Config) -> bool:
@@ -96,6 +117,30 @@ TASK: Setting[str | None] = Setting(
     choices=("classification", "regression"),
     only=Condition("with data", lambda config: config["data"]),
     only_if_given=True,
+)
+_FORECAST = Condition("with time_column", lambda config: config.get("time_column"))
+FORECAST_SETTINGS = (
+    Setting(
+        "time_column",
+        list,
+        None,
+        "forecast the target: a column of times, or those of year, month, day, hour",
+        only=Condition(
+            "to a table without image_column or text_column",
+            lambda c: is_table(c) and not c["image_column"] and not c["text_column"],
+        ),
+        only_if_given=True,
+    ),
+    Setting("window", int, 24, "rows that a forecast sees", within="[1, 10000]", only=_FORECAST),
+    Setting("horizon", int, 1, "rows ahead of the window", within="[1, 1e6]", only=_FORECAST),
+    Setting("stride", int, 1, "train on every nth window", within="[1, 1e6]", only=_FORECAST),
+    Setting(
+        "split_at",
+        list,
+        None,
+        "the times at which validation and the test start (default: at 70% and 85%)",
+        only=_FORECAST,
+    ),
 )
 DATA_SETTINGS = (
     Setting(
@@ -158,6 +203,7 @@ DATA_SETTINGS = (
             lambda c: is_table(c) and not c["image_column"] and not c["text_column"],
         ),
     ),
+    *FORECAST_SETTINGS,
     *(replace(setting, only=_TABLE) for setting in READING_SETTINGS),
     Setting(
         "backbone",
@@ -165,7 +211,7 @@ DATA_SETTINGS = (
         None,
         "a timm model for images, such as resnet50.a1_in1k, or a Hugging Face encoder for text",
         only=Condition("to images or text", lambda c: has_images(c) or c.get("text_column")),
-        normalize=lambda name: absolute_path(name) if os.path.isdir(name) else name,
+        normalize=folder_or_name,
     ),
     Setting(
         "image_size",

@@ -26,9 +26,14 @@ class Examples:
     @cached_property
     def features(self) -> np.ndarray:
         if isinstance(self.inputs, np.ndarray):
-            return self.inputs
+            return _summarized(self.inputs)
         assert self.backbone is not None
         return self.backbone.embed(self.inputs)
+
+    @property
+    def array(self) -> np.ndarray:
+        """What a small network takes: windows and images as they are stored, else features."""
+        return self.inputs if isinstance(self.inputs, np.ndarray) else self.features
 
     @cached_property
     def pixels(self) -> "Pixels":
@@ -66,3 +71,11 @@ class Split(Examples):
     def z(self) -> np.ndarray:
         """The features in the training split's principal components."""
         return self.components.transform(self.features)
+
+
+def _summarized(x: np.ndarray) -> np.ndarray:
+    """A row of numbers for each image, its pixels, or for each window, its channels' statistics."""
+    if x.ndim != 3:
+        return x.reshape(len(x), -1) if x.ndim > 2 else x
+    pace = np.abs(np.diff(x, axis=2, prepend=x[..., :1])).mean(2)
+    return np.hstack([x.mean(2), x.std(2), x.min(2), x.max(2), pace])

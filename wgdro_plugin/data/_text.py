@@ -15,20 +15,25 @@ if TYPE_CHECKING:
 _MOST_TOKENS = 512
 
 
+def quiet_transformers(user: str) -> Any:
+    try:
+        import transformers
+    except ImportError as error:
+        raise InputError(
+            f"{user} needs the transformers package. Run: pip install transformers"
+        ) from error
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return transformers
+
+
 @dataclass(frozen=True)
 class TextEncoder:
     name: str
 
     def load(self) -> tuple[Any, Any]:
         """The tokenizer, and a new copy of the encoder."""
-        try:
-            import transformers
-        except ImportError as error:
-            raise InputError(
-                "text needs the transformers package. Run: pip install transformers"
-            ) from error
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
+        transformers = quiet_transformers("text")
         try:
             tokenizer, model = (
                 kind.from_pretrained(self.name, trust_remote_code=False)

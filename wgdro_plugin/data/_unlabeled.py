@@ -10,6 +10,7 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.data._features_file import load_features
 from wgdro_plugin.data._options import is_image_folder, is_table
 from wgdro_plugin.data._raw import Images, Inputs
+from wgdro_plugin.data._series import forecast_inputs
 from wgdro_plugin.data._table_dataset import table_inputs
 from wgdro_plugin.tables import Table
 
@@ -23,9 +24,15 @@ def read_unlabeled(config: Config, preprocessing: dict[str, Any]) -> tuple[Input
         inputs = Images.under(path)
     elif is_table(config):
         table = Table(path, config, preprocessing.get("reading"))
-        inputs, columns = table_inputs(table, preprocessing), {"line": table.cells.index}
+        if "window" in preprocessing:
+            inputs, lines = forecast_inputs(table, preprocessing)
+            columns = {"after_line": lines}
+        else:
+            inputs, lines = table_inputs(table, preprocessing), table.cells.index
+            columns = {"line": lines}
         names = dict.fromkeys(table.find(name, "--keep") for name in config.get("keep") or ())
-        kept = [table.typed(name).reset_index(drop=True) for name in names]  # so 007 stays itself
+        # As typed, so that 007 stays itself.
+        kept = [table.typed(name).loc[lines].reset_index(drop=True) for name in names]
     else:
         inputs, made = load_features(path)
         for key in ("backbone", "image_size"):

@@ -28,7 +28,8 @@ class FineTune(TorchModel):
         with seeded(self.seed):
             self.network = self._new_network()
             n_features = self.network.classifier.in_features
-            task = Task(self.target, self.sampling.group_sizes, n_features, self._new_network)
+            sizes = self.sampling.group_sizes
+            task = Task(self.target, sizes, n_features, self._new_network, train=self.train)
             self.algorithm = algorithm(self.config, task)
         self.modules = nn.ModuleList([self.network, self.algorithm]).to(self.device)
         self.optimizer = torch.optim.SGD(

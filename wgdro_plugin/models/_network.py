@@ -8,6 +8,7 @@ from wgdro_plugin._runtime import default_device
 from wgdro_plugin.data._split import Examples
 from wgdro_plugin.data.images._decoding import Pixels
 from wgdro_plugin.models._base import Weights
+from wgdro_plugin.models._small_networks import SmallFeaturizer
 
 _IMAGES_PER_BATCH = 64
 _ROWS_PER_BLOCK = 8192
@@ -43,6 +44,8 @@ def last_features(weights: Weights, split: Examples) -> np.ndarray:
     }
     if not tuned:
         return split.features
+    if "layout" in tuned:
+        return SmallFeaturizer.stored(tuned).features(split.array)
     assert split.backbone is not None
     featurizer = split.backbone.network(pretrained=False)
     featurizer.load_state_dict(tuned)

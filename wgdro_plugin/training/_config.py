@@ -12,6 +12,7 @@ from wgdro_plugin.data._options import DATA_SETTINGS, absolute_path, by_domain, 
 from wgdro_plugin.groups._estimators import ESTIMATORS
 from wgdro_plugin.models import model_class
 from wgdro_plugin.models._options import MODEL_SETTINGS, TRAINED
+from wgdro_plugin.models._small_options import NETWORK, for_network, implied
 from wgdro_plugin.training._released import released_setting, without_lacked
 
 N_COMPONENTS = Setting(
@@ -61,7 +62,7 @@ TRAINING_SETTINGS = (SELECTION, _TENSORBOARD, N_COMPONENTS, *MODEL_SETTINGS)
 def run_settings() -> tuple[Setting, ...]:
     """An algorithm's come next, and TRAINING_SETTINGS last: each may depend on earlier ones."""
     noise = noise_settings()
-    return (*DATA_SETTINGS, _FINETUNE, ALGORITHM, *noise, SEED, MEMBERSHIPS, _TEST_GROUPS)
+    return (*DATA_SETTINGS, _FINETUNE, NETWORK, ALGORITHM, *noise, SEED, MEMBERSHIPS, _TEST_GROUPS)
 
 
 def all_settings() -> dict[str, Setting]:
@@ -84,6 +85,7 @@ def all_settings() -> dict[str, Setting]:
 def only_for_others(name: str, algorithms: Iterable[str]) -> InputError:
     """The error for a setting that the chosen algorithm does not have."""
     takers = [a for a in algorithms if name in (s.name for s in settings_of(ALGORITHMS[a]))]
+    takers.sort(key=lambda taker: not taker.startswith("WGDRO"))
     return InputError(f"{name} applies only to {', '.join(takers)}. Leave it out")
 
 
@@ -101,7 +103,11 @@ def resolve_config(
 
     first = run_settings()
     config = resolve(dated(first), given, drop_unused=drop_unused)
-    rest = (*settings_of(algorithm_class(config["algorithm"])), *TRAINING_SETTINGS)
+    config |= implied(config)
+    training = TRAINING_SETTINGS
+    if config.get("network"):
+        training = (replace(SELECTION, only=None), N_COMPONENTS, *map(for_network, MODEL_SETTINGS))
+    rest = (*settings_of(algorithm_class(config["algorithm"])), *training)
     check_names(config["algorithm"], (*first, *rest))
     known = {setting.name for setting in (*first, *rest)}
     for name in (name for name in given if name not in known):

@@ -8,6 +8,7 @@ import torch
 from wgdro_plugin._runtime import seeded
 from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms import algorithm_class
+from wgdro_plugin.algorithms._generalizer import Generalizer
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.metrics._selection import Validation
 from wgdro_plugin.models import model_class
@@ -28,6 +29,8 @@ def fit_model(
     """Train from `progress`, or from the start, to the end."""
     algorithm, progress = algorithm_class(config["algorithm"]), progress or Progress()
     model = model_class(config)
+    if issubclass(algorithm, Generalizer):
+        val = algorithm.validation_rows(val, config)
     if not (model.on_features and algorithm.fits_on_validation):  # else the refit replaces it all
         with seeded(config["seed"]), torch.enable_grad():
             learner = model(algorithm, train, memberships, val, config)

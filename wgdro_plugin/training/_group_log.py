@@ -61,7 +61,7 @@ class _Tally:
 
     def _add(self, _module: Any, _inputs: Any, output: tuple[Tensor, Batch]) -> None:
         batch, sums = output[1], self._sums
-        if batch.rows is not None:
+        if batch is not None and batch.rows is not None:  # a pass may predict no class
             rows = batch.rows.to(sums.device)
             sums.index_add_(1, rows, batch.losses.detach().to(sums).reshape(len(sums), -1))
             self._draws.index_add_(0, rows, sums.new_ones(len(rows)))

@@ -26,15 +26,17 @@ def predict_table(run_dir: str, config: Config) -> pd.DataFrame:
     progress, about = folder.load_checkpoint()
     model, classes = progress.model, about["classes"]
     calibration = _calibration(about) if config.get("calibrate") else None
-    finetuned = any(name.startswith("featurizer.") for name in model)
+    layout = model.get("featurizer.layout")  # of a small network
+    finetuned = layout is None and any(name.startswith("featurizer.") for name in model)
     preprocessing = _preprocessing(about["preprocessing"], config, finetuned)
     if "reading" not in preprocessing:  # release 0.1.0 kept its flags only with the settings
         preprocessing["reading"] = read_json(folder.summary_file)["config"]
     inputs, table = read_unlabeled(config, preprocessing)
-    width = model["classifier.weight"].shape[1]
-    if isinstance(inputs, np.ndarray) and inputs.shape[1] != width:
+    shape = tuple(model["classifier.weight"].shape[1:] if layout is None else layout[1:].tolist())
+    if isinstance(inputs, np.ndarray) and inputs.shape[1:] != shape:
+        has, takes = (" × ".join(f"{n:,}" for n in sides) for sides in (inputs.shape[1:], shape))
         raise InputError(
-            f"{config['data']} has {inputs.shape[1]:,} features, and the run takes {width:,}. "
+            f"{config['data']} has {has} features, and the run takes {takes}. "
             "Make them as the run's were made"
         )
     logits = class_logits(model, Examples(inputs, backbone_for(inputs, preprocessing)))

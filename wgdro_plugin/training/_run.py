@@ -26,6 +26,7 @@ from wgdro_plugin.metrics._measures import Outputs
 from wgdro_plugin.metrics._selection import Validation
 from wgdro_plugin.models import model_class
 from wgdro_plugin.models._network import class_logits
+from wgdro_plugin.models._small import check_suited
 from wgdro_plugin.pipeline import check_has_attribute, estimator_for, find_groups
 from wgdro_plugin.training import _tensorboard
 from wgdro_plugin.training._effects import effects_of
@@ -83,6 +84,7 @@ class _Run:
         if file := matrix_file(config["group_noise"]):
             self.fingerprint += _digest(read_matrix(file))
         self.train, self.val = dataset.training_splits(config)
+        check_suited(self.algorithm, self.train, config)
         self.splits = {"train": self.train, "val": self.val}
         for name in sorted({"test", *np.unique(dataset.split).tolist()} - {"train", "val"}):
             rows = dataset.rows(name)
@@ -186,6 +188,7 @@ class _Run:
         rule = validation.describe()
         if self.algorithm.fits_on_validation:
             rule["description"] += ", on the half of the rows held back while tuning"
+        rule["description"] += getattr(self.algorithm, "validated_on", "")
         return {**rule, "score": progress.best_score[0], **progress.best_position}
 
     def _scores(

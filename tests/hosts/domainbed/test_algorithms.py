@@ -9,7 +9,8 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin.groups._published import GroupLearner
 from wgdro_plugin.hosts.domainbed._algorithms import offered_algorithms
 
-OURS = [name for name in offered_algorithms() if name not in ("ERM", "GroupDRO")]
+ON_IMAGES = ("AlignReg", "DIFEX", "WR")  # in test_unseen.py
+OURS = [name for name in offered_algorithms() if name not in ("ERM", "GroupDRO", *ON_IMAGES)]
 THESIS = ["WeightedGroupDRO", "WGDRO_EM", "WGDRO_FewLabel"]
 FLAT = {"mlp_width": 8, "mlp_depth": 2, "mlp_dropout": 0.0}
 

@@ -125,9 +125,20 @@ def test_em_finds_the_noise_in_the_frozen_features(run_expt, tmp_path):
     assert 0 <= figures["selection_denoised"] <= 1
 
 
-@pytest.mark.parametrize("name", sorted(set(ALGORITHMS) - {"ERM", "GroupDRO", "DFR"}))
+HOSTED = {name for name, kind in ALGORITHMS.items() if not getattr(kind, "not_in_hosts", "")}
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("RISE", "class names"), ("SDMix", "--groupby_fields background")]
+)
+def test_methods_for_unseen_domains_say_what_they_lack(run_expt, name, words):
+    assert words in run_expt(f"--algorithm {name}", status=2).err
+
+
+@pytest.mark.parametrize("name", sorted(HOSTED - {"ERM", "GroupDRO", "DFR"}))
 def test_each_algorithm_trains(run_expt, name):
     flags = f"--algorithm {name} --group_noise uniform:0.2 --lr 0.01 --weight_decay 0"
+    flags += " --groupby_fields background" * bool(getattr(ALGORITHMS[name], "least_domains", 0))
     run = run_expt(f"{flags} --log_every 1")
     assert np.isfinite(run.table("train_algo")["objective"]).all()
     assert run.state()["model.0.bn1.bias"].any()  # it starts at zero

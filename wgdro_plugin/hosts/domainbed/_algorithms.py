@@ -10,6 +10,7 @@ from wgdro_plugin._errors import InputError, unknown_name
 from wgdro_plugin._settings import Config, resolve
 from wgdro_plugin.algorithms import ALGORITHMS, algorithm_class
 from wgdro_plugin.algorithms._base import Task
+from wgdro_plugin.hosts._groups import check_hostable
 from wgdro_plugin.hosts.domainbed._host import host_module, offer, wrap
 from wgdro_plugin.hosts.domainbed._hparams import algorithm_settings
 from wgdro_plugin.hosts.domainbed._memberships import ByEnvironment, ByRow, runs_online
@@ -23,7 +24,11 @@ class _UnknownAlgorithm(InputError, NotImplementedError):
 
 def offered_algorithms() -> list[str]:
     """The host gives an algorithm no validation rows to fit on."""
-    return [name for name in ALGORITHMS if not algorithm_class(name).fits_on_validation]
+    return [
+        name
+        for name, kind in ALGORITHMS.items()
+        if not (kind.fits_on_validation or getattr(kind, "not_in_hosts", ""))
+    ]
 
 
 def offer_algorithms(algorithms: Any) -> None:
@@ -36,6 +41,7 @@ def offer_algorithms(algorithms: Any) -> None:
         try:
             return original(algorithm_name)
         except NotImplementedError:
+            check_hostable(ALGORITHMS.get(algorithm_name))
             choices = dict.fromkeys([*offered, *algorithms.ALGORITHMS])
             raise _UnknownAlgorithm(unknown_name("algorithm", algorithm_name, choices)) from None
 

@@ -71,7 +71,7 @@ class _OfficialSplits:
         run.labeled = [label != MISSING for label in members]
         # The host selects by the `out` parts, so each is the whole observed validation split.
         validation = Rows(plain, val, score=evaluation.validation_score)
-        parts = [Rows(plain, test, score=evaluation.worst_test_group)] + [
+        parts = [Rows(plain, test, score=evaluation.test_score)] + [
             Rows(augmented, train[own], run.draws, partial(evaluation.training_accuracy, own))
             for own in members.values()
         ]

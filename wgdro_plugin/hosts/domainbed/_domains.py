@@ -15,6 +15,7 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.data._noise import is_simulated, observe
 from wgdro_plugin.data._observed import MISSING, GroupSpace, Observed
 from wgdro_plugin.data._split import Split
+from wgdro_plugin.hosts.domainbed._backbone import suit_backbone
 from wgdro_plugin.hosts.domainbed._draws import Draws
 from wgdro_plugin.hosts.domainbed._groups import groups_of
 from wgdro_plugin.hosts.domainbed._host import host_module, wrap
@@ -69,6 +70,7 @@ def _patch(stock: Any) -> None:
                 f"cannot read {type(self).__name__}: {error}. Check --data_dir, or fetch the "
                 "data with domainbed.scripts.download"
             ) from error
+        suit_backbone(self, hparams)
         if args and not involves_us:
             return
         domains = [i for i in range(len(self)) if i not in test_envs]
@@ -76,18 +78,19 @@ def _patch(stock: Any) -> None:
         known: Config = {"hparams": hparams, "config": config, "n_steps": n_steps}
         if involves_us:
             plain = given | {names[2]: {**hparams, "data_augmentation": False}}
-            _regroup(self, domains, known, args, partial(_another, type(self), plain))
+            _regroup(self, domains, known, args, partial(_another, type(self), plain, hparams))
         else:
             sizes = [len(self[i]) for i in domains]
             begin(Environments(**known, sizes=sizes, labeled=[True] * len(sizes)), args)
 
 
-def _another(kind: Any, arguments: dict[str, Any]) -> Any:
-    """A dataset that we leave as it is."""
+def _another(kind: Any, arguments: dict[str, Any], hparams: Config) -> Any:
+    """A dataset that we do not regroup."""
     dataset = kind.__new__(kind)
     dataset._wgdro_entered = True
     with seeded(0):
         dataset.__init__(**arguments)
+    suit_backbone(dataset, hparams)
     return dataset
 
 

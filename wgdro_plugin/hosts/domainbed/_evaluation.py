@@ -8,6 +8,7 @@ import numpy as np
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._dataset import SPLITS, Dataset
+from wgdro_plugin.data._options import by_domain
 from wgdro_plugin.hosts.domainbed._report import as_labeled, write_results
 from wgdro_plugin.hosts.domainbed._rows import Rows, outputs
 from wgdro_plugin.hosts.domainbed._run import Run, tell
@@ -51,9 +52,10 @@ class Evaluation:
     def validation_score(self, algorithm: Any, device: Any) -> float:
         return self.validation.score(self._predictions("val", algorithm, device))[0]
 
-    def worst_test_group(self, algorithm: Any, device: Any) -> float:
+    def test_score(self, algorithm: Any, device: Any) -> float:
         predictions = self._predictions("test", algorithm, device)
-        return self.scorer.figures("test", predictions, self.test)["worst_group_accuracy"]
+        figure = "average_accuracy" if by_domain(self.run.config) else "worst_group_accuracy"
+        return self.scorer.figures("test", predictions, self.test)[figure]
 
     def _predictions(self, split: str, algorithm: Any, device: Any) -> np.ndarray:
         draws = self.run.draws

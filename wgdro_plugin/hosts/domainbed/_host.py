@@ -75,6 +75,11 @@ def host_module(name: str) -> Any:
         raise _unsupported(error.name) from error
 
 
+def host_has_backbone() -> bool:
+    """A fork of the host may have a hyperparameter of that name, which stays its own."""
+    return "backbone" in host_module("hparams_registry").default_hparams("ERM", "PACS")
+
+
 def wrap(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
     """Replace `owner.name` by the decorated function, which first receives the original."""
 

@@ -14,9 +14,10 @@ from wgdro_plugin._registry import origin
 from wgdro_plugin._settings import SEED, Condition, Config, Setting, resolve
 from wgdro_plugin.algorithms import ALGORITHMS, settings_of
 from wgdro_plugin.data._noise import is_simulated, noise_settings
-from wgdro_plugin.data._options import DATA_SETTINGS
+from wgdro_plugin.data._options import DATA_SETTINGS, GROUPS, HOLD_OUT
 from wgdro_plugin.hosts._groups import settings_of_stock_algorithms
-from wgdro_plugin.hosts.domainbed._host import host_module, wrap
+from wgdro_plugin.hosts.domainbed._host import host_has_backbone, host_module, wrap
+from wgdro_plugin.models._small_options import implied_groups
 from wgdro_plugin.training._config import MEMBERSHIPS, N_COMPONENTS, all_settings
 
 DATASETS = ("GroupedFile", "Waterbirds", "CelebA")
@@ -92,7 +93,7 @@ def settings_for(algorithm: str, dataset: str, denoises: bool = False) -> tuple[
     stock = settings_of_stock_algorithms() if denoises else ()
     settings = (*label_settings(), *(algorithm_settings(algorithm) if ours else stock))
     if not is_our_dataset(dataset):
-        return settings
+        return settings if host_has_backbone() else (*settings, *_IMAGE_SETTINGS)
     environments = Setting(
         "environments",
         str,
@@ -101,7 +102,9 @@ def settings_for(algorithm: str, dataset: str, denoises: bool = False) -> tuple[
         choices=("group",) if ours else ("group", "attribute", "pooled"),
     )
     inputs = (replace(N_COMPONENTS, default=256),) if dataset == "GroupedFile" else _IMAGE_SETTINGS
-    return (*settings, environments, *inputs)
+    implied = implied_groups({"algorithm": algorithm}) if ours else {}
+    groups = replace(GROUPS, default=implied.get("groups"))
+    return (*settings, environments, groups, HOLD_OUT, *inputs)
 
 
 def algorithm_settings(name: str) -> tuple[Setting, ...]:
@@ -121,6 +124,8 @@ def run_config(dataset: str, hparams: Config, args: Namespace | None) -> Config:
     config = resolve(settings, hparams, {"algorithm": algorithm}, drop_unused=True)
     if args:
         _refuse_vain_hparams(json.loads(args.hparams or "{}"), settings, algorithm, dataset)
+    if is_our_dataset(dataset) and is_our_algorithm(algorithm):
+        config |= implied_groups(config)
     noise_seed = config.pop("noise_seed", None)
     trial_seed = SEED.parse(args.trial_seed) if args else 0
     return config | {"seed": trial_seed if noise_seed is None else noise_seed}
@@ -141,7 +146,7 @@ def _refuse_vain_hparams(
     involves_us = is_our_algorithm(algorithm) or is_our_dataset(dataset)
     # In a run of the host's own, any other name may belong to the user's changes to it.
     others = {*all_settings(), "environments"} - defaults.keys() if involves_us else ()
-    ours = {*taken, *others}
+    ours = {*taken, *others} if involves_us else {*taken} - {"backbone", "image_size"}
     for name in sorted(given.keys() - {*taken, *defaults}):
         if name in ours:
             raise InputError(

@@ -7,21 +7,33 @@ from torch import Tensor, nn
 
 from wgdro_plugin._runtime import one_thread
 from wgdro_plugin._settings import Config
-from wgdro_plugin.data._backbones import Backbone
+from wgdro_plugin.hosts.domainbed._backbone import as_photographs, backbone_of, names_our_backbone
 from wgdro_plugin.hosts.domainbed._host import wrap
 from wgdro_plugin.hosts.domainbed._run import Run, run_of
+from wgdro_plugin.models._small_networks import SmallFeaturizer
 
 
 def patch_featurizer(networks: Any) -> None:
     @wrap(networks, "Featurizer")
     def featurizer(original: Any, input_shape: tuple[int, ...], hparams: Config) -> nn.Module:
         if {"environments", "group_noise"} <= hparams.keys():  # only our datasets have both
+            if hparams.get("n_components") and len(input_shape) > 1:
+                return _small_featurizer(input_shape, hparams)
             if hparams.get("n_components"):
                 projection = Projection(input_shape[0], hparams)
-                return _Featurizer(projection, original((len(projection.basis.T),), hparams))
-            if hparams.get("backbone"):
-                return _TimmFeaturizer(hparams)
+                network = original((len(projection.basis.T),), hparams)
+                return _Featurizer(projection, network, network.n_outputs)
+        if names_our_backbone(hparams):
+            return _TimmFeaturizer(hparams)
         return original(input_shape, hparams)
+
+
+def _small_featurizer(input_shape: tuple[int, ...], hparams: Config) -> nn.Module:
+    """For the windows or small images of a GroupedFile."""
+    network = SmallFeaturizer("conv", input_shape)
+    if isinstance(run := run_of(hparams), Run):  # else the scale comes from a saved model
+        network.fit_scale(run.train.array)
+    return _Featurizer(network.scaled, network, network.num_features)
 
 
 class Projection(nn.Module):
@@ -53,10 +65,10 @@ class Projection(nn.Module):
 class _Featurizer(nn.Module):
     """`n_outputs` and `activation` are what the host's algorithms expect of one."""
 
-    def __init__(self, projection: nn.Module, network: Any) -> None:
+    def __init__(self, projection: Any, network: nn.Module, n_outputs: int) -> None:
         super().__init__()
         self.projection, self.network, self.activation = projection, network, nn.Identity()
-        self.n_outputs = network.n_outputs
+        self.n_outputs = n_outputs
 
     def forward(self, x: Tensor) -> Tensor:
         return self.activation(self.network(self.projection(x)))
@@ -65,15 +77,15 @@ class _Featurizer(nn.Module):
 class _TimmFeaturizer(nn.Module):
     def __init__(self, hparams: Config) -> None:
         super().__init__()
-        size = hparams.get("image_size")
-        self.network = Backbone(hparams["backbone"], size and int(size)).network()
+        backbone = backbone_of(hparams)
+        self.network, self.size = backbone.network(), backbone.for_images.format.size
         self.dropout, self.activation = nn.Dropout(hparams["resnet_dropout"]), nn.Identity()
         self.n_outputs = getattr(self.network, "head_hidden_size", self.network.num_features)
         self.freezes_batch_norm = hparams["freeze_bn"]
         self.train()
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.activation(self.dropout(self.network(x)))
+        return self.activation(self.dropout(self.network(as_photographs(x, self.size))))
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

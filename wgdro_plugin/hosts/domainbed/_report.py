@@ -14,7 +14,8 @@ from wgdro_plugin.training._summary import summary_header
 def as_labeled(run: Run) -> Groups:
     """The groups of an algorithm that reads them from its environments."""
     given = run.train.observed.one_hot()
-    return find_groups(run.train, run.val, {"seed": run.config["seed"]}, supplied=given)
+    config = {name: run.config.get(name) for name in ("seed", "groups", "hold_out")}
+    return find_groups(run.train, run.val, config, supplied=given)
 
 
 def write_results(run: Run, args: Namespace, groups: Groups, figures: Config) -> None:

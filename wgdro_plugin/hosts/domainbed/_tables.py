@@ -6,6 +6,7 @@ from collections import defaultdict
 from typing import Any
 
 from wgdro_plugin._settings import Config, resolve
+from wgdro_plugin.data._options import HOLD_OUT, by_domain
 from wgdro_plugin.hosts.domainbed._host import host_module, script_arguments, wrap
 from wgdro_plugin.hosts.domainbed._hparams import (
     is_our_algorithm,
@@ -13,6 +14,7 @@ from wgdro_plugin.hosts.domainbed._hparams import (
     label_settings,
 )
 
+_BY_DOMAIN = "groups=domain"
 _LATEX = str.maketrans(
     {special: f"\\{special}" for special in "#$&_{}"}
     | {"%": r"\char37{}"}  # the host would escape a \% again
@@ -71,7 +73,7 @@ def _label_words(record: Config) -> list[str]:
 
 
 def _conditions(records: list[Config]) -> list[str]:
-    """What sets each record's data apart: its noise, its labels and, among several, its file."""
+    """What sets a record's data apart: noise, labels, protocol and, among several, its file."""
     files = [
         os.path.normpath(r["args"]["data_dir"]) if r["args"]["dataset"] == "GroupedFile" else ""
         for r in records
@@ -81,9 +83,17 @@ def _conditions(records: list[Config]) -> list[str]:
     if len(set(names.values())) < len(distinct):
         names = {file: file for file in distinct}
     return [
-        " ".join([names.get(file, ""), *_label_words(record)]).strip()
+        " ".join([names.get(file, ""), *_label_words(record), *_protocol_words(record)]).strip()
         for file, record in zip(files, records, strict=True)
     ]
+
+
+def _protocol_words(record: Config) -> list[str]:
+    hparams = record.get("hparams", {})
+    if not (is_our_dataset(record["args"]["dataset"]) and by_domain(hparams)):
+        return []
+    unseen = hparams.get("hold_out")
+    return [_BY_DOMAIN, *([f"hold_out={'+'.join(HOLD_OUT.parse(unseen))}"] if unseen else [])]
 
 
 def _variants(records: list[Config], conditions: list[str]) -> list[str]:
@@ -95,7 +105,9 @@ def _variants(records: list[Config], conditions: list[str]) -> list[str]:
     given = [json.loads(record["args"].get("hparams") or "{}") for record in records]
     variants, labels = [""] * len(records), {setting.name for setting in label_settings()}
     for members in rows.values():
-        names = sorted({name for i in members for name in given[i]} - labels)
+        names = sorted(
+            {name for i in members for name in given[i]} - labels - {"groups", "hold_out"}
+        )
         differing = [n for n in names if len({repr(given[i].get(n)) for i in members}) > 1]
         for i in members:
             variants[i] = " ".join(f"{n}={given[i][n]}" for n in differing if n in given[i])
@@ -116,7 +128,10 @@ def _list_columns(columns: dict[str, str]) -> None:
     datasets = host_module("datasets")
     for name, dataset in sorted(columns.items(), key=lambda column: column[::-1]):
         if name not in datasets.DATASETS and (name != dataset or is_our_dataset(dataset)):
-            setattr(datasets, name, datasets.get_dataset_class(dataset))
+            kind = datasets.get_dataset_class(dataset)
+            if _BY_DOMAIN in name.split():
+                kind = type(kind.__name__, (kind,), {"ENVIRONMENTS": ["test accuracy"]})
+            setattr(datasets, name, kind)
             datasets.DATASETS.append(name)
 
 

@@ -12,7 +12,7 @@ from wgdro_plugin.algorithms import ALGORITHMS, settings_of
 from wgdro_plugin.algorithms._base import Algorithm
 from wgdro_plugin.data._noise import is_simulated, noise_settings
 from wgdro_plugin.data.wilds._catalog import benchmark
-from wgdro_plugin.hosts._groups import settings_of_stock_algorithms
+from wgdro_plugin.hosts._groups import check_hostable, settings_of_stock_algorithms
 from wgdro_plugin.pipeline import default_rule, estimator_for
 from wgdro_plugin.training._config import (
     MEMBERSHIPS,
@@ -73,6 +73,7 @@ def plan_for(
     algorithm = algorithms.get(host.algorithm)
     if algorithm is None and (plugin := ALGORITHMS.get(host.algorithm)) and not plugin._is_ours():
         raise InputError(f"{origin(plugin)} takes a name of WILDS's. Rename it")
+    check_hostable(algorithm)
     if algorithm is None and not given:
         return None
     stock = settings_of_stock_algorithms() if "group_estimator" in given else ()
@@ -97,6 +98,9 @@ def plan_for(
 
 def complete(plan: Plan, host: Namespace, chose_val_metric: bool) -> None:
     """Settle what depends on the host's defaults, and show our settings in the host's log."""
+    if getattr(plan.algorithm, "least_domains", 0) and "y" in host.groupby_fields:
+        others = " ".join(field for field in host.groupby_fields if field != "y")
+        raise InputError(f"{host.algorithm} compares domains. Give --groupby_fields {others}")
     reads_groups = host.val_metric == "acc_wg" or (
         host.val_metric == "acc_worst_region" and "region" in host.groupby_fields
     )
