@@ -39,7 +39,7 @@ class Generalizer(Algorithm):
     networks: ClassVar[tuple[str, ...]] = ()  # of our small ones, if it reaches inside them
     not_in_hosts: ClassVar[str] = ""  # the reason
     passes: ClassVar[int] = 1  # over the training rows, in an epoch of a small network
-    needs_classes, needs_inputs = True, True
+    needs_classes = needs_inputs = _is_newer_than_plugins = True
 
     @classmethod
     def estimator(cls, config: Config) -> str:

@@ -6,10 +6,10 @@ from torch import Tensor
 from wgdro_plugin._settings import Setting
 
 MIXUP_ALPHA = Setting(
-    "mixup_alpha",
+    "mix_concentration",
     float,
     0.2,
-    "mixing weights are drawn from Beta(alpha, alpha)",
+    "mixing weights are drawn from Beta(this, this)",
     within="[0.01, 1000]",
     search=lambda random: 10 ** random.uniform(-1, 0),
 )

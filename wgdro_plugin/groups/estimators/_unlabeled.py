@@ -41,7 +41,7 @@ class Periods(GroupEstimator):
 
     n_periods = PERIODS
     settings = (n_periods,)
-    reads_labels = False
+    reads_labels, _is_newer_than_plugins = False, True
 
     def memberships(self, train: "Split") -> np.ndarray:
         if len(train) < 2 * _PARTS:
@@ -65,7 +65,7 @@ class Latent(GroupEstimator):
 
     seed, n_domains, reversal = SEED, LATENT_DOMAINS, CLASS_REVERSAL
     settings = (n_domains, reversal)
-    reads_labels = False
+    reads_labels, _is_newer_than_plugins = False, True
 
     def memberships(self, train: "Split") -> np.ndarray:
         from wgdro_plugin.groups._latent_domains import latent_memberships

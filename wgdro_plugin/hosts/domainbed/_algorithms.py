@@ -63,8 +63,10 @@ class _Hosted(nn.Module):
         self.shapes = tuple(input_shape), num_classes, num_domains
         self.hparams, self.steps_done = hparams, 0
         self.n_steps = run.n_steps if run else host_module("datasets").MultipleDomainDataset.N_STEPS
-        seed = {"seed": run.config["seed"] if run else 0}
-        self.config = resolve(algorithm_settings(self._wgdro_name), hparams, seed, drop_unused=True)
+        given = run.protocol if run else {"seed": 0}
+        self.config = resolve(
+            algorithm_settings(self._wgdro_name), hparams, given, drop_unused=True
+        )
         self.source: ByRow | ByEnvironment
         if isinstance(run, Run) and run.draws.n_loaders and not runs_online(self.config, self.kind):
             self.source = ByRow(self.kind, self.config, run)

@@ -14,8 +14,7 @@ from wgdro_plugin.training._summary import summary_header
 def as_labeled(run: Run) -> Groups:
     """The groups of an algorithm that reads them from its environments."""
     given = run.train.observed.one_hot()
-    config = {name: run.config.get(name) for name in ("seed", "groups", "hold_out")}
-    return find_groups(run.train, run.val, config, supplied=given)
+    return find_groups(run.train, run.val, run.protocol, supplied=given)
 
 
 def write_results(run: Run, args: Namespace, groups: Groups, figures: Config) -> None:

@@ -23,6 +23,11 @@ class Environments:
     sizes: list[int] = field(default_factory=list)  # of the training environments
     labeled: list[bool] = field(default_factory=list)  # whether each is one observed group
 
+    @property
+    def protocol(self) -> Config:
+        """What the pipeline must know of the data."""
+        return {k: self.config[k] for k in ("seed", "groups", "hold_out") if k in self.config}
+
 
 @dataclass(kw_only=True)
 class Run(Environments):
