@@ -14,6 +14,7 @@ _HOMES = {
     "WeightedGroupDRORegressor": "wgdro_plugin.estimator",
     "estimate_groups": "wgdro_plugin.estimator",
     "group_report": "wgdro_plugin.estimator",
+    "rows_to_label": "wgdro_plugin.labelling",
     "worst_group_scorer": "wgdro_plugin.estimator",
 }
 __all__ = [
@@ -24,11 +25,13 @@ __all__ = [
     "WeightedGroupDRORegressor",
     "estimate_groups",
     "group_report",
+    "rows_to_label",
     "worst_group_scorer",
 ]
 
 TYPE_CHECKING = False  # importing `typing` for this flag would slow every Python start
 if TYPE_CHECKING:
+    from wgdro_plugin.labelling import rows_to_label
     from wgdro_plugin.estimator import (
         WeightedGroupDROClassifier,
         WeightedGroupDRORegressor,

@@ -56,7 +56,8 @@ def check_has_attribute(
         raise InputError(
             f"{algorithm.name if algorithm else 'an audit'} needs an attribute, and {dataset.name} "
             "has none. Give --attribute COLUMN (in a features file, the array 'attribute')"
-            + (", or choose an algorithm that needs none, such as ERM or JTT" if algorithm else "")
+            + ", or --labels with the answers to `wgdro label`"
+            + (", or choose an algorithm that needs none, such as XRM or ERM" if algorithm else "")
         )
 
 

@@ -9,6 +9,7 @@ from wgdro_plugin._errors import run_command, unknown_name
 _COMMANDS = {
     "demo": "see noise hurt Group DRO and WGDRO_EM win it back, offline, within a minute",
     "train": "train one model",
+    "label": "choose the rows worth labelling, where there is no attribute column",
     "audit": "estimate the noise in group labels and rank the likely mistakes",
     "embed": "turn images or text into a features file",
     "predict": "apply a trained run to new data",

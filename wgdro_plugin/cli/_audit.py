@@ -38,3 +38,5 @@ def main(arguments: list[str]) -> None:
     report = AuditReport(dataset, observed, audit_labels(split, config))
     report.write(given["output_dir"], config)
     print(report.text(), f"The ranked rows and audit.html are in {given['output_dir']}", sep="\n")
+    if advice := report.ask(given["output_dir"], config):
+        print(advice)

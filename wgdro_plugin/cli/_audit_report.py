@@ -1,28 +1,24 @@
 """An audit as text, tables and a page."""
 
-import base64
-import io
 from dataclasses import dataclass
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 import pandas as pd
 
 from wgdro_plugin._files import write_json, write_text
 from wgdro_plugin._settings import Config
+from wgdro_plugin.cli._questions import Questions, render, thumbnail
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data._raw import Images
-from wgdro_plugin.data.images._files import open_image
 from wgdro_plugin.groups._audit import Audit
 from wgdro_plugin.groups._report import estimate_figures, noise_sentence, rate_is_unknown
 from wgdro_plugin.tables import write_csv
 from wgdro_plugin.training._summary import summary_header
 
-_ROWS_ON_PAGE = 60
+_ROWS_ON_PAGE, _ROWS_TO_CHECK = 60, 100
 _MOST_VALUES_SHOWN = 20
 
 
@@ -44,11 +40,10 @@ class AuditReport:
         folder, suspects, wanted = Path(output_dir), self._suspects(), self._wanted()
         write_csv(suspects, folder / "wrong_labels.csv")
         write_csv(wanted, folder / "to_label.csv")
-        template = resources.files(__package__).joinpath("audit.html.j2").read_text("utf-8")
-        page = jinja2.Environment(autoescape=True).from_string(template)
         write_text(
             folder / "audit.html",
-            page.render(
+            render(
+                "audit.html.j2",
                 name=self.dataset.name,
                 headline=self._headline(),
                 note=self.audit.estimate.note,
@@ -61,6 +56,26 @@ class AuditReport:
         figures = estimate_figures(self.audit.estimate)
         values = {"attribute_values": self.dataset.attribute_values}
         write_json(folder / "audit.json", summary_header(config) | values | figures)
+
+    def ask(self, output_dir: str, config: Config) -> str:
+        """Write the likeliest mistakes as questions, and say how to answer them."""
+        questions = Questions(self.dataset, config, Path(output_dir))
+        suspects = self._suspects()
+        suspects = suspects[~self.observed.trusted[suspects["row"]]].head(_ROWS_TO_CHECK)
+        if len(config.get("attribute") or ()) > 1 or suspects.empty:
+            return ""
+        if questions.would_lose_answers():
+            return (
+                f"{questions.sheet_file} holds answers, so it and its page are left as they are. "
+                "Give it as --labels to use them."
+            )
+        questions.write(
+            suspects["row"].to_numpy(), suspects[["given", "suggested"]].to_dict("list")
+        )
+        return (
+            f"Correct the doubtful labels in {questions.page_file} or {questions.sheet_file}, and "
+            "give the answers as --labels."
+        )
 
     def _headline(self) -> str:
         counts = f"{len(self.audit.suspects):,} of {len(self.observed):,} rows are labelled."
@@ -120,9 +135,6 @@ def _cards(table: pd.DataFrame) -> list[dict[Any, Any]]:
     cards = table.head(_ROWS_ON_PAGE).to_dict("records")
     for card in cards:
         if "path" in card:
-            image, buffer = open_image(card["path"]), io.BytesIO()
-            image.thumbnail((200, 200))
-            image.save(buffer, "JPEG")
-            card["thumbnail"] = base64.b64encode(buffer.getvalue()).decode()
+            card["thumbnail"] = thumbnail(card["path"], 200)
             card["file"] = Path(card["path"]).name
     return cards

@@ -48,7 +48,7 @@ class Backbone:
     def cache_key(self, inputs: Inputs) -> dict[str, object]:
         return {
             "name": self.name,
-            "files": _folder_digest(self.name),
+            "files": folder_digest(self.name),
             "input": "text" if isinstance(inputs, Texts) else ["image", self.image_size],
             **self._unusual(),
         }
@@ -88,7 +88,7 @@ def backbone_for(inputs: Inputs, config: dict[str, Any]) -> Backbone | None:
     return Backbone(config["backbone"], config.get("image_size"), *unusual)
 
 
-def _folder_digest(name: str) -> str:
+def folder_digest(name: str) -> str:
     """Tells apart the models that one local folder holds over time."""
     digest = hashlib.sha256()
     if Path(name).is_dir():

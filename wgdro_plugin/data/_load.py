@@ -9,7 +9,12 @@ from wgdro_plugin.data._options import by_domain
 
 def load_dataset(config: Config) -> Dataset:
     """The data that DATA_SETTINGS and a seed describe."""
-    dataset = with_domains(_stored(config), config)
+    dataset = _stored(config)
+    if config.get("labels"):
+        from wgdro_plugin.data._answers import with_answers
+
+        dataset = with_answers(dataset, config)
+    dataset = with_domains(dataset, config)
     if dataset.numbers is not None and config.get("groups") == "class_attribute":
         raise InputError("a numeric target has no classes to group by. Leave out --groups")
     return dataset.with_numbers(dataset.numbers)  # its bands follow the final training rows

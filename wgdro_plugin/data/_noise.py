@@ -65,6 +65,11 @@ def observe(given: Observed, split: str, config: Config) -> Observed:
     """
     if config["group_noise"] != "none" or config["labeled_fraction"] < 1:
         given = replace(given, partial=None)  # simulations know whole labels alone
+    if (answers := given.answers) is not None and is_simulated(config):  # they are not simulated
+        before = given.space.group_of(given.y, answers.before)
+        seen = observe(replace(given, group=before, answers=None), split, config)
+        group = np.where(answers.asked, given.group, seen.group)
+        return replace(seen, group=group, answers=replace(answers, before=seen.attribute))
     seed, seen = [config["seed"], _STREAMS[split]], given
     if config["group_noise"] != "none":
         noise = NOISES.named(config["group_noise"].partition(":")[0])(config)

@@ -126,6 +126,18 @@ class Observed:
         return self.group != MISSING
 
     @property
+    def trusted(self) -> np.ndarray:
+        return np.zeros(len(self), bool) if self.answers is None else self.answers.trusted
+
+    def uncorrected(self) -> "Observed":
+        """With the labels that answers have replaced."""
+        if self.answers is None:
+            return self
+        before = self.space.group_of(self.y, self.answers.before)
+        replaced = self.answers.asked & (before != MISSING)
+        return replace(self, group=np.where(replaced, before, self.group), answers=None)
+
+    @property
     def contradicted(self) -> np.ndarray:
         """Rows whose observed group belongs to another class, and so is surely wrong."""
         if not self.space.by_class:

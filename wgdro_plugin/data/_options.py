@@ -142,6 +142,18 @@ FORECAST_SETTINGS = (
         only=_FORECAST,
     ),
 )
+LABELS = Setting(
+    "labels",
+    str,
+    None,
+    "the answers.csv of `wgdro label` or `wgdro audit`, filled in",
+    only=Condition(
+        "to one attribute, without hold_out",
+        lambda config: len(config.get("attribute") or ()) < 2 and not config.get("hold_out"),
+    ),
+    normalize=absolute_path,
+    only_if_given=True,
+)
 DATA_SETTINGS = (
     Setting(
         "data",
@@ -176,6 +188,7 @@ DATA_SETTINGS = (
     ),
     GROUPS,
     HOLD_OUT,
+    LABELS,
     Setting(
         "split_column",
         str,

@@ -6,6 +6,7 @@ import numpy as np
 
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._split import Split
+from wgdro_plugin.groups._choice import usefulness
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._estimators import estimate_memberships
 
@@ -33,10 +34,9 @@ def audit_labels(split: Split, config: Config) -> Audit:
     wrong, suggestion = others.sum(1), others.argmax(1) % observed.space.n_attributes
     suggestion = np.where(wrong > 0, suggestion, observed.attribute)
     suspects = labeled[np.argsort(-wrong[labeled], kind="stable")]
-    # A label removes a row's uncertainty, which weighs most in the loss of a small group.
-    usefulness = (memberships * (1 - memberships)) @ (1 / np.maximum(memberships.sum(0), 1))
-    wanted = unlabeled[np.argsort(-usefulness[unlabeled], kind="stable")]
+    worth = usefulness(memberships)
+    wanted = unlabeled[np.argsort(-worth[unlabeled], kind="stable")]
     judged = np.delete(denoiser.values, denoiser.kept)
     has_rate = bool(estimate.identifiable or estimate.noise_rate)
     checked = np.isin(np.arange(observed.space.n_attributes), judged) & has_rate
-    return Audit(estimate, suspects, wrong, suggestion, wanted, usefulness, checked)
+    return Audit(estimate, suspects, wrong, suggestion, wanted, worth, checked)

@@ -62,14 +62,14 @@ class Denoiser:
     def _out_of_fold(self, train: Split) -> np.ndarray:
         """A labelled row gets the score of the fold that did not see it."""
         scores = self.probe.scores(train.z)
-        rows = np.flatnonzero(positions(train.observed, self.values) != MISSING)
+        rows = np.flatnonzero(positions(train.observed.uncorrected(), self.values) != MISSING)
         scores[rows] = self.probe.out_of_fold[: len(rows)]
         return scores
 
     def _spread(self, posterior: np.ndarray, observed: Observed) -> np.ndarray:
-        """Memberships from a belief over `values`. Rows of other values keep their label."""
+        """Memberships from a belief over `values`. Other values and trusted labels stand."""
         attribute = observed.attribute
         belief = one_hot(attribute, observed.space.n_attributes)
-        covered = (attribute == MISSING) | np.isin(attribute, self.values)
+        covered = ((attribute == MISSING) | np.isin(attribute, self.values)) & ~observed.trusted
         belief[np.ix_(covered, self.values)] = posterior[covered]
         return observed.space.spread(observed.y, belief)

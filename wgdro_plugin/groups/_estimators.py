@@ -31,8 +31,11 @@ def estimate_memberships(
 
         whole, crossed = fit_several(train, val, config, partial(estimate_memberships, estimator))
         return finished(whole, config), cast("Denoiser", crossed)
-    if kind.reads_labels and (train.observed.attribute == MISSING).all():
-        raise InputError("no training row has a usable attribute label. Label some of them")
+    sources = [train, val] if kind.learns_from_val and val is not None else [train]
+    if kind.reads_labels and all((part.observed.attribute == MISSING).all() for part in sources):
+        in_val = val is not None and val.observed.labeled.any()
+        other = ", or use WGDRO_EM, for which validation labels will do" * in_val
+        raise InputError(f"no training row has a usable attribute label. Label some of them{other}")
     estimate, denoiser = kind(config)._fit(train, val)
     return finished(estimate, config), denoiser
 

@@ -24,6 +24,12 @@ _CELLS_SEARCHED = 100_000  # rows × values that choose the ridge strength
 _CELLS_FITTED = 4_000_000
 
 
+def modelled_values(attribute: np.ndarray) -> np.ndarray:
+    counts = np.bincount(attribute[attribute != MISSING])
+    frequent = counts >= _FEWEST_LABELS
+    return np.flatnonzero(frequent if frequent.sum() > 1 else counts > 0)
+
+
 def positions(observed: Observed, values: np.ndarray) -> np.ndarray:
     """Each row's label as a position in `values`, or MISSING."""
     lookup = np.full(observed.space.n_attributes + 1, MISSING)
@@ -64,10 +70,7 @@ class Labeled:
 
     @classmethod
     def of(cls, train: Split, seed: int, tick: Callable[[], object]) -> "Labeled":
-        observed, attribute = train.observed, train.observed.attribute
-        counts = np.bincount(attribute[attribute != MISSING])
-        frequent = counts >= _FEWEST_LABELS
-        values = np.flatnonzero(frequent if frequent.sum() > 1 else counts > 0)
+        observed, values = train.observed, modelled_values(train.observed.attribute)
         label = positions(observed, values)
         rows = label != MISSING
         z, y, label = train.z[rows], observed.y[rows], label[rows]

@@ -28,13 +28,14 @@ if TYPE_CHECKING:
         warn_of_copied_numbers,
         warn_of_shared_rows,
     )
+    from wgdro_plugin.tables._names import name_key
     from wgdro_plugin.tables._settings import (
         READING_SETTINGS,
         REREADING_SETTINGS,
         is_parquet_folder,
     )
     from wgdro_plugin.tables._table import Table
-    from wgdro_plugin.tables._values import bad_cell, warn_once
+    from wgdro_plugin.tables._values import ALL_GAPS, GAPS, bad_cell, warn_once
     from wgdro_plugin.tables._write import write_csv
 
 _HOMES = {
@@ -47,9 +48,10 @@ _HOMES = {
         "warn_of_copied_numbers",
         "warn_of_shared_rows",
     ],
+    "_names": ["name_key"],
     "_settings": ["READING_SETTINGS", "REREADING_SETTINGS", "is_parquet_folder"],
     "_table": ["Table"],
-    "_values": ["bad_cell", "warn_once"],
+    "_values": ["ALL_GAPS", "GAPS", "bad_cell", "warn_once"],
     "_write": ["write_csv"],
 }
 

@@ -26,7 +26,7 @@ from wgdro_plugin.training._released import LACKED
 from wgdro_plugin.training._summary import FORMAT
 
 _GROUP_ARRAYS = ("train", "val", "train_counts", "figures")
-_MAY_MOVE = ("data", "root_dir", "memberships")  # their content is in the fingerprint
+_MAY_MOVE = ("data", "root_dir", "memberships", "labels")  # their content is in the fingerprint
 
 
 def _changed(before: Config, config: Config) -> list[str]:

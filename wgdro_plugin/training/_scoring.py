@@ -102,5 +102,7 @@ class Scorer:
         if self.denoised is not None or not self.dataset.attribute_values:
             return {"actual_noise_rate": None, "group_estimation": None}
         truth, names = self.dataset.given(self.dataset.rows("train")), self.dataset.group_names
+        if truth.answers is not None:
+            truth = truth.of(truth.y, truth.answers.before, truth.space)
         names = names[: train.observed.space.n_groups]  # without the held-out domains
         return _by_group.label_figures(train.observed.group, truth.group, memberships, names)

@@ -21,6 +21,7 @@ class GroupEstimator(Part):
 
     _home = __package__
     reads_labels: ClassVar[bool] = True
+    learns_from_val: ClassVar[bool] = False  # whether validation labels alone will do
     reads_features: ClassVar[bool] = True
     selection: ClassVar[str] = "observed"  # the rule that suits its memberships
     always_offered: ClassVar[bool] = True  # else only by the algorithms that name it

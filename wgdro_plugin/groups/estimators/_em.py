@@ -13,15 +13,16 @@ if TYPE_CHECKING:
 
 @register
 class EM(GroupEstimator):
-    """It consults `val` only for a noise rate that the training labels cannot identify."""
+    """It consults `val` where the training labels are few, or cannot identify the noise."""
 
     seed, noise_model, noise_rate = SEED, NOISE_MODEL, NOISE_RATE
     settings = (noise_model, noise_rate)
     selection = "denoised"
+    learns_from_val = True
 
     def _fit(self, train: "Split", val: "Split | None") -> Fitted:
-        from wgdro_plugin.groups._two_stage import fit_two_stage
+        from wgdro_plugin.groups._attribute import fit_attribute
 
-        return fit_two_stage(
+        return fit_attribute(
             train, val, seed=self.seed, noise_model=self.noise_model, noise_rate=self.noise_rate
         )

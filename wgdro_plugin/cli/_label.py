@@ -1,0 +1,126 @@
+"""Choose the rows most worth labelling, and write them as a page and as a CSV to fill in."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._flags import Parser
+from wgdro_plugin._settings import SEED, Condition, Config, Setting, resolve
+from wgdro_plugin.data._noise import noise_settings
+from wgdro_plugin.data._options import DATA_SETTINGS
+from wgdro_plugin.training._config import N_COMPONENTS
+
+if TYPE_CHECKING:
+    from wgdro_plugin.cli._questions import Questions
+
+_OWN = (
+    Setting("n", int, 100, "how many rows to choose", within="[1, 5000]"),
+    Setting("values", list, None, "the possible answers; the page can add more"),
+    Setting(
+        "describe",
+        list,
+        None,
+        'let a model answer, from words for each value: "a forest" "water=a lake or the sea"',
+        only=Condition("without values", lambda config: not config["values"]),
+    ),
+    Setting(
+        "zero_shot_model",
+        str,
+        None,
+        "that model, such as google/siglip-base-patch16-224 (default for text: the backbone)",
+        only=Condition("with describe", lambda config: config["describe"]),
+    ),
+)
+
+
+def main(arguments: list[str]) -> None:
+    data = [setting for setting in DATA_SETTINGS if setting.name != "hold_out"]
+    settings = (*_OWN, *data, N_COMPONENTS, SEED, *noise_settings())
+    parser = Parser("label", __doc__, usage="wgdro label --data FILE [flags]")
+    parser.add_argument("--output_dir", default="todo", help="(default: todo)")
+    parser.add_settings(settings)
+    given = parser.given(arguments)
+    config, folder = resolve(settings, given), Path(given["output_dir"])
+    if len(config.get("attribute") or ()) > 1:
+        raise InputError("answers concern one attribute. Give --attribute one column")
+
+    import numpy as np
+
+    from wgdro_plugin._runtime import SHOW_PROGRESS
+    from wgdro_plugin.cli._questions import Questions
+    from wgdro_plugin.data._load import load_dataset
+    from wgdro_plugin.data._observed import MISSING
+    from wgdro_plugin.groups._choice import choose_rows
+
+    SHOW_PROGRESS.set(True)
+    values, descriptions = _named_values(config)
+    dataset = load_dataset(config)
+    questions = Questions(dataset, config, folder, values)
+    if questions.would_lose_answers():
+        raise InputError(
+            f"{questions.sheet_file} holds answers. Add --labels {questions.sheet_file} to keep "
+            "them and choose more rows, or choose another output_dir"
+        )
+    model = _zero_shot_model(questions, config) if descriptions else ""
+    if not dataset.attribute_values:
+        dataset = replace(dataset, attribute=np.full(len(dataset.y), MISSING))
+    train, val = dataset.training_splits(config)
+    rows = dataset.rows("train")[choose_rows(train, config["n"], config["seed"], val)]
+    if not len(rows):
+        raise InputError(
+            "every training row has a label already. Leave out --attribute to label another "
+            "shortcut, or use `wgdro audit` to check these labels"
+        )
+    guesses: list[str] = []
+    if descriptions:
+        from wgdro_plugin.data._zero_shot import likeliest_descriptions
+
+        assert questions.items is not None
+        guesses = [
+            values[i] for i in likeliest_descriptions(questions.items[rows], descriptions, model)
+        ]
+    questions.write(rows, {"model_answer": guesses} if guesses else {})
+    print(f"Chose {len(rows):,} of the {len(train):,} training rows.")
+    if guesses:
+        counts = ", ".join(f"{guesses.count(value):,} {value!r}" for value in values)
+        print(f"They are model-labelled by {model}: {counts}.")
+        if unused := [value for value in values if value not in guesses]:
+            print(f"No row was matched to {unused[0]!r}. Describe it more concretely.")
+        print("Such answers count as noisy until you confirm them.")
+    print(
+        f"{'Check' if guesses else 'Answer'} them in {questions.page_file}, or fill in the column "
+        f"'answer' of {questions.sheet_file}.\nThen add --labels with that file to `wgdro train`."
+    )
+
+
+def _named_values(config: Config) -> tuple[list[str], list[str]]:
+    """The values' names, and any descriptions of them."""
+    from wgdro_plugin.tables import GAPS, label_key
+
+    pairs = [words.partition("=") for words in config.get("describe") or ()]
+    descriptions = [(words if equals else name).strip() for name, equals, words in pairs]
+    values = [" ".join(name.split()) for name in config["values"] or (pair[0] for pair in pairs)]
+    keys, flag = [label_key(value) for value in values], "--describe" if pairs else "--values"
+    if len(values) == 1:
+        raise InputError(f"{flag} needs two values or more, with spaces between them")
+    for value, key in zip(values, keys, strict=True):
+        if key in GAPS or keys.count(key) > 1:
+            fault = "is read as a gap" if key in GAPS else "stands twice"
+            raise InputError(f"the value {value!r} of {flag} {fault}. Rename it")
+    if not all(descriptions) or len(set(descriptions)) < len(descriptions):
+        raise InputError("each value of --describe needs words of its own, as in land='a forest'")
+    return values, descriptions
+
+
+def _zero_shot_model(questions: "Questions", config: Config) -> str:
+    from wgdro_plugin.data._raw import Texts
+    from wgdro_plugin.data._zero_shot import IMAGE_MODEL
+
+    if questions.items is None:
+        raise InputError("--describe needs images or text. Give --image_column or --text_column")
+    is_text = isinstance(questions.items, Texts)
+    if model := config["zero_shot_model"] or (is_text and config.get("backbone")):
+        return model
+    example = "sentence-transformers/all-MiniLM-L6-v2" if is_text else IMAGE_MODEL
+    raise InputError(f"name the model that reads the words, such as --zero_shot_model {example}")

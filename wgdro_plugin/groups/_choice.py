@@ -1,0 +1,59 @@
+"""Which rows are worth labelling: those that may belong to a small group."""
+
+import numpy as np
+
+from wgdro_plugin.data._split import Split
+from wgdro_plugin.groups._estimators import estimate_memberships
+from wgdro_plugin.groups._folds import Folds
+from wgdro_plugin.groups._ridge import class_margins
+from wgdro_plugin.tables import originals
+
+_COMPONENTS = 32
+_STRENGTH = 10.0  # times the components' mean variance: the model keeps to the easiest cues
+_HARD_SHARE = 0.05
+
+
+def choose_rows(train: Split, n: int, seed: int, val: Split | None = None) -> np.ndarray:
+    """Up to `n` unlabelled rows, most useful first.
+
+    The classes take turns. Three picks in four are rows that a simple model of the class gets
+    wrong, and the fourth is random, so that the large groups are seen too. Where the labels so far
+    show the attribute, two of those three go to uncertain rows of small groups instead.
+    """
+    observed, rng = train.observed, np.random.default_rng([seed, 4])
+    y, is_open = observed.y, ~observed.labeled
+    if not is_open.any():
+        return np.zeros(0, np.int64)
+    original, z = originals(train.features, y), train.z[:, :_COMPONENTS]
+    folds = Folds.of(original, y, seed).held_out
+    margin = class_margins(z, y, y, folds, _STRENGTH * z.var(0).mean() or 1.0)
+    worth = _worth(train, val, seed)
+    # A copy of a row teaches nothing more, so it waits until all others are taken.
+    is_copy = (original != np.arange(len(y))) | np.isin(original, original[~is_open])
+    turn = np.where(is_open, n + 1 + rng.random(len(y)), np.inf)
+    for label in np.unique(y):
+        rows = np.flatnonzero((y == label) & is_open & ~is_copy)
+        by_margin = rows[np.argsort(margin[rows], kind="stable")]
+        rng.shuffle(by_margin[: round(_HARD_SHARE * len(rows))])
+        hard = iter(by_margin)
+        wanted = hard if worth is None else iter(rows[np.argsort(-worth[rows], kind="stable")])
+        queues = [wanted, iter(rng.permutation(rows)), hard, wanted]
+        for pick in range(min(n, len(rows))):
+            row = next(row for row in queues[pick % len(queues)] if turn[row] > n)
+            turn[row] = pick + rng.random()
+    return np.argsort(turn, kind="stable")[: min(n, is_open.sum())]
+
+
+def usefulness(memberships: np.ndarray) -> np.ndarray:
+    """A label removes a row's uncertainty, which weighs most in the loss of a small group."""
+    return (memberships * (1 - memberships)) @ (1 / np.maximum(memberships.sum(0), 1))
+
+
+def _worth(train: Split, val: Split | None, seed: int) -> np.ndarray | None:
+    """None where the labels so far do not tell the rows apart."""
+    labels = np.concatenate([split.observed.attribute for split in (train, val) if split])
+    if len(np.unique(labels[labels >= 0])) < 2:
+        return None
+    estimate, denoiser = estimate_memberships("em", train, {"seed": seed}, val)
+    assert denoiser is not None
+    return None if len(denoiser.kept) == len(denoiser.values) else usefulness(estimate.memberships)
