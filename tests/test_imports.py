@@ -16,7 +16,7 @@ HEAVY = {"torch", "sklearn", "pandas", "scipy", "matplotlib", "numba", "wilds", 
 # The stages of wgdro_plugin, in order. Its private top-level modules come before them all.
 STAGES = [
     *("tasks", "objective", "tables", "data", "groups", "metrics", "algorithms", "pipeline"),
-    *("models", "training", "extend", "estimator", "labelling", "hosts", "cli", "__main__"),
+    *("models", "training", "extend", "estimator", "hosts", "cli", "__main__"),
 ]
 
 

@@ -14,7 +14,7 @@ _HOMES = {
     "WeightedGroupDRORegressor": "wgdro_plugin.estimator",
     "estimate_groups": "wgdro_plugin.estimator",
     "group_report": "wgdro_plugin.estimator",
-    "rows_to_label": "wgdro_plugin.labelling",
+    "rows_to_label": "wgdro_plugin.estimator",
     "worst_group_scorer": "wgdro_plugin.estimator",
 }
 __all__ = [
@@ -31,12 +31,12 @@ __all__ = [
 
 TYPE_CHECKING = False  # importing `typing` for this flag would slow every Python start
 if TYPE_CHECKING:
-    from wgdro_plugin.labelling import rows_to_label
     from wgdro_plugin.estimator import (
         WeightedGroupDROClassifier,
         WeightedGroupDRORegressor,
         estimate_groups,
         group_report,
+        rows_to_label,
         worst_group_scorer,
     )
     from wgdro_plugin.groups._estimate import GroupEstimate

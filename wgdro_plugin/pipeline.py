@@ -26,7 +26,6 @@ from wgdro_plugin.tables import originals
 
 if TYPE_CHECKING:
     from wgdro_plugin.algorithms._base import Algorithm
-    from wgdro_plugin.data._dataset import Dataset
 
 
 def estimator_for(config: Config, algorithm: "type[Algorithm] | None") -> type[GroupEstimator]:
@@ -42,19 +41,19 @@ def default_rule(config: Config, algorithm: "type[Algorithm] | None") -> str:
 
 
 def check_has_attribute(
-    dataset: "Dataset", config: Config, algorithm: "type[Algorithm] | None" = None
+    name: str, values: list[str], config: Config, algorithm: "type[Algorithm] | None" = None
 ) -> None:
     """Refuse data without an attribute, where the run would use one."""
-    if dataset.attribute_values:
+    if values:
         return
     if is_simulated(config) or config.get("test_groups") == "denoised":
         raise InputError(
-            f"{dataset.name} has no attribute to corrupt, hide or denoise. Give --attribute COLUMN"
+            f"{name} has no attribute to corrupt, hide or denoise. Give --attribute COLUMN"
         )
     reads_labels = estimator_for(config, algorithm).reads_labels and not config.get("memberships")
     if reads_labels or (algorithm and algorithm.fits_on_validation):
         raise InputError(
-            f"{algorithm.name if algorithm else 'an audit'} needs an attribute, and {dataset.name} "
+            f"{algorithm.name if algorithm else 'an audit'} needs an attribute, and {name} "
             "has none. Give --attribute COLUMN (in a features file, the array 'attribute')"
             + ", or --labels with the answers to `wgdro label`"
             + (", or choose an algorithm that needs none, such as XRM or ERM" if algorithm else "")
@@ -75,6 +74,8 @@ def find_groups(
     else:
         estimate, denoiser = finished(GroupEstimate(memberships=supplied), config), None
     rule = config.get("selection") or default_rule(config, algorithm)
+    if rule == "inferred" and estimate._inferred is None:
+        raise InputError("selection inferred needs XRM's groups. Choose XRM, or another selection")
     return Groups(train, val, estimate, denoiser, rule, config["seed"])
 
 
@@ -99,6 +100,10 @@ class Groups:
         """It is computed on demand, because a host may choose by a rule of its own."""
         assert self.val is not None
         train, val = self.train.observed, self.val.observed
+        if self.rule == "inferred" and (inferred := self.estimate._inferred):
+            return Validation.of(
+                self.rule, val, inferred(self.val), self.estimate.memberships.sum(0)
+            )
         if self.rule != "denoised":
             return Validation.of(self.rule, val, val.one_hot(), train.one_hot().sum(0))
         estimate, denoiser = self.estimate, self.denoiser
@@ -122,7 +127,7 @@ class Groups:
         train, val = (
             whole.held_out(whole.features[rows], whole.observed.take(rows)) for rows in (kept, held)
         )
-        groups = memberships if self.rule == "denoised" else whole.observed.one_hot()
+        groups = memberships if self.rule in ("denoised", "inferred") else whole.observed.one_hot()
         validation = Validation.of(self.rule, val.observed, groups[held], groups[kept].sum(0))
         return train, memberships[kept], val, validation
 

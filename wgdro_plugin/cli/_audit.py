@@ -31,7 +31,7 @@ def main(arguments: list[str]) -> None:
 
     SHOW_PROGRESS.set(True)
     dataset = load_dataset(config)
-    check_has_attribute(dataset, config)
+    check_has_attribute(dataset.name, dataset.attribute_values, config)
     observed = observe(dataset.given(np.arange(len(dataset.y))), "train", config)
     backbone = backbone_for(dataset.inputs, config)
     split = Split(dataset.inputs, observed, backbone, n_components=config["n_components"])

@@ -9,7 +9,8 @@ import pandas as pd
 
 from wgdro_plugin._files import write_json, write_text
 from wgdro_plugin._settings import Config
-from wgdro_plugin.cli._questions import Questions, render, thumbnail
+from wgdro_plugin.cli._questions import Questions
+from wgdro_plugin.cli._row_views import render, thumbnail
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data._raw import Images

@@ -1,5 +1,6 @@
 """From a table of predictions to a group report."""
 
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -9,11 +10,14 @@ import pandas as pd
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data import _labels, _table_dataset
+from wgdro_plugin.data._answers import AnswerSheet
 from wgdro_plugin.data._backbones import backbone_for
 from wgdro_plugin.data._matrix import filled, gap_rules
 from wgdro_plugin.data._observed import GroupSpace, Observed
 from wgdro_plugin.data._raw import Inputs
+from wgdro_plugin.data._row_checks import RowChecks
 from wgdro_plugin.data._split import Split
+from wgdro_plugin.groups._estimators import estimate_memberships
 from wgdro_plugin.metrics import _outputs
 from wgdro_plugin.metrics._conditioning import Belief
 from wgdro_plugin.metrics._measures import Outputs
@@ -33,42 +37,60 @@ def evaluate_table(config: Config) -> GroupReport:
     table = Table(config["data"], config)
     more = {"prediction": [config["prediction"]], "score": config["score"] or []}
     roles = _table_dataset.column_roles(table, config, more)
-    _keep_split(table, roles["split"], config["split"])
+    scored, sheet = _in_split(table, roles["split"], config["split"]), None
+    if config.get("labels"):  # the answers may lie outside the split, so all rows are read
+        sheet = AnswerSheet.read(config["labels"])
+    else:
+        table.cells, scored = table.cells[scored], scored[scored]
     target, prediction = roles["target"][0], roles["prediction"][0]
     task = config.get("task") or _outputs.likely_task(
         *(_table_dataset.numbers_or_labels(table, name) for name in (target, prediction))
     )
     y, classes, numbers = _table_dataset.read_target(table, target, task)
-    outputs = _read_outputs(table, roles, config, None if numbers is not None else classes)
-    attributes = _table_dataset.read_attributes(table, roles["attribute"], config)
+    attributes, answers = _table_dataset.read_attributes(table, roles["attribute"], config), None
+    if sheet is not None:
+        sheet.check_against(RowChecks(len(y), table))
+        codes, values, answers = sheet.merged(attributes.codes, attributes.values)
+        attributes = replace(attributes, codes=codes, values=values)
+    part = copy(table)
+    part.cells = table.cells[scored]
+    outputs = _read_outputs(part, roles, config, None if numbers is not None else classes)
     values, regression = attributes.values, None if numbers is None else Regression.of(numbers)
     space = GroupSpace(len(classes), len(values) or 1, numbers is None, tuple(values), regression)
     observed = Observed.of(y, attributes.codes, replace(space, crossing=attributes.crossing))
-    observed = replace(observed, numbers=numbers, partial=attributes.partial)
+    observed = replace(observed, numbers=numbers, partial=attributes.partial, answers=answers)
     inputs = (
         _inputs(table, roles, observed) if config["test_groups"] == "denoised" and values else None
     )
     if inputs is None:
         if config.get("noise_rate") or config["noise_model"] != "constant":
             raise InputError("denoising needs an attribute and feature columns. Add them")
-        return report_on(observed, outputs, classes, values)
+        return report_on(observed.take(scored), outputs, classes, values)
     split = Split(inputs, observed, backbone_for(inputs, config), None, config["n_components"])
-    return report_on(observed, outputs, classes, values, Belief.estimated(split, config))
+    if scored.all():
+        return report_on(observed, outputs, classes, values, Belief.estimated(split, config))
+    estimate, denoiser = estimate_memberships("em", split, config)
+    assert denoiser is not None
+    held_out = split.held_out(split.features[scored], observed.take(scored))
+    belief = Belief.of_held_out(denoiser, held_out, estimate)
+    return report_on(held_out.observed, outputs, classes, values, (estimate, belief))
 
 
-def _keep_split(table: Table, columns: list[str], wanted: str | None) -> None:
+def _in_split(table: Table, columns: list[str], wanted: str | None) -> np.ndarray:
+    """A mask of the rows that are scored."""
+    every = np.ones(len(table.cells), bool)
     if not columns:
         if wanted:
             raise InputError("--split needs a column named split. Or name it with --split_column")
-        return
+        return every
     split = _labels.split_names(table.labels(columns[0]))
     if wanted is None:
         if "train" in split:
             warn_once("training rows are scored too, which flatters a model. Add --split test")
-    elif wanted in split:
-        table.cells = table.cells[split == wanted]
-    else:
+        return every
+    if wanted not in split:
         raise InputError(f"the split column {columns[0]!r} has no {wanted} rows. Choose another")
+    return split == wanted
 
 
 def _read_outputs(

@@ -29,7 +29,7 @@ _OWN = (
         str,
         None,
         "that model, such as google/siglip-base-patch16-224 (default for text: the backbone)",
-        only=Condition("with describe", lambda config: config["describe"]),
+        only=Condition("with describe", lambda config: config.get("describe")),
     ),
 )
 
@@ -120,7 +120,7 @@ def _zero_shot_model(questions: "Questions", config: Config) -> str:
     if questions.items is None:
         raise InputError("--describe needs images or text. Give --image_column or --text_column")
     is_text = isinstance(questions.items, Texts)
-    if model := config["zero_shot_model"] or (is_text and config.get("backbone")):
+    if model := config.get("zero_shot_model") or (is_text and config.get("backbone")):
         return model
     example = "sentence-transformers/all-MiniLM-L6-v2" if is_text else IMAGE_MODEL
     raise InputError(f"name the model that reads the words, such as --zero_shot_model {example}")

@@ -27,10 +27,16 @@ def main(arguments: list[str]) -> None:
     from wgdro_plugin.training._summary import group_table
 
     SHOW_PROGRESS.set(True)
-    summary, was_complete = train_run(RunFolder(output_dir).config_for(given), output_dir)
+    folder = RunFolder(output_dir)
+    config = folder.config_for(given)
+    summary, was_complete = train_run(config, output_dir)
     if was_complete:
         print(f"The run in {output_dir} is already complete.")
     print(group_table(summary), *_remarks(summary), *_effects(summary), sep="\n")
+    if "xrm" in (config["algorithm"].casefold(), config.get("group_estimator")):
+        from wgdro_plugin.cli._inferred_groups import show_inferred_groups
+
+        print(show_inferred_groups(config, folder.path, summary["note"]))
     print(f"Results are in {output_dir}")
 
 

@@ -1,5 +1,6 @@
 """Weighted Group DRO for scikit-learn. Pickles name this module."""
 
+from wgdro_plugin.estimator._choice import rows_to_label
 from wgdro_plugin.estimator._classifier import WeightedGroupDROClassifier
 from wgdro_plugin.estimator._estimate import estimate_groups
 from wgdro_plugin.estimator._regressor import WeightedGroupDRORegressor
@@ -11,5 +12,6 @@ __all__ = [
     "WeightedGroupDRORegressor",
     "estimate_groups",
     "group_report",
+    "rows_to_label",
     "worst_group_scorer",
 ]

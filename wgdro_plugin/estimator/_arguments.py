@@ -14,7 +14,7 @@ from wgdro_plugin._settings import SEED, Config, resolve
 from wgdro_plugin.data._coding import Coding
 from wgdro_plugin.data._matrix import MatrixEncoding
 from wgdro_plugin.data._split import Split
-from wgdro_plugin.groups._estimate import GroupEstimate
+from wgdro_plugin.groups._estimate import INFERRED_VALUES, GroupEstimate
 from wgdro_plugin.groups._estimators import with_estimators
 from wgdro_plugin.groups._options import estimator_setting
 from wgdro_plugin.tables import warn_caller, warn_of_copied_labels
@@ -76,6 +76,10 @@ def checked_target(y: Array, is_numeric: bool) -> np.ndarray:
     return y
 
 
+def holds_fractions(y: np.ndarray) -> bool:
+    return y.dtype.kind == "f" and bool((y % 1 > 0).any())
+
+
 def checked_weights(sample_weight: Array, n_rows: int) -> np.ndarray:
     """Those above zero get a mean of 1, so that a group's mass stays near its number of rows."""
     if sample_weight is None or np.ndim(np.asarray(sample_weight)) == 0:
@@ -110,10 +114,11 @@ def training_config(name: str, given: Config, has_memberships: bool) -> Config:
 
 
 def named(estimate: GroupEstimate, coding: Coding) -> GroupEstimate:
-    if estimate._warns and len(coding.values) > 1:
+    values = list(INFERRED_VALUES) if estimate._inferred else coding.values
+    if estimate._warns and len(values) > 1:
         warnings.warn(estimate.note, stacklevel=3)
     classes = [None] if coding.regression else coding.classes.tolist()
-    groups = tuple((label, value) for label in classes for value in coding.values)
+    groups = tuple((label, value) for label in classes for value in values)
     if len(groups) != estimate.memberships.shape[1]:  # the estimator found groups of its own
         groups = ()
-    return replace(estimate, groups=groups, attribute_values=tuple(coding.values))
+    return replace(estimate, groups=groups, attribute_values=tuple(values))

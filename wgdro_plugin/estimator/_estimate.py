@@ -8,6 +8,7 @@ from wgdro_plugin.estimator._arguments import (
     Seed,
     estimator_config,
     given_settings,
+    holds_fractions,
     named,
 )
 from wgdro_plugin.groups._estimate import GroupEstimate
@@ -18,7 +19,7 @@ from wgdro_plugin.tables import warn_of_indexes
 def estimate_groups(
     X: Array,
     y: Array,
-    attributes: Array,
+    attributes: Array = None,
     *,
     group_estimator: str = "em",
     noise_model: str = "constant",
@@ -36,6 +37,5 @@ def estimate_groups(
         noise_model, random_state, noise_rate=noise_rate, n_components=n_components
     )
     config, y = estimator_config(group_estimator, given), np.asarray(y)
-    is_numeric = y.dtype.kind == "f" and bool((y % 1 > 0).any())
-    rows = Rows.of(X, y, attributes, n_components=n_components, is_numeric=is_numeric)
+    rows = Rows.of(X, y, attributes, n_components=n_components, is_numeric=holds_fractions(y))
     return named(find_groups(rows.split, None, config).estimate, rows.coding)

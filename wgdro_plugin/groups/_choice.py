@@ -30,7 +30,8 @@ def choose_rows(train: Split, n: int, seed: int, val: Split | None = None) -> np
     worth = _worth(train, val, seed)
     # A copy of a row teaches nothing more, so it waits until all others are taken.
     is_copy = (original != np.arange(len(y))) | np.isin(original, original[~is_open])
-    turn = np.where(is_open, n + 1 + rng.random(len(y)), np.inf)
+    jitter = rng.random(len(y))
+    turn = np.where(is_open, n + 1 + jitter, np.inf)
     for label in np.unique(y):
         rows = np.flatnonzero((y == label) & is_open & ~is_copy)
         by_margin = rows[np.argsort(margin[rows], kind="stable")]
@@ -40,7 +41,7 @@ def choose_rows(train: Split, n: int, seed: int, val: Split | None = None) -> np
         queues = [wanted, iter(rng.permutation(rows)), hard, wanted]
         for pick in range(min(n, len(rows))):
             row = next(row for row in queues[pick % len(queues)] if turn[row] > n)
-            turn[row] = pick + rng.random()
+            turn[row] = pick + jitter[row]
     return np.argsort(turn, kind="stable")[: min(n, is_open.sum())]
 
 

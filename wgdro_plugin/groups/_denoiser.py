@@ -45,8 +45,6 @@ class Denoiser:
 
     def prior(self, split: Split, *, trained: bool) -> np.ndarray | None:
         """(rows, attribute values): the belief without each row's own label, for reports."""
-        if type(self) is not Denoiser:  # its memberships do not come from this model
-            return None
         scores = self._out_of_fold(split) if trained else self.probe.scores(split.z)
         prior = np.zeros((len(split), split.observed.space.n_attributes))
         prior[:, self.values] = self.model.prior(scores, split.observed.y)

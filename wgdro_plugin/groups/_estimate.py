@@ -1,9 +1,13 @@
 """The result of every way to get memberships."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from wgdro_plugin.data._split import Split
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -35,3 +39,12 @@ class GroupEstimate:
     note: str = ""
     by_attribute: "dict[str, GroupEstimate] | None" = None
     _warns: bool = field(default=False, repr=False)  # whether `note` must not go unread
+    # Where the groups are XRM's own: the memberships of any other rows.
+    _inferred: "Callable[[Split], np.ndarray] | None" = field(default=None, repr=False)
+
+
+INFERRED_VALUES = ("majority", "minority")
+
+
+def inferred_names(classes: list[str]) -> list[str]:
+    return [f"{label} / {value}" for label in classes for value in INFERRED_VALUES]

@@ -48,6 +48,7 @@ def estimator_setting(*own: str) -> Setting:
         "group_estimator",
         str,
         "em",
-        "the two-stage EM, or the thesis's: em_published (WGDRO_EM), few_label (WGDRO_FewLabel)",
+        "the two-stage EM; xrm, which reads no label; or the thesis's: em_published (WGDRO_EM), "
+        "few_label (WGDRO_FewLabel)",
         choices=("em", *own),
     )

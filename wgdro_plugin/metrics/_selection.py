@@ -15,6 +15,7 @@ _LEAST_MASS = 5  # the accuracy of a smaller group is too coarse to choose by
 _RULES = {
     "denoised": "worst-group validation accuracy, on denoised memberships",
     "observed": "worst-group validation accuracy, on the observed groups",
+    "inferred": "worst-group validation accuracy, on the groups that XRM found",
     "worst_class": "worst-class validation accuracy",
     "average": "average validation accuracy",
     "oracle": "worst-group validation accuracy, on the true groups: an oracle",
@@ -34,7 +35,8 @@ class Validation:
     def of(
         cls, rule: str, val: Observed, memberships: np.ndarray, train_counts: np.ndarray
     ) -> "Validation":
-        return cls(rule, val.targets, memberships, train_counts, val.space.target, val.one_hot())
+        labeled = None if rule == "inferred" else val.one_hot()
+        return cls(rule, val.targets, memberships, train_counts, val.space.target, labeled)
 
     def over(self, judged: JudgedGroups, rows: np.ndarray) -> "Validation":
         """The same rule on a benchmark's own groups. `rows` are the validation rows' numbers."""
@@ -59,7 +61,7 @@ class Validation:
 
     def figures(self, predictions: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
         kinds = {"denoised": _by_group.DENOISED_GROUPS, "oracle": _by_group.TRUE_GROUPS}
-        kind = kinds.get(self.rule, _by_group.OBSERVED_GROUPS)
+        kind = (kinds | {"inferred": "found by XRM"}).get(self.rule, _by_group.OBSERVED_GROUPS)
         correct = self.row_scores(predictions)
         return _by_group.split_figures(
             correct, self.memberships, self.train_counts, names, kind, self.labeled, self.target

@@ -39,7 +39,7 @@ SELECTION = Setting(
     lambda c: "average" if by_domain(c) else algorithm_class(c["algorithm"]).selection(c),
     "what chooses the model (default: average for domains, denoised after the two-stage EM, "
     "else observed); oracle reads a benchmark's true validation groups",
-    choices=("denoised", "observed", "worst_class", "average", "oracle"),
+    choices=("denoised", "observed", "worst_class", "average", "oracle", "inferred"),
     only=TRAINED,
 )
 _FINETUNE = Setting(

@@ -19,7 +19,7 @@ from wgdro_plugin.data._dataset import SPLITS, Dataset
 from wgdro_plugin.data._load import load_dataset
 from wgdro_plugin.data._options import matrix_file
 from wgdro_plugin.data.noise._matrix import read_matrix
-from wgdro_plugin.groups._estimate import GroupEstimate
+from wgdro_plugin.groups._estimate import GroupEstimate, inferred_names
 from wgdro_plugin.groups._supplied import read_memberships
 from wgdro_plugin.metrics._calibration import fit_calibration
 from wgdro_plugin.metrics._measures import Outputs
@@ -75,7 +75,7 @@ class _Run:
         self.algorithm = algorithm_class(config["algorithm"])
         self.model = model_class(config)
         self.fingerprint, self.supplied = dataset.fingerprint(), None
-        check_has_attribute(dataset, config, self.algorithm)
+        check_has_attribute(dataset.name, dataset.attribute_values, config, self.algorithm)
         self._check_target()
         if config.get("memberships"):
             rows = dataset.rows("train")
@@ -120,7 +120,7 @@ class _Run:
         groups = folder.load_groups()
         rule = config.get("selection", "observed")
         validation = Validation.of(rule, self.val.observed, groups["val"], groups["train_counts"])
-        if self.dataset.judged:
+        if self.dataset.judged and rule != "inferred":
             validation = validation.over(self.dataset.judged, self.dataset.rows("val"))
         resumed = folder.load_checkpoint()[0] if folder.checkpoint_file.exists() else None
         about = self._about()
@@ -170,6 +170,8 @@ class _Run:
 
     @property
     def _group_names(self) -> list[str]:
+        if estimator_for(self.config, self.algorithm).selection == "inferred":
+            return inferred_names(self.dataset.classes)
         return self.dataset.group_names[: self.train.observed.space.n_groups]
 
     def _about(self) -> dict[str, Any]:
@@ -202,13 +204,15 @@ class _Run:
         estimator = estimator_for(self.config, self.algorithm)
         estimates_groups = self.supplied is None and estimator.reads_labels
         scores = scorer.label_figures(self.train, memberships if estimates_groups else None)
+        is_inferred = validation.rule == "inferred"
+        names = inferred_names(dataset.classes) if is_inferred else dataset.judged_names
         for name in SPLITS:
             scores[name] = (
-                validation.figures(predictions[name], dataset.judged_names)
+                validation.figures(predictions[name], names)
                 if name == "val"
                 else scorer.figures(name, predictions[name], self.splits[name])
             )
-        if not dataset.attribute_values:
+        if not dataset.attribute_values and not is_inferred:
             scores["val"]["groups_are"] = scores["test"]["groups_are"]
         if dataset.official_metrics is not None:
             scores["official"] = {

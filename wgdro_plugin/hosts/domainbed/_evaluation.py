@@ -9,6 +9,7 @@ import numpy as np
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._dataset import SPLITS, Dataset
 from wgdro_plugin.data._options import by_domain
+from wgdro_plugin.groups._estimate import inferred_names
 from wgdro_plugin.hosts.domainbed._report import as_labeled, write_results
 from wgdro_plugin.hosts.domainbed._rows import Rows, outputs
 from wgdro_plugin.hosts.domainbed._run import Run, tell
@@ -81,6 +82,8 @@ class Evaluation:
     def _write_summary(self, best: _Checkpoint, args: Namespace) -> None:
         dataset, scorer, predictions = self.dataset, self.scorer, best.predictions
         memberships = self.groups.estimate.memberships if self.is_estimate else None
+        is_inferred = self.validation.rule == "inferred"
+        names = inferred_names(dataset.classes) if is_inferred else dataset.group_names
         summary = {
             "dataset": dataset.name,
             "classes": dataset.classes,
@@ -89,7 +92,7 @@ class Evaluation:
             "fits_on_validation": False,
             **scorer.label_figures(self.train, memberships),
             "train": scorer.figures("train", predictions["train"], self.train),
-            "val": self.validation.figures(predictions["val"], dataset.group_names),
+            "val": self.validation.figures(predictions["val"], names),
             "test": scorer.figures("test", predictions["test"], self.test),
         }
         if dataset.official_metrics is not None:

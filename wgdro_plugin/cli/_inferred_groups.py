@@ -1,0 +1,39 @@
+"""The rows of each group that XRM found, as a table and a page."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from wgdro_plugin._files import write_text
+from wgdro_plugin._settings import Config
+from wgdro_plugin.cli._row_views import RowViews, render
+from wgdro_plugin.data._arrays import read_arrays
+from wgdro_plugin.data._load import load_dataset
+from wgdro_plugin.groups._estimate import inferred_names
+from wgdro_plugin.tables import write_csv
+
+_ROWS_SHOWN, _MOST_ROWS_SHOWN = 18, 600  # of a group, and on the page
+
+
+def show_inferred_groups(config: Config, folder: Path, note: str) -> str:
+    """Returns where they are, in words."""
+    dataset = load_dataset(config)
+    views, rows = RowViews(dataset, config), dataset.rows("train")
+    group = read_arrays(folder / "memberships.npz", "train")["train"].argmax(1)
+    names = inferred_names(dataset.classes)
+    table = {"row": rows, "group": np.array(names)[group], **views.lines(rows)}
+    if views.items is not None:
+        table[views.item_kind] = views.items.items[rows]
+    write_csv(pd.DataFrame(table), folder / "groups.csv")
+    rng, sections = np.random.default_rng(0), []
+    n_shown = int(np.clip(_MOST_ROWS_SHOWN // len(names), 1, _ROWS_SHOWN))
+    for number in np.unique(group):
+        own = rows[group == number]
+        sample = np.sort(rng.permutation(own)[:n_shown])
+        cells = pd.DataFrame({"row": sample, **views.cells(sample)})
+        images = views.thumbnails(sample, 200)
+        sections.append({"name": names[number], "size": len(own), "cells": cells, "images": images})
+    page = render("groups.html.j2", name=dataset.name, note=note, sections=sections)
+    write_text(folder / "groups.html", page)
+    return f"The rows of each group are in {folder / 'groups.html'} and groups.csv."
