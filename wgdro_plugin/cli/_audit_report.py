@@ -13,6 +13,7 @@ from wgdro_plugin.cli._questions import Questions
 from wgdro_plugin.cli._row_views import render, thumbnail
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._observed import Observed
+from wgdro_plugin.data._options import takes_answers
 from wgdro_plugin.data._raw import Images
 from wgdro_plugin.groups._audit import Audit
 from wgdro_plugin.groups._report import estimate_figures, noise_sentence, rate_is_unknown
@@ -63,7 +64,7 @@ class AuditReport:
         questions = Questions(self.dataset, config, Path(output_dir))
         suspects = self._suspects()
         suspects = suspects[~self.observed.trusted[suspects["row"]]].head(_ROWS_TO_CHECK)
-        if len(config.get("attribute") or ()) > 1 or suspects.empty:
+        if not takes_answers(config) or suspects.empty:
             return ""
         if questions.would_lose_answers():
             return (

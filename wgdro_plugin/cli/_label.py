@@ -8,7 +8,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._flags import Parser
 from wgdro_plugin._settings import SEED, Condition, Config, Setting, resolve
 from wgdro_plugin.data._noise import noise_settings
-from wgdro_plugin.data._options import DATA_SETTINGS
+from wgdro_plugin.data._options import DATA_SETTINGS, FORECAST_SETTINGS, HOLD_OUT, takes_answers
 from wgdro_plugin.training._config import N_COMPONENTS
 
 if TYPE_CHECKING:
@@ -35,14 +35,14 @@ _OWN = (
 
 
 def main(arguments: list[str]) -> None:
-    data = [setting for setting in DATA_SETTINGS if setting.name != "hold_out"]
+    data = [setting for setting in DATA_SETTINGS if setting not in (HOLD_OUT, *FORECAST_SETTINGS)]
     settings = (*_OWN, *data, N_COMPONENTS, SEED, *noise_settings())
     parser = Parser("label", __doc__, usage="wgdro label --data FILE [flags]")
     parser.add_argument("--output_dir", default="todo", help="(default: todo)")
     parser.add_settings(settings)
     given = parser.given(arguments)
     config, folder = resolve(settings, given), Path(given["output_dir"])
-    if len(config.get("attribute") or ()) > 1:
+    if not takes_answers(config):
         raise InputError("answers concern one attribute. Give --attribute one column")
 
     import numpy as np

@@ -33,7 +33,8 @@ def main(arguments: list[str]) -> None:
     if was_complete:
         print(f"The run in {output_dir} is already complete.")
     print(group_table(summary), *_remarks(summary), *_effects(summary), sep="\n")
-    if "xrm" in (config["algorithm"].casefold(), config.get("group_estimator")):
+    is_xrm = "xrm" in (config["algorithm"].casefold(), config.get("group_estimator"))
+    if is_xrm and not config.get("time_column"):  # a window is no row of the table
         from wgdro_plugin.cli._inferred_groups import show_inferred_groups
 
         print(show_inferred_groups(config, folder.path, summary["note"]))

@@ -87,6 +87,12 @@ def _checked_bins(texts: list[str]) -> list[str]:
     return texts
 
 
+def takes_answers(config: Config) -> bool:
+    """Answers name one attribute of single rows, and cannot decide the split."""
+    is_single = len(config.get("attribute") or ()) < 2
+    return is_single and not config.get("hold_out") and not config.get("time_column")
+
+
 def _dataset_name(name: str) -> str:
     return "celebA" if name.casefold() == "celeba" else name.casefold()
 
@@ -147,10 +153,7 @@ LABELS = Setting(
     str,
     None,
     "the answers.csv of `wgdro label` or `wgdro audit`, filled in",
-    only=Condition(
-        "to one attribute, without hold_out",
-        lambda config: len(config.get("attribute") or ()) < 2 and not config.get("hold_out"),
-    ),
+    only=Condition("to one attribute, without hold_out or time_column", takes_answers),
     normalize=absolute_path,
     only_if_given=True,
 )
@@ -188,7 +191,6 @@ DATA_SETTINGS = (
     ),
     GROUPS,
     HOLD_OUT,
-    LABELS,
     Setting(
         "split_column",
         str,
@@ -217,6 +219,7 @@ DATA_SETTINGS = (
         ),
     ),
     *FORECAST_SETTINGS,
+    LABELS,
     *(replace(setting, only=_TABLE) for setting in READING_SETTINGS),
     Setting(
         "backbone",

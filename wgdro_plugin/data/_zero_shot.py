@@ -12,7 +12,7 @@ from wgdro_plugin._runtime import default_device, fast_inference
 from wgdro_plugin.data._backbones import Backbone, folder_digest
 from wgdro_plugin.data._feature_cache import cached_features
 from wgdro_plugin.data._raw import Images, Texts
-from wgdro_plugin.data._text import transformers_module
+from wgdro_plugin.data._text import quiet_transformers
 from wgdro_plugin.data.images._files import open_image
 
 IMAGE_MODEL = "google/siglip-base-patch16-224"
@@ -52,7 +52,7 @@ class _ImageAndText:
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
-        transformers = transformers_module()
+        transformers = quiet_transformers("--describe")
         try:
             processor, model = (
                 kind.from_pretrained(self.name, trust_remote_code=False)
@@ -75,7 +75,7 @@ def _features(method: Any, batch: Any) -> np.ndarray:
 
 def _text_scores(texts: Texts, descriptions: Sequence[str], name: str) -> np.ndarray:
     """Entailment, from a model that was trained for it; else the similarity of embeddings."""
-    transformers = transformers_module()
+    transformers = quiet_transformers("--describe")
     try:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
     except Exception as error:  # transformers and the hub raise many kinds
