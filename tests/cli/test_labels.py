@@ -71,9 +71,9 @@ def test_evaluate_learns_from_answers_outside_the_scored_split(case, tmp_path, c
     more = {"prediction": "guess", "split": "test", "json": True, "output_dir": tmp_path}
     assert wgdro("evaluate", **flags, **more) == 0
     report = json.loads(capsys.readouterr().out)
-    accuracies = [group["accuracy"] for group in report["groups"]]
+    accuracies = [group["accuracy"] for group in report["by_group"]]
     assert accuracies == pytest.approx([1, 0, 0, 1], abs=0.1)
-    assert sum(group["count"] for group in report["groups"]) == pytest.approx(300)
+    assert sum(group["rows"] for group in report["by_group"]) == pytest.approx(300)
 
 
 def test_a_second_round_keeps_the_first_and_no_round_overwrites_answers(case, tmp_path, capsys):
