@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import sweeps._cli
@@ -90,7 +91,7 @@ def test_examples(name, tmp_path, monkeypatch, capfd):
     EXAMPLES[name](capfd.readouterr().out)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/labelling.md"])
 def test_python_snippets(page):
     names = dict(zip(("X", "y", "site"), shortcut(), strict=True))
     for snippet in snippets(page, "python"):
@@ -114,6 +115,10 @@ def test_commands(page, tmp_path, monkeypatch, features_file, tiny_backbone, no_
     assert len(ours) >= 6
     for words in ours:
         run_here(words)
+        if words[1] == "label":
+            sheet = pd.read_csv("todo/answers.csv")
+            light = pd.read_csv("photos.csv")["light"].to_numpy()
+            sheet.assign(answer=light[sheet["row"]]).to_csv("todo/answers.csv", index=False)
 
 
 @pytest.mark.slow
