@@ -9,11 +9,14 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._options import matrix_file
 from wgdro_plugin.tables import is_parquet_folder
+from wgdro_plugin.training._released import without_lacked
 
 
 def run_name(config: Config) -> str:
     """Files count by their content: moved data keeps its runs, and changed data gets new ones."""
-    identity = config | {k: digest(config[k]) for k in ("data", "memberships") if config.get(k)}
+    identity = without_lacked(config) | {
+        k: digest(config[k]) for k in ("data", "memberships") if config.get(k)
+    }
     identity.pop("tensorboard", None)  # it changes no result
     if config.get("image_column"):  # its paths start at the table's folder
         identity["images"] = str(Path(config["data"]).parent)

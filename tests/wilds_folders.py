@@ -150,7 +150,7 @@ def save_image_backbone(folder):
     return Path(folder)
 
 
-def save_text_backbone(folder, kind="bert"):
+def save_text_backbone(folder, kind="bert", layers=1):
     """A tiny untrained encoder that knows the words of the text datasets above."""
     import torch
     import transformers
@@ -159,7 +159,7 @@ def save_text_backbone(folder, kind="bert"):
     Path(folder).mkdir(parents=True, exist_ok=True)
     (Path(folder) / "vocab.txt").write_text("\n".join(words))
     torch.manual_seed(0)
-    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    sizes = {"hidden_size": 16, "num_hidden_layers": layers, "num_attention_heads": 2}
     config = transformers.AutoConfig.for_model(kind, vocab_size=len(words), **sizes)
     transformers.AutoModel.from_config(config).save_pretrained(folder)
     return Path(folder)

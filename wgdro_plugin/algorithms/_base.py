@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import one_hot
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._registry import Part
@@ -65,6 +66,7 @@ class Algorithm(Part, nn.Module):
     stackable: ClassVar[bool] = False  # whether `loss` accepts a non-empty `Task.stack`
     fits_on_validation: ClassVar[bool] = False  # whether it has a `refit`
     needs_classes: ClassVar[bool] = False  # else it also takes a numeric target
+    needs_inputs: ClassVar[bool] = False  # else `Batch.x` may be the output of frozen layers
     group_sizes: Tensor
 
     def __init__(self, config: Config, task: Task) -> None:
@@ -96,11 +98,15 @@ class Algorithm(Part, nn.Module):
         memberships: Tensor,
         progress: float,
         rows: Tensor | None = None,
+        margins: Tensor | None = None,  # (n,): by how much each row's class must lead
     ) -> tuple[Tensor, Batch]:
         """The training step of every loop, up to its optimiser: the objective, and its batch."""
         features = featurizer(x)
         logits = classifier(features)
-        losses = self.task.target.losses(logits, y)
+        judged = logits
+        if margins is not None:
+            judged = logits - margins[:, None] * one_hot(y, self.task.n_classes)
+        losses = self.task.target.losses(judged, y)
         batch = Batch(
             x, y, features, logits, losses, memberships, featurizer, classifier, progress, rows
         )

@@ -15,7 +15,7 @@ from wgdro_plugin.data._raw import Images, Inputs, Texts
 from wgdro_plugin.data._text import TextEncoder
 
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, nn
 
     from wgdro_plugin.data.images._decoding import Pixels
     from wgdro_plugin.data.images._encoder import ImageEncoder
@@ -62,9 +62,23 @@ class Backbone:
             "input": kind,
         } | self._unusual()
 
-    def pixels(self, images: Inputs) -> "Pixels":
-        assert isinstance(images, Images)
-        return self.for_images.format.pixels(images.items)
+    def pixels(self, inputs: Inputs) -> "Pixels":
+        if isinstance(inputs, Texts):
+            return lambda rows: self.batch_of(inputs[rows])
+        assert isinstance(inputs, Images)
+        return self.for_images.format.pixels(inputs.items)
+
+    def batch_of(self, inputs: Inputs) -> "Tensor":
+        if isinstance(inputs, Texts):
+            return self.for_text.tokens(list(inputs.items))
+        assert isinstance(inputs, Images)
+        return self.for_images.format.normalized(self.for_images.format.decode_all(inputs.items))
+
+    def example(self, inputs: Inputs) -> "Tensor":
+        return self.batch_of(inputs[np.array([0, -1])])
+
+    def network_for(self, inputs: Inputs, pretrained: bool = True) -> "nn.Module":
+        return self.for_text.network() if isinstance(inputs, Texts) else self.network(pretrained)
 
     def network(self, pretrained: bool = True) -> "nn.Module":
         return self.for_images.network(pretrained)
@@ -79,8 +93,8 @@ def backbone_for(inputs: Inputs, config: dict[str, Any]) -> Backbone | None:
     if isinstance(inputs, np.ndarray):
         return None
     is_text = isinstance(inputs, Texts)
-    if is_text and any(config.get(name) for name in ("finetune", "crop", "image_size")):
-        raise InputError("finetune, crop and image_size apply only to images. Leave them out")
+    if is_text and any(config.get(name) for name in ("crop", "image_size")):
+        raise InputError("crop and image_size apply only to images. Leave them out")
     if not config["backbone"]:  # there is no default, so nothing is downloaded unasked
         example = "sentence-transformers/all-MiniLM-L6-v2" if is_text else "resnet50.a1_in1k"
         raise InputError(f"name a pretrained model, such as --backbone {example}")

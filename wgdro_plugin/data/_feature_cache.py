@@ -26,6 +26,24 @@ def cached_features(
     embed: Callable[[list[str]], np.ndarray],
 ) -> np.ndarray:
     """One row per item. Only those that the cache lacks go to `embed`, a batch at a time."""
+    return np.stack(cached_rows(model, digests, items, embed))
+
+
+def padded(rows: list[np.ndarray]) -> np.ndarray:
+    """Stacked, with zeros after the shorter ones."""
+    stacked = np.zeros((len(rows), max(map(len, rows)), *rows[0].shape[1:]), rows[0].dtype)
+    for place, row in zip(stacked, rows, strict=True):
+        place[: len(row)] = row
+    return stacked
+
+
+def cached_rows(
+    model: dict[str, object],
+    digests: Sequence[str],
+    items: Sequence[str],
+    embed: Callable[[list[str]], np.ndarray],
+) -> list[np.ndarray]:
+    """The same for rows that differ in length. They may come back with more zeros at the end."""
     key = hashlib.sha256(json.dumps(model, sort_keys=True).encode()).hexdigest()[:16]
     label = re.sub(r"[^A-Za-z0-9.]+", "_", str(model["name"]))[-60:]
     folder = cache_root() / "features" / f"{label}-{key}"
@@ -40,7 +58,7 @@ def cached_features(
         for start in progress_bar(range(0, len(order), per_shard), "embedding"):
             shard = {digest: missing[digest] for digest in order[start : start + per_shard]}
             found |= _embed_shard(folder, shard, embed)
-    return np.stack([found[digest] for digest in digests])
+    return [found[digest] for digest in digests]
 
 
 def _embed_shard(
@@ -54,7 +72,7 @@ def _embed_shard(
             done |= dict(zip(batch, embed([shard[digest] for digest in batch]), strict=True))
     finally:  # an unreadable image or Ctrl-C loses no finished batch
         if done:
-            features = np.stack(list(done.values()))
+            features = padded(list(done.values()))
             path = folder / f"{digests[0]}.npz"
             write_arrays(path, format=_FORMAT, digests=np.array(list(done)), features=features)
     return done

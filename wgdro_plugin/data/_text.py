@@ -10,7 +10,7 @@ from wgdro_plugin._errors import InputError, unavailable_backbone
 from wgdro_plugin._runtime import default_device, fast_inference, on_device
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    from torch import Tensor, nn
 
 _MOST_TOKENS = 512
 
@@ -62,14 +62,14 @@ class TextEncoder:
         )
         return on_device(torch.stack([found["input_ids"], found["attention_mask"]], -1))
 
+    def network(self) -> "nn.Module":
+        from wgdro_plugin.data._text_network import TextNetwork
+
+        return TextNetwork(self.load()[1])
+
     def embed(self, texts: list[str]) -> np.ndarray:
+        from wgdro_plugin.data._text_network import TextNetwork
+
         tokens = self.tokens(texts)
         with fast_inference():
-            return mean_state(self._model[1], tokens).cpu().numpy()
-
-
-def mean_state(encoder: Any, tokens: "Tensor") -> "Tensor":
-    """The mean of the last layer over a text's tokens."""
-    numbers, mask = tokens.unbind(-1)
-    states = encoder(input_ids=numbers, attention_mask=mask).last_hidden_state.float()
-    return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
+            return TextNetwork(self._model[1])(tokens).cpu().numpy()

@@ -14,4 +14,6 @@ _MODELS = Registry["type[Model]"]("model", __name__)
 def model_class(config: Config) -> "type[Model]":
     if config.get("network"):
         return _MODELS["small"]
+    if config.get("recipe") == "anchored":
+        return _MODELS["anchored"]
     return _MODELS["finetune" if config.get("finetune") else "linear"]

@@ -12,6 +12,7 @@ from wgdro_plugin._registry import Part
 from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms._base import Algorithm
 from wgdro_plugin.data._split import Examples, Split
+from wgdro_plugin.metrics._selection import Validation
 
 Weights = dict[str, Tensor]
 
@@ -37,7 +38,9 @@ class Model(Part):
         memberships: np.ndarray,
         val: Split,
         config: Config,
+        validation: Validation | None = None,  # for a model that starts from a chosen one
     ) -> None:
+        self.validation = validation
         self.train, self.val, self.config = train, val, config
         self.target = train.observed.space.target
         self.prepare(algorithm, memberships)
@@ -54,6 +57,10 @@ class Model(Part):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         raise NotImplementedError
+
+    @staticmethod
+    def check(train: Examples, config: Config) -> None:
+        """Refuse settings that do not suit these rows, before anything is stored."""
 
     @staticmethod
     def read(examples: Examples) -> None:

@@ -1,16 +1,19 @@
 """A backbone with a linear head, and the use of stored weights."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from wgdro_plugin._runtime import default_device
+from wgdro_plugin.data._feed import Feed
 from wgdro_plugin.data._split import Examples
-from wgdro_plugin.data.images._decoding import Pixels
+from wgdro_plugin.data._stages import Rest
 from wgdro_plugin.models._base import Weights
 from wgdro_plugin.models._small_networks import SmallFeaturizer
 
-_IMAGES_PER_BATCH = 64
+FROZEN_STAGES = "frozen_stages"  # among the weights, where the network was trained from a cut
 _ROWS_PER_BLOCK = 8192
 
 
@@ -29,10 +32,9 @@ class Network(nn.Module):
 
 
 @torch.no_grad()
-def outputs(network: nn.Module, pixels: Pixels, n_rows: int) -> np.ndarray:
+def outputs(network: nn.Module, batches: Iterable[Tensor]) -> np.ndarray:
     network.eval()
-    batches = np.array_split(np.arange(n_rows), -(-n_rows // _IMAGES_PER_BATCH))
-    return np.concatenate([network(pixels(rows)).cpu().numpy() for rows in batches])
+    return torch.cat([network(x) for x in batches]).cpu().numpy()
 
 
 def last_features(weights: Weights, split: Examples) -> np.ndarray:
@@ -47,9 +49,12 @@ def last_features(weights: Weights, split: Examples) -> np.ndarray:
     if "layout" in tuned:
         return SmallFeaturizer.stored(tuned).features(split.array)
     assert split.backbone is not None
-    featurizer = split.backbone.network(pretrained=False)
+    featurizer = split.backbone.network_for(split.inputs, pretrained=False).to(default_device())
     featurizer.load_state_dict(tuned)
-    return outputs(featurizer.to(default_device()), split.pixels, len(split))
+    if FROZEN_STAGES not in weights:
+        return outputs(featurizer, Feed(split).in_order())
+    rest = Rest(featurizer, int(weights[FROZEN_STAGES]), split.backbone.example(split.inputs))
+    return outputs(rest, Feed(split, rest.eval()).in_order())
 
 
 def class_logits(weights: Weights, split: Examples) -> np.ndarray:

@@ -2,11 +2,26 @@
 
 from wgdro_plugin._settings import Condition, Config, Setting
 from wgdro_plugin.algorithms import algorithm_class
+from wgdro_plugin.data._options import has_text
+
+FROZEN_LR = 0.1
+
+
+def _is_anchored(config: Config) -> bool:
+    return config.get("recipe") == "anchored"
+
+
+def _default_epochs(config: Config) -> int | None:
+    if _is_anchored(config):
+        return None
+    return 10 if config.get("dataset") == "celebA" else 20
 
 
 def _default_lr(config: Config) -> float:
     if not config.get("finetune"):
-        return 0.1
+        return FROZEN_LR
+    if _is_anchored(config):
+        return 2e-3
     return 1e-4 if config.get("dataset") == "celebA" else 1e-3
 
 
@@ -26,15 +41,15 @@ LR = Setting(
     "lr",
     float,
     _default_lr,
-    "learning rate (default: 0.1 frozen; fine-tuned 1e-3, on CelebA 1e-4)",
+    "learning rate (default: frozen 0.1; anchored 2e-3, relative; thesis 1e-3, on CelebA 1e-4)",
     within="(0, inf)",
     only=TRAINED,
 )
 WEIGHT_DECAY: Setting[float | None] = Setting(
     "weight_decay",
     float,
-    lambda config: 1e-4 if config.get("finetune") else None,
-    "(default: frozen, the best of a grid on validation; fine-tuned 1e-4)",
+    lambda config: (1.0 if _is_anchored(config) else 1e-4) if config.get("finetune") else None,
+    "(default: frozen, the best of a grid; anchored 1, toward the start; thesis 1e-4)",
     within="[0, inf)",
     only=TRAINED,
 )
@@ -49,12 +64,19 @@ STEPS: Setting[int | None] = Setting(
 EPOCHS = Setting(
     "epochs",
     int,
-    lambda config: 10 if config.get("dataset") == "celebA" else 20,
-    "of fine-tuning (default: 20, on CelebA 10)",
+    _default_epochs,
+    "of fine-tuning (default: anchored 1, or enough for 120 steps; thesis 20, on CelebA 10)",
     within="[1, inf)",
     only=_FINETUNING,
 )
-BATCH_SIZE = Setting("batch_size", int, 128, "of fine-tuning", within="[4, inf)", only=_FINETUNING)
+BATCH_SIZE = Setting(
+    "batch_size",
+    int,
+    lambda config: 32 if _is_anchored(config) else 128,
+    "of fine-tuning (default: anchored 32; thesis 128)",
+    within="[4, inf)",
+    only=_FINETUNING,
+)
 SAMPLER = Setting(
     "sampler",
     str,
@@ -64,4 +86,34 @@ SAMPLER = Setting(
     only=_FINETUNING,
 )
 MIXED_PRECISION = Setting("mixed_precision", bool, False, "fine-tune in bfloat16", only=_FINETUNING)
-MODEL_SETTINGS = (LR, WEIGHT_DECAY, STEPS, EPOCHS, BATCH_SIZE, SAMPLER, MIXED_PRECISION)
+RECIPE = Setting(
+    "recipe",
+    str,
+    "anchored",
+    "of fine-tuning: small steps from the frozen head, or the thesis's SGD from a new one",
+    choices=("anchored", "thesis"),
+    only=_FINETUNING,
+)
+TRAINED_STAGES: Setting[int | None] = Setting(
+    "trained_stages",
+    int,
+    None,
+    "how many of the backbone's last stages or layers train; 0 for all (default: a third)",
+    within="[0, inf)",
+    only=Condition("with finetune and the recipe anchored", _is_anchored),
+)
+AUGMENT = Setting(
+    "augment",
+    str,
+    "crop_flip",
+    "how an image varies when it is drawn again; crop suits digits and print",
+    choices=("crop_flip", "crop", "none"),
+    only=Condition(
+        "to images, with finetune and the recipe anchored",
+        lambda config: _is_anchored(config) and not has_text(config),
+    ),
+)
+MODEL_SETTINGS = (
+    *(RECIPE, LR, WEIGHT_DECAY, STEPS, EPOCHS, BATCH_SIZE, SAMPLER, MIXED_PRECISION),
+    *(TRAINED_STAGES, AUGMENT),
+)

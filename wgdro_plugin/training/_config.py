@@ -8,7 +8,7 @@ from wgdro_plugin._errors import InputError, unknown_name
 from wgdro_plugin._settings import SEED, Condition, Config, Setting, check_names, resolve
 from wgdro_plugin.algorithms import ALGORITHMS, algorithm_class, settings_of
 from wgdro_plugin.data._noise import noise_settings
-from wgdro_plugin.data._options import DATA_SETTINGS, absolute_path, by_domain, has_images
+from wgdro_plugin.data._options import DATA_SETTINGS, absolute_path, by_domain, has_images, has_text
 from wgdro_plugin.groups._estimators import ESTIMATORS
 from wgdro_plugin.models import model_class
 from wgdro_plugin.models._options import MODEL_SETTINGS, TRAINED
@@ -43,7 +43,11 @@ SELECTION = Setting(
     only=TRAINED,
 )
 _FINETUNE = Setting(
-    "finetune", bool, False, "train the backbone too", only=Condition("to images", has_images)
+    "finetune",
+    bool,
+    False,
+    "train the backbone too",
+    only=Condition("to images or text", lambda c: has_images(c) or has_text(c)),
 )
 _TEST_GROUPS = Setting(
     "test_groups",
@@ -108,6 +112,8 @@ def resolve_config(
     if config.get("network"):
         training = (replace(SELECTION, only=None), N_COMPONENTS, *map(for_network, MODEL_SETTINGS))
     rest = (*settings_of(algorithm_class(config["algorithm"])), *training)
+    if config.get("text_column") and not config["finetune"]:
+        del config["finetune"]  # release 0.1.0 had no such key for text, and sweeps hash the keys
     check_names(config["algorithm"], (*first, *rest))
     known = {setting.name for setting in (*first, *rest)}
     for name in (name for name in given if name not in known):
@@ -119,6 +125,6 @@ def resolve_config(
     config["full_batch"] = model_class(config).on_features
     config = resolve(dated(rest), given, config, drop_unused=drop_unused)
     del config["full_batch"]
-    if config.get("group_model") == "cnn" and not has_images(config):
+    if config.get("group_model") == "cnn" and (has_text(config) or not has_images(config)):
         raise InputError("group_model cnn needs images. Choose linear")
     return without_lacked(config) if as_released else config

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from wgdro_plugin._runtime import seeded
+from wgdro_plugin._runtime import repeatable, seeded
 from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.algorithms._generalizer import Generalizer
@@ -32,8 +32,8 @@ def fit_model(
     if issubclass(algorithm, Generalizer):
         val = algorithm.validation_rows(val, config)
     if not (model.on_features and algorithm.fits_on_validation):  # else the refit replaces it all
-        with seeded(config["seed"]), torch.enable_grad():
-            learner = model(algorithm, train, memberships, val, config)
+        with seeded(config["seed"]), repeatable(), torch.enable_grad():
+            learner = model(algorithm, train, memberships, val, config, validation)
             log = GroupLog(learner, memberships) if save else None
             run_rounds(learner, validation, progress, save, log)
     if algorithm.fits_on_validation:

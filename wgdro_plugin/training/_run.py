@@ -103,6 +103,7 @@ class _Run:
 
     def read_inputs(self) -> None:
         """Embed or decode everything now, on all cores, so a bad file stops the run early."""
+        self.model.check(self.train, self.config)
         denoised = not scores_on_given_groups(self.dataset, self.config)
         for split in self.splits.values():
             self.model.read(split)

@@ -27,7 +27,7 @@ class View:
     """A random part of an image, the same each time."""
 
     seed: tuple[int, ...]
-    mirrored: bool
+    may_mirror: bool
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,10 @@ class ImageFormat:
         share = _SQUASHED_SHARE if self.squashes else min(self.crop_share, 1)
         sides = share * (whole if self.squashes else np.full(2, whole.min()))
         corner = (whole - sides) / 2
+        mirrored = False
         if view:
             rng = np.random.default_rng(view.seed)
+            mirrored = view.may_mirror and rng.random() < 0.5
             kept = rng.uniform(_LEAST_SIDE_KEPT, 1, 2)
             moved = corner + sides * rng.uniform(-_MARGIN, 1 - kept + _MARGIN)
             sides = sides * kept
@@ -58,7 +60,7 @@ class ImageFormat:
         (left, top), (right, bottom) = corner, np.minimum(corner + sides, whole)
         box = (left, top, right, bottom)
         decoded = np.asarray(image.resize((self.size, self.size), resampling, box))
-        return decoded[:, ::-1] if view and view.mirrored else decoded
+        return decoded[:, ::-1] if mirrored else decoded
 
     def decode_all(self, paths: Iterable[str], views: Iterable[View | None] = ()) -> np.ndarray:
         with ThreadPoolExecutor(min(torch.get_num_threads(), os.cpu_count() or 1)) as pool:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from wgdro_plugin._registry import register
 from wgdro_plugin._settings import SEED, Config, Setting
+from wgdro_plugin.data._options import has_text
 from wgdro_plugin.groups._options import NOISE_RATE
 from wgdro_plugin.groups.estimators._base import Fitted, GroupEstimator
 
@@ -24,7 +25,7 @@ class ThesisEstimator(GroupEstimator):
     network = Setting(
         "group_model",
         str,
-        lambda config: "cnn" if config.get("finetune") else "linear",
+        lambda config: "cnn" if config.get("finetune") and not has_text(config) else "linear",
         "the published estimators' network (default: cnn when fine-tuning)",
         choices=("linear", "cnn"),
     )

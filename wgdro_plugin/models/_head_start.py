@@ -1,0 +1,63 @@
+"""What keeps fine-tuning from losing to the frozen head. The hosts share it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from wgdro_plugin._runtime import one_thread
+from wgdro_plugin._settings import Config
+from wgdro_plugin.algorithms import algorithm_class
+from wgdro_plugin.algorithms._base import Algorithm
+from wgdro_plugin.data._split import Split
+from wgdro_plugin.groups._options import FULL_BATCH_STEP_SIZE
+from wgdro_plugin.metrics._selection import Validation
+from wgdro_plugin.models._base import Candidate, Weights
+from wgdro_plugin.models._linear_head import LinearHead
+from wgdro_plugin.models._options import FROZEN_LR
+
+_MARGIN = 3.0
+
+
+def frozen_head(
+    algorithm: type[Algorithm],
+    train: Split,
+    memberships: np.ndarray,
+    val: Split,
+    validation: Validation,
+    config: Config,
+) -> Candidate:
+    """The model that the same run would choose on frozen features, with the default rates."""
+    frozen = {"lr": FROZEN_LR, "weight_decay": None, "steps": None}
+    config = config | frozen | {"step_size": FULL_BATCH_STEP_SIZE}
+    if algorithm.needs_inputs:
+        algorithm = algorithm_class("ERM")
+    with one_thread(), torch.enable_grad():
+        head = LinearHead(algorithm, train, memberships, val, config)
+        best, chosen = (-np.inf, -np.inf), None
+        for index in range(head.n_rounds):
+            for candidate in head.train_round(index):
+                if (score := validation.score(candidate.predictions)) > best or chosen is None:
+                    best, chosen, weights = score, candidate, candidate.weights()
+    assert chosen is not None
+    return Candidate({"epoch": 0, "step": 0}, chosen.train_loss, chosen.predictions, weights.copy)
+
+
+@torch.no_grad()
+def start_at(classifier: nn.Linear, head: Weights) -> None:
+    classifier.weight.copy_(head["classifier.weight"])
+    classifier.bias.copy_(head["classifier.bias"])
+
+
+@dataclass(frozen=True)
+class Margins:
+    """A row that is drawn often is soon memorised, so it must be right by more than the others."""
+
+    chances: np.ndarray  # of each training row, per draw
+
+    def of(self, rows: np.ndarray, n_draws: int) -> Tensor:
+        """In logits. Zero at first, and for the rows of the largest group."""
+        least = self.chances[self.chances > 0].min()
+        shown = np.log1p(n_draws * self.chances[rows]) - np.log1p(n_draws * least)
+        return torch.tensor(_MARGIN * shown, dtype=torch.float32)
