@@ -156,6 +156,7 @@ def test_a_truncated_cache_is_named(tmp_path, images, capsys, monkeypatch):
 
 def test_a_loss_that_turns_nan_stops_the_run(tmp_path, images, capsys):
     flags = images | {"finetune": True, "lr": 1e30, "batch_size": 8, "output_dir": tmp_path}
+    flags |= {"weight_decay": 0}
     assert "the training loss became nan at epoch 1" in refusal(capsys, "train", **flags)
     assert not (tmp_path / "summary.json").exists()
 

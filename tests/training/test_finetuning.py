@@ -33,7 +33,7 @@ def records(folder):
 
 def test_the_frozen_head_is_the_first_candidate_and_wins_where_training_harms(tmp_path, flags):
     frozen = train(tmp_path / "frozen", **flags)
-    tuned = train(tmp_path / "tuned", **flags, finetune=True, epochs=1, batch_size=8, lr=5.0)
+    tuned = train(tmp_path / "tuned", **flags, finetune=True, epochs=1, batch_size=8, lr=0.9)
     assert records(tmp_path / "tuned")[0]["val_selection_score"] == frozen["selection"]["score"]
     assert tuned["selection"]["step"] == 0 and tuned["test"] == frozen["test"]
 
@@ -67,6 +67,7 @@ def test_only_the_last_stages_move_and_the_stored_network_is_the_one_judged(
     ("more", "words"),
     [
         ({"trained_stages": 9}, "this backbone has 5"),
+        ({"lr": 1}, "undoes every step"),
         ({"recipe": "thesis", "augment": "none"}, "augment applies only"),
     ],
 )

@@ -100,6 +100,8 @@ class Anchored(FineTune):
 
     @staticmethod
     def check(train: Examples, config: Config) -> None:
+        if config["lr"] * config["weight_decay"] >= 1:
+            raise InputError("lr × weight_decay is 1 or more, which undoes every step. Lower one")
         if config["trained_stages"] and train.backbone:
             _frozen_stages(train.backbone.network_for(train.inputs), config["trained_stages"])
 
@@ -193,7 +195,7 @@ class Anchored(FineTune):
         loss = self._step(x, rows, step / len(self.draws), margins)
         with torch.no_grad():
             for weight, anchor in self.anchors if self.weight_decay else ():
-                weight.lerp_(anchor, min(rate * (self.weight_decay or 0), 1))
+                weight.lerp_(anchor, rate * (self.weight_decay or 0))
             for average, weight in zip(self.averages, self.trained, strict=True):
                 average.lerp_(weight, 4 / (step + 4))  # it lags by a fifth of the steps so far
         return loss
