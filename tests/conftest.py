@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.browser import browser  # noqa: F401
 from wgdro_plugin._files import cache_root
 
 # Tests have a cache folder of their own, in which each process would compile the trees anew.

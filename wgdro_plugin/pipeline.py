@@ -146,7 +146,7 @@ class Groups:
     def hard_labels(self) -> Observed:
         """Each training row's likeliest group, for algorithms that take no memberships."""
         observed, memberships = self.train.observed, self.estimate.memberships
-        if memberships.shape[1] != observed.space.n_groups:
+        if memberships.shape[1] != observed.space.n_groups or self.estimate._inferred:
             raise InputError(
                 f"this group_estimator finds {memberships.shape[1]} groups of its own, and the "
                 f"host's algorithms need the data's {observed.space.n_groups}. Use WGDRO_EM"

@@ -119,3 +119,13 @@ def test_photographs_are_read_without_augmentation(host, train, tmp_path, monkey
     pixels = run_of(run.hparams).train.features.reshape(32, 3, 32, 32)
     right_is_bright = pixels[..., 16:].mean((1, 2, 3)) > pixels[..., :16].mean((1, 2, 3))
     assert (right_is_bright == np.load(run.folder / "memberships.npz")["rows"] // 20).all()
+
+
+def test_validation_labels_alone_and_no_labels(train):
+    run = train("WGDRO_EM", labeled_fraction=0)
+    assert run.summary["group_estimation"]["smallest_group"]["recall"] > 0.95
+    run = train("XRM", labeled_fraction=0, hide_val_labels=True)
+    assert run.summary["selection"]["rule"] == "inferred"
+    assert run.summary["val"]["groups"][1]["name"] == "0 / minority"
+    with pytest.raises(InputError, match="groups of its own"):
+        train("IRM", group_estimator="xrm")

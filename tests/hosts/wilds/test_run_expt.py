@@ -265,3 +265,13 @@ def test_workers_where_python_would_not_fork(run_expt):
     before += "c._default_context._actual_context = None\n"
     before += "c._default_context._default_context = c.ForkServerContext()"
     assert run_expt("--algorithm WGDRO_EM --loader_kwargs num_workers=1", before=before).state()
+
+
+@pytest.mark.parametrize(
+    ("flags", "rule"),
+    [("WGDRO_EM", "on denoised memberships"), ("XRM --hide_val_labels", "that XRM found")],
+)
+def test_no_training_label_is_needed(run_expt, flags, rule):
+    run = run_expt(f"--labeled_fraction 0 --algorithm {flags}")
+    assert rule in run.out
+    assert run.table("train_algo")["count"].sum() == 48
