@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._observed import MISSING, Observed, symmetric_transition
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._curved_probe import CurvedProbe
@@ -53,6 +54,8 @@ def fit_attribute(
             if train.observed.answers is not None:
                 estimate = replace(estimate, memberships=judge.training(train))
             return _with_notes(estimate, _answer_note(parts)), judge
+    elif noise_rate is not None or noise_model != "constant":
+        raise InputError("confirmed answers are trusted. Leave out noise_rate and noise_model")
     values = modelled_values(np.concatenate([part.attribute for part in parts]))
     assert estimate.transition is not None
     transition = estimate.transition[np.ix_(values, values)]

@@ -48,9 +48,10 @@ class ObservedDataset(WILDSDataset):
             _write_groups(self, rows, self._observed[split], grouping)
             self._labeled[rows] = self._observed[split].labeled
         seen, given = self._observed["train"], dataset.given(dataset.rows("train"))
+        wrong = (seen.group != given.group)[seen.labeled]
         self.simulation = (
             f"{seen.labeled.sum():,} of {len(seen):,} training rows have a group label, and "
-            f"{(seen.group != given.group)[seen.labeled].mean():.1%} of those were made wrong.\n"
+            f"{wrong.sum() / max(len(wrong), 1):.1%} of those were made wrong.\n"
         )
         if not self._labeled.all():
             self._mark_unlabeled(grouping.fields[0] if grouping.fields else "y")
@@ -87,10 +88,13 @@ class ObservedDataset(WILDSDataset):
         """The dataset's own figures. Those by group leave out the rows without one."""
         rows = metadata[:, -1].numpy()
         known = torch.as_tensor(self._labeled[rows])
-        results, text = self._source.eval(y_pred[known], y_true[known], metadata[known])
+        results, text = {}, ""
+        if known.any():
+            results, text = self._source.eval(y_pred[known], y_true[known], metadata[known])
         if not known.all():
             text = f"On the {int(known.sum()):,} rows that have a group label:\n{text}"
-            whole, _ = self._source.eval(y_pred, y_true, metadata[known][:1].expand_as(metadata))
+            any_group = torch.cat([self._source.metadata_array[rows[0]], metadata[0, -1:]])
+            whole, _ = self._source.eval(y_pred, y_true, any_group.expand_as(metadata))
             results |= {key: whole[key] for key in _GROUP_FREE_METRICS if key in whole}
         if rows[0] in self._rows["val"]:
             if self.validation is not None:

@@ -107,6 +107,9 @@ def complete(plan: Plan, host: Namespace, chose_val_metric: bool) -> None:
     ours = plan.algorithm or plan.has_groups
     if ours and plan.rule is None and reads_groups and not chose_val_metric:
         plan.config["selection"] = default_rule(plan.config, plan.algorithm)
+    has_no_groups = plan.config.get("hide_val_labels") and not plan.config["labeled_fraction"]
+    if reads_groups and has_no_groups and not plan.rule:
+        raise InputError(f"{host.val_metric} needs validation groups. Add --selection worst_class")
     if plan.rule:
         host.val_metric, host.val_metric_decreasing = f"selection_{plan.rule}", False
     _refuse_idle_components(plan)
