@@ -108,7 +108,7 @@ def test_rates_are_searched_on_both_sides_of_each_runs_default(tmp_path):
         ("[search]\ntrials = 1000000000000", "the limit is 20,000"),
         ("[slurm]\npartiton = 'gpu'", "Did you mean 'partition'"),
         ('[slurm]\npartition = "a\\nb"', "one line"),
-        ("[report]\nmetrics = ['worst_group']", "Did you mean 'worst_group_accuracy'"),
+        ("[report]\nmetrics = ['worst_group_acc']", "Did you mean 'worst_group_accuracy'"),
         ("[report]\nbaseline = 'WGDRO-EM'", "Did you mean 'WGDRO_EM'"),
         ("[report]\nby = ['stepsize']", "Did you mean 'step_size'"),
         ("[published]\nERM = 3", "needs source"),
