@@ -18,7 +18,7 @@ def choose_rows(train: Split, n: int, seed: int, val: Split | None = None) -> np
 
     The classes take turns. Three picks in four are rows that a simple model of the class gets
     wrong, and the fourth is random, so that the large groups are seen too. Where the labels so far
-    show the attribute, two of those three go to uncertain rows of small groups instead.
+    show the attribute, one of those three goes to an uncertain row of a small group instead.
     """
     observed, rng = train.observed, np.random.default_rng([seed, 4])
     y, is_open = observed.y, ~observed.labeled
@@ -38,7 +38,7 @@ def choose_rows(train: Split, n: int, seed: int, val: Split | None = None) -> np
         rng.shuffle(by_margin[: round(_HARD_SHARE * len(rows))])
         hard = iter(by_margin)
         wanted = hard if worth is None else iter(rows[np.argsort(-worth[rows], kind="stable")])
-        queues = [wanted, iter(rng.permutation(rows)), hard, wanted]
+        queues = [hard, iter(rng.permutation(rows)), hard, wanted]
         for pick in range(min(n, len(rows))):
             row = next(row for row in queues[pick % len(queues)] if turn[row] > n)
             turn[row] = pick + jitter[row]

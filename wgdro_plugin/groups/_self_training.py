@@ -14,7 +14,7 @@ from wgdro_plugin.groups._ridge import indicator, within_class_ridge
 
 _STRENGTHS = (1.0, 0.1, 10.0)  # a later one must beat the earlier ones
 _ROUND_STRENGTH, _ROUNDS, _MIXTURE_STEPS = 0.3, 2, 15
-_LEAST_GAIN = 3.0  # in held-out log-likelihood, for a fit to replace a plainer one
+_LEAST_GAIN = 1.5  # in held-out log-likelihood, for a fit to replace a plainer one
 _LEAST_MIXTURE_GAIN, _LEAST_MIXTURE_SHARE = 8.0, 0.5  # the share is of the best probe's gain
 _STRAY_SHARE = 0.08  # of the labels: a mixture is not blamed without bound for an odd row
 
@@ -59,10 +59,11 @@ def fit_logits(rows: Rows) -> Logits:
     mixture = _self_trained(rows, probe, base)
     trained = _calibrated(rows, mixture.slopes, base)
     # A probe's biases are tuned to the chosen rows, which flatters it beside the mixture.
-    least = _LEAST_MIXTURE_SHARE * max(probe.gain, trained.gain)
-    if mixture.gain >= max(least, _LEAST_MIXTURE_GAIN):
-        return mixture
-    best = trained if trained.gain > probe.gain + _LEAST_GAIN else probe
+    rival = max(probe.gain, trained.gain)
+    if mixture.gain >= min(rival, max(_LEAST_MIXTURE_SHARE * rival, _LEAST_MIXTURE_GAIN)):
+        best = mixture
+    else:
+        best = trained if trained.gain > probe.gain + 2 * _LEAST_GAIN else probe
     return best if best.gain > _LEAST_GAIN else blind
 
 

@@ -19,10 +19,10 @@ from wgdro_plugin.groups._folds import Folds
 from wgdro_plugin.groups._ridge import class_margins
 from wgdro_plugin.tables import originals
 
-_AXES, _STEPS, _MOST_ROWS = 64, 1000, 20_000
+_AXES, _STEPS, _MOST_ROWS = 64, 400, 20_000
 _MEAN_OVER_SPREAD = 3.3  # a large mean acts as a bias that is learned first
 _FEWEST_MISSED = 10
-_LEAST_MARGIN_RATIO, _LEAST_LIFT, _LEAST_SKILL = 0.25, 0.09, 0.3
+_LEAST_MARGIN_RATIO, _LEAST_LIFT, _LEAST_SKILL = 0.32, 0.09, 0.3
 
 
 @dataclass(frozen=True)
