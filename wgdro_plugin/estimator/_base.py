@@ -1,6 +1,7 @@
 """What the classifier and the regressor share."""
 
 from dataclasses import replace
+from itertools import islice
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,11 +14,14 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._matrix import MatrixEncoding
 from wgdro_plugin.data._split import Split
-from wgdro_plugin.estimator import _arguments
+from wgdro_plugin.estimator import _arguments, _wrapped
 from wgdro_plugin.estimator._arguments import Array, Rows, Seed
+from wgdro_plugin.estimator._wrapped import Fitter
 from wgdro_plugin.groups._estimate import GroupEstimate
+from wgdro_plugin.groups._options import STEP_SIZE
 from wgdro_plugin.groups._supplied import checked_memberships
 from wgdro_plugin.metrics._selection import Validation
+from wgdro_plugin.models._reweighting import MOST_ROUNDS, Committee, Reweighting
 from wgdro_plugin.pipeline import Groups, find_groups
 from wgdro_plugin.tables import warn_of_indexes
 
@@ -31,7 +35,11 @@ class WeightedGroupDROBase(BaseEstimator):
     n_components: int | None
     validation_fraction: float
     random_state: Seed
-    _encoding: MatrixEncoding | None = None  # pickles of release 0.1.0 have none
+    step_size: float
+    # Pickles of release 0.1.0 lack these:
+    estimator: Any = None
+    _encoding: MatrixEncoding | None = None
+    _reader: Any = None
 
     def fit(
         self,
@@ -44,13 +52,15 @@ class WeightedGroupDROBase(BaseEstimator):
         y_val: Array = None,
         attributes_val: Array = None,
         memberships: Array = None,
+        fit_params: dict[str, Any] | None = None,
     ) -> Self:
         """Estimate the groups, train, and choose the model on rows that are held out.
 
         `attributes` holds any labels, with None or NaN where there is none; several columns form
         their combinations. Without it, the groups are the classes. `memberships` (rows, groups)
         are your own, and take the place of an estimate. `sample_weight` weighs the rows within
-        their groups; the estimate of groups does not read it.
+        their groups; the estimate of groups does not read it. `fit_params` go to the `fit` of
+        an `estimator`.
         """
         warn_of_indexes(
             X=X, y=y, attributes=attributes, sample_weight=sample_weight, memberships=memberships
@@ -69,16 +79,22 @@ class WeightedGroupDROBase(BaseEstimator):
             raise InputError(
                 "memberships replace the estimate. Leave out group_estimator and the noise settings"
             )
-        training = _arguments.training_config(
-            config["group_estimator"], given, memberships is not None
-        )
+        if self.estimator is None:
+            name, is_supplied = config["group_estimator"], memberships is not None
+            training = _arguments.training_config(name, given, is_supplied)
+        self._check_estimator(given, fit_params)
+        for stale in ("coef_", "intercept_", "coef_names_", "estimators_", "offsets_"):
+            vars(self).pop(stale, None)
+        self._reader, readable = _wrapped.reader_for(self.estimator, X, y)
         options: dict[str, Any] = {"n_components": self.n_components}
-        rows = Rows.of(X, y, attributes, attributes_val, is_numeric=self._is_numeric, **options)
+        rows = Rows.of(
+            readable, y, attributes, attributes_val, is_numeric=self._is_numeric, **options
+        )
         validate_data(self, X, skip_check_array=True)
         self._coding, self._encoding, n_rows = rows.coding, rows.encoding, len(rows.split)
         weights, val = _arguments.checked_weights(sample_weight, n_rows), None
         if X_val is not None:
-            val = rows.held_out(self._checked(X_val), y_val, attributes_val)
+            val = rows.held_out(self._readable(X_val), y_val, attributes_val)
         if memberships is None:
             groups = find_groups(rows.split, val, config)
             self._store(_arguments.named(groups.estimate, rows.coding))
@@ -89,13 +105,60 @@ class WeightedGroupDROBase(BaseEstimator):
             groups = replace(groups, rule="denoised" if val is None else "observed")
             self._store(groups.estimate)
         self._denoiser, self._components = groups.denoiser, rows.split.components
-        self._fit_linear(groups, weights, training)
+        if self.estimator is None:
+            self._fit_linear(groups, weights, training)
+        else:
+            self._fit_estimator(groups, weights, X, X_val, fit_params or {})
         return self
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
+
+    def _check_estimator(self, given: Config, fit_params: dict[str, Any] | None) -> None:
+        if self.estimator is None:
+            if fit_params:
+                raise InputError("fit_params apply only with an estimator. Leave them out")
+            return
+        _wrapped.weight_parameter(self.estimator, self._is_numeric)
+        STEP_SIZE.parse(self.step_size)
+        idle = given.keys() & {"weight_decay", "steps"}
+        if idle := idle | ({"validation_fraction"} if self.validation_fraction != 0.2 else set()):
+            raise InputError(f"{min(idle)} applies only without an estimator. Leave it out")
+
+    def _fit_estimator(
+        self, groups: Groups, weights: np.ndarray, X: Array, X_val: Array, more: dict[str, Any]
+    ) -> None:
+        observed, x, encoding = groups.train.observed, groups.train.features, self._encoding
+        assert encoding is not None
+        # XGBoost takes class codes alone, and a dictionary of class weights names the classes.
+        own = self.estimator.get_params().items()
+        names_classes = any(k.endswith("class_weight") and isinstance(v, dict) for k, v in own)
+        y = self._coding.classes[observed.y] if names_classes else observed.targets
+        name = _wrapped.weight_parameter(self.estimator, self._is_numeric)
+        fitter = Fitter(
+            self.estimator, _wrapped.as_given(X), y, name, groups.seed, encoding, x, more
+        )
+        memberships = groups.estimate.memberships * weights[:, None]
+        options = groups.strata[1], self.step_size, groups.seed
+        reweighting = Reweighting(fitter.fit, fitter.inputs, observed, memberships, *options)
+        rounds = list(islice(iter(reweighting.next_round, None), MOST_ROUNDS))
+        self._encodes = fitter.encodes
+        if groups.val is None:
+            scores = [
+                -(r.losses.max() ** 0.5) if self._is_numeric else 1 - r.losses.max() for r in rounds
+            ]
+            outputs, y = [r.out_of_fold for r in rounds], observed.y
+        else:
+            outputs = [r.committee.outputs(self._estimator_input(X_val)) for r in rounds]
+            predictions = (out[:, 0] if self._is_numeric else out.argmax(1) for out in outputs)
+            scores = [groups.validation.score(predicted)[0] for predicted in predictions]
+            y, weights = groups.val.observed.y, np.ones(len(groups.val))
+        best = int(np.argmax(scores))
+        self.estimators_, self.offsets_ = vars(rounds[best].committee).values()
+        self.validation_score_ = float(scores[best])
+        self._use_held_out(outputs[best], y, weights)
 
     def _fit_linear(self, groups: Groups, weights: np.ndarray, config: Config) -> None:
         from wgdro_plugin.training._fit import fit_model  # predicting needs no torch
@@ -141,15 +204,27 @@ class WeightedGroupDROBase(BaseEstimator):
             X = check_array(X, "csr", dtype=None, ensure_all_finite=False, input_name="X")
         return validate_data(self, X, reset=False, skip_check_array=True)
 
+    def _readable(self, X: Array) -> Array:
+        return self._checked(X) if self._reader is None else self._reader.transform(X)
+
+    def _estimator_input(self, X: Array) -> Array:
+        if self._encodes:
+            return self._matrix(X)
+        if self._reader is None:
+            self._checked(X)
+        return _wrapped.as_given(X)
+
     def _matrix(self, X: Array) -> np.ndarray:
         """As the estimate of groups saw it."""
         if self._encoding is None:
             return validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
-        return self._encoding.transform(self._checked(X))
+        return self._encoding.transform(self._readable(X))
 
-    def _linear_scores(self, X: Array) -> np.ndarray:
-        check_is_fitted(self, "coef_")
-        encoding, (coef, intercept) = self._encoding, map(vars(self).get, ("coef_", "intercept_"))
+    def _outputs(self, X: Array) -> np.ndarray:
+        check_is_fitted(self, ["coef_", "estimators_"], all_or_any=any)
+        if hasattr(self, "estimators_"):
+            return Committee(self.estimators_, self.offsets_).outputs(self._estimator_input(X))
+        encoding, coef, intercept = self._encoding, vars(self)["coef_"], vars(self)["intercept_"]
         stays_sparse = encoding is not None and (
             encoding.basis is not None
             or (sparse.issparse(X) and not encoding.rules["gap_columns"] and not encoding.encoder)

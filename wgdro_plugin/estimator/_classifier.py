@@ -1,8 +1,9 @@
 """The classifier."""
 
+from typing import Any
+
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
 
 from wgdro_plugin.estimator._arguments import Array, Seed
 from wgdro_plugin.estimator._base import WeightedGroupDROBase
@@ -11,12 +12,14 @@ from wgdro_plugin.metrics._calibration import Calibration, fit_calibration, prob
 
 
 class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
-    """A linear classifier for the worst (class, attribute) group, from imperfect attributes.
+    """A classifier for the worst (class, attribute) group, from imperfect attributes.
 
     Parameters
     ----------
     group_estimator : "em" (two-stage EM), "em_published", "smoothing", "few_label" (the thesis's
         estimators), or "given" (the attributes are true: plain Group DRO).
+    estimator : any scikit-learn classifier or pipeline that takes sample weights. None trains our
+        linear one, to which alone weight_decay, steps and validation_fraction apply.
     calibrate : make `predict_proba` hold for the mix of groups in the held-out rows. `predict`
         stays as it is, and so no longer cuts the probabilities at one half.
     noise_model : "constant", or "instance" if mistakes fall on ambiguous examples. For "em".
@@ -37,6 +40,8 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
         as in `GroupEstimate`, but `noise_rate_` is 0.0 where the method estimates none.
     validation_score_ : the worst-group validation accuracy that chose the model.
     classes_, coef_, intercept_ : as in `LogisticRegression`.
+    estimators_, offsets_ : with an `estimator`, in place of `coef_`: its fitted copies, and what
+        is added to the mean of their log-probabilities.
     coef_names_ : of the columns of `coef_`. A category or a gap has one of its own.
     """
 
@@ -50,6 +55,7 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
         self,
         group_estimator: str = "em",
         *,
+        estimator: Any = None,
         calibrate: bool = False,
         noise_model: str = "constant",
         noise_rate: float | None = None,
@@ -61,6 +67,7 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
         random_state: Seed = None,
     ) -> None:
         self.group_estimator = group_estimator
+        self.estimator = estimator
         self.calibrate = calibrate
         self.noise_model = noise_model
         self.noise_rate = noise_rate
@@ -73,8 +80,8 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
 
     def decision_function(self, X: Array) -> np.ndarray:
         """The scores that `predict` decides by."""
-        check_is_fitted(self)
-        scores = self._linear_scores(X)
+        scores = self._outputs(X)
+        scores = np.diff(scores, axis=1) if scores.shape[1] == 2 else scores
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Array) -> np.ndarray:

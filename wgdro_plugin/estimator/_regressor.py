@@ -1,5 +1,7 @@
 """The regressor."""
 
+from typing import Any
+
 import numpy as np
 from sklearn.base import RegressorMixin
 
@@ -23,6 +25,7 @@ class WeightedGroupDRORegressor(RegressorMixin, WeightedGroupDROBase):
         self,
         group_estimator: str = "em",
         *,
+        estimator: Any = None,
         noise_model: str = "constant",
         noise_rate: float | None = None,
         step_size: float = FULL_BATCH_STEP_SIZE,
@@ -33,6 +36,7 @@ class WeightedGroupDRORegressor(RegressorMixin, WeightedGroupDROBase):
         random_state: Seed = None,
     ) -> None:
         self.group_estimator = group_estimator
+        self.estimator = estimator
         self.noise_model = noise_model
         self.noise_rate = noise_rate
         self.step_size = step_size
@@ -43,7 +47,7 @@ class WeightedGroupDRORegressor(RegressorMixin, WeightedGroupDROBase):
         self.random_state = random_state
 
     def predict(self, X: Array) -> np.ndarray:
-        return self._linear_scores(X)
+        return self._outputs(X).ravel()
 
     def _set_head(self, weight: np.ndarray, bias: np.ndarray) -> None:
         target = self._coding.regression

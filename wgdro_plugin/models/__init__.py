@@ -16,4 +16,6 @@ def model_class(config: Config) -> "type[Model]":
         return _MODELS["small"]
     if config.get("recipe") == "anchored":
         return _MODELS["anchored"]
+    if config.get("model") == "boosted":
+        return _MODELS["boosted"]
     return _MODELS["finetune" if config.get("finetune") else "linear"]

@@ -12,6 +12,7 @@ from wgdro_plugin.data._split import Examples
 from wgdro_plugin.data._stages import Rest
 from wgdro_plugin.models._base import Weights
 from wgdro_plugin.models._small_networks import SmallFeaturizer
+from wgdro_plugin.models._stored_trees import tree_outputs
 
 FROZEN_STAGES = "frozen_stages"  # among the weights, where the network was trained from a cut
 _ROWS_PER_BLOCK = 8192
@@ -58,6 +59,9 @@ def last_features(weights: Weights, split: Examples) -> np.ndarray:
 
 
 def class_logits(weights: Weights, split: Examples) -> np.ndarray:
+    if "trees.value" in weights:
+        trees = {name.removeprefix("trees."): value.numpy() for name, value in weights.items()}
+        return tree_outputs(trees, split.features)
     weight, bias = (weights[f"classifier.{part}"].double().numpy() for part in ("weight", "bias"))
     features = last_features(weights, split)
     blocks = np.array_split(features, len(features) // _ROWS_PER_BLOCK + 1)

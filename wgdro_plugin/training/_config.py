@@ -49,6 +49,16 @@ _FINETUNE = Setting(
     "train the backbone too",
     only=Condition("to images or text", lambda c: has_images(c) or has_text(c)),
 )
+_MODEL = Setting(
+    "model",
+    str,
+    None,
+    "boosted: trees, of which steps, lr and weight_decay give the number, rate and L2 penalty "
+    "(default: linear)",
+    choices=("linear", "boosted"),
+    only=Condition("to frozen features", lambda c: not (c.get("finetune") or c.get("network"))),
+    only_if_given=True,
+)
 _TEST_GROUPS = Setting(
     "test_groups",
     str,
@@ -66,7 +76,8 @@ TRAINING_SETTINGS = (SELECTION, _TENSORBOARD, N_COMPONENTS, *MODEL_SETTINGS)
 def run_settings() -> tuple[Setting, ...]:
     """An algorithm's come next, and TRAINING_SETTINGS last: each may depend on earlier ones."""
     noise = noise_settings()
-    return (*DATA_SETTINGS, _FINETUNE, NETWORK, ALGORITHM, *noise, SEED, MEMBERSHIPS, _TEST_GROUPS)
+    trained = (_FINETUNE, NETWORK, _MODEL)
+    return (*DATA_SETTINGS, *trained, ALGORITHM, *noise, SEED, MEMBERSHIPS, _TEST_GROUPS)
 
 
 def all_settings() -> dict[str, Setting]:

@@ -20,7 +20,10 @@ def effects_of(model: Weights, val: Split, about: dict[str, Any]) -> list[dict[s
     encoder, regression = TableEncoder.from_json(rules["encoder"]), val.observed.space.regression
     names = with_gap_marks(encoder.feature_names, rules)
     columns = with_gap_marks(encoder.source_columns, rules, mark="")
-    use = np.abs(model["classifier.weight"].numpy()).max(0) * x.std(0)
+    if "trees.gain" in model:
+        use = model["trees.gain"].numpy()
+    else:
+        use = np.abs(model["classifier.weight"].numpy()).max(0) * x.std(0)
 
     def outputs(x: np.ndarray) -> np.ndarray:
         return class_logits(model, Examples(x)) * (regression.scale if regression else 1)

@@ -32,7 +32,8 @@ def predict_table(run_dir: str, config: Config) -> pd.DataFrame:
     if "reading" not in preprocessing:  # release 0.1.0 kept its flags only with the settings
         preprocessing["reading"] = read_json(folder.summary_file)["config"]
     inputs, table = read_unlabeled(config, preprocessing)
-    shape = tuple(model["classifier.weight"].shape[1:] if layout is None else layout[1:].tolist())
+    first = model["trees.gain" if "trees.gain" in model else "classifier.weight"]
+    shape = tuple(first.shape[-1:] if layout is None else layout[1:].tolist())
     if isinstance(inputs, np.ndarray) and inputs.shape[1:] != shape:
         has, takes = (" × ".join(f"{n:,}" for n in sides) for sides in (inputs.shape[1:], shape))
         raise InputError(

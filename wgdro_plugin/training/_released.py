@@ -8,6 +8,7 @@ from wgdro_plugin._settings import Config, Setting
 
 # Settings that it lacked, and the value that does as it did. None: no value does.
 LACKED = {
+    "model": "linear",
     "recipe": "thesis",
     "pixel_scale": "backbone",
     "dfr_scaler": "val",

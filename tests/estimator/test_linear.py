@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import sklearn
 import torch
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -42,7 +42,12 @@ def test_scikit_learn_checks(estimator, check):
 
 @pytest.mark.slow
 @parametrize_with_checks(
-    [WeightedGroupDRORegressor(steps=20)], expected_failed_checks=weights_are_not_copies
+    [
+        WeightedGroupDRORegressor(steps=20),
+        WeightedGroupDRORegressor(estimator=Ridge()),
+        WeightedGroupDROClassifier(estimator=LogisticRegression()),
+    ],
+    expected_failed_checks=weights_are_not_copies,
 )
 def test_scikit_learn_checks_of_the_other_kinds(estimator, check):
     check(estimator)

@@ -1,0 +1,144 @@
+"""Any scikit-learn model, driven toward the worst group by sample weights. It loads no torch.
+
+A round fits three copies, each without a third of the rows, and their mean is the model. The
+outputs for the rows left out set the decision rule, and the next round's group weights.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from wgdro_plugin.data._observed import Observed, one_hot
+from wgdro_plugin.groups._options import FULL_BATCH_STEP_SIZE
+from wgdro_plugin.metrics._by_group import FEWEST_JUDGED, LEAST_COUNT
+from wgdro_plugin.metrics._offsets import worst_group_offsets
+
+MOST_ROUNDS = 4
+_N_FOLDS = 3
+_EVEN_ENOUGH = 1.25  # the worst group's loss over the groups' mean; below it, rounds gained nothing
+_LEAST_PROBABILITY = 1e-6
+_LOSS_FLOOR = 0.01  # keeps weight on a group without mistakes
+
+
+@dataclass(frozen=True)
+class Committee:
+    members: list[Any]  # fitted to class codes, or to numbers
+    offsets: np.ndarray  # one for each output
+
+    def outputs(self, X: Any) -> np.ndarray:
+        """(rows, classes) logits, or (rows, 1) predicted numbers."""
+        found = [outputs_of(member, X, len(self.offsets)) for member in self.members]
+        return np.mean(found, axis=0) + self.offsets
+
+
+def outputs_of(model: Any, X: Any, n_outputs: int) -> np.ndarray:
+    if n_outputs == 1:
+        return np.asarray(model.predict(X), float).reshape(-1, 1)
+    if hasattr(model, "predict_proba"):
+        return np.log(np.asarray(model.predict_proba(X), float).clip(min=_LEAST_PROBABILITY))
+    if hasattr(model, "decision_function"):
+        scores = np.asarray(model.decision_function(X), float)
+        return np.column_stack([-scores, scores]) / 2 if scores.ndim == 1 else scores
+    return (np.asarray(model.predict(X))[:, None] == model.classes_) * 1.0
+
+
+@dataclass(frozen=True)
+class Round:
+    committee: Committee
+    out_of_fold: np.ndarray  # its outputs for the training rows
+    losses: np.ndarray  # each judged group's error rate, or mean squared error
+
+
+class Reweighting:
+    """`fit(rows, sample_weight)` gives a fitted model, and `inputs(rows)` what it predicts from.
+
+    `original` is the row that each one copies. A `step_size` of None leaves the groups' weights
+    equal and the decision rule alone.
+    """
+
+    def __init__(
+        self,
+        fit: Callable[[np.ndarray, np.ndarray], Any],
+        inputs: Callable[[np.ndarray], Any],
+        observed: Observed,
+        memberships: np.ndarray,
+        original: np.ndarray,
+        step_size: float | None,
+        seed: int,
+    ) -> None:
+        self.fit, self.inputs, self.observed, self.step_size = fit, inputs, observed, step_size
+        self.memberships = memberships[:, memberships.sum(0) >= LEAST_COUNT]
+        self.judged, self.judge_of = _judged(self.memberships, observed)
+        self.fold = _folds(observed, self.memberships, original, np.random.default_rng(seed))
+        self.state: dict[str, Any] = {
+            "weights": [1.0] * self.memberships.shape[1],
+            "worst": np.inf,
+            "is_done": False,
+        }
+
+    def next_round(self) -> Round | None:
+        """None once the groups are even, or the last round did not help the worst."""
+        if self.state["is_done"]:
+            return None
+        observed, target = self.observed, self.observed.space.target
+        group_weights = np.array(self.state["weights"]) / sum(self.state["weights"])
+        # The few rows of a tiny group must not outweigh everything around them.
+        weights = self.memberships @ (group_weights / self.memberships.sum(0).clip(FEWEST_JUDGED))
+        members, outputs = self._cross_fit(weights, target.n_outputs)
+        offsets = np.zeros(target.n_outputs)
+        if observed.space.regression:
+            misses = (outputs[:, 0] - observed.targets) ** 2
+        else:
+            if self.step_size is not None:
+                offsets = worst_group_offsets(outputs, observed.y, self.judged)
+            misses = (outputs + offsets).argmax(1) != observed.y
+        losses = misses @ self.judged / self.judged.sum(0)
+        floored = losses + _LOSS_FLOOR * ((losses.mean() or 1) if observed.space.regression else 1)
+        ratios = floored / floored.mean()
+        pace = (self.step_size or 0) / FULL_BATCH_STEP_SIZE
+        moved = group_weights * np.exp((pace * np.log(ratios)).clip(-5, 5))[self.judge_of]
+        is_done = not pace or ratios.max() < _EVEN_ENOUGH or losses.max() >= self.state["worst"]
+        self.state = {
+            "weights": moved.tolist(),
+            "worst": float(losses.max()),
+            "is_done": bool(is_done),
+        }
+        return Round(Committee(members, offsets), outputs + offsets, losses)
+
+    def _cross_fit(self, weights: np.ndarray, n_outputs: int) -> tuple[list[Any], np.ndarray]:
+        members, outputs = [], np.zeros((len(weights), n_outputs))
+        for fold in range(max(self.fold.max(), 0) + 1):
+            rows = np.flatnonzero(self.fold != fold)
+            members.append(self.fit(rows, weights[rows] / weights[rows].mean()))
+            rest = np.flatnonzero((self.fold == fold) | ((self.fold < 0) & (fold == 0)))
+            outputs[rest] = outputs_of(members[-1], self.inputs(rest), n_outputs)
+        return members, outputs
+
+
+def _judged(memberships: np.ndarray, observed: Observed) -> tuple[np.ndarray, np.ndarray]:
+    """The memberships of what is judged, and which of them each group follows.
+
+    A group that is too small to judge follows its whole class, or for numbers all rows.
+    """
+    y = observed.y * (observed.numbers is None)
+    classes = one_hot(y, y.max() + 1)
+    n_groups, is_large = memberships.shape[1], memberships.sum(0) >= FEWEST_JUDGED
+    wanted = np.where(is_large, np.arange(n_groups), n_groups + (classes.T @ memberships).argmax(0))
+    columns, judge_of = np.unique(wanted, return_inverse=True)
+    return np.hstack([memberships, classes * memberships.sum(1)[:, None]])[:, columns], judge_of
+
+
+def _folds(
+    observed: Observed, memberships: np.ndarray, original: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Each group is spread evenly, and copies stay together. A class of under 3 always trains."""
+    y = observed.y * (observed.numbers is None)
+    weighs = memberships.any(1)
+    firsts, position = np.unique(original, return_inverse=True)
+    keys = rng.random(len(y)), observed.y, memberships.argmax(1), weighs, y
+    fold = np.empty(len(firsts), int)
+    fold[np.lexsort([key[firsts] for key in keys])] = np.arange(len(firsts)) % _N_FOLDS
+    counts = np.bincount(y[firsts], weighs[firsts], y.max() + 1)
+    return np.where(counts[y] < _N_FOLDS, -1, fold[position])
