@@ -53,7 +53,7 @@ class Belief:
         return cls(posterior, denoiser.prior(split, trained=False), doubt)
 
     def given(self, y: np.ndarray, outcome: np.ndarray, n_outcomes: int) -> "ByOutcome":
-        """`outcome` divides each class `y` further."""
+        """`outcome` codes how the model did on each row, and `y` is its class."""
         posterior, variance = self.posterior, np.zeros((n_outcomes, self.posterior.shape[1]))
         if self.prior is not None and (posterior.max(1) < 1).any():
             # The prior does not cover values with very few labels. Their rows stay as they are.

@@ -4,13 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wgdro_plugin.data._numbers import quantile_edges
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.metrics import _intervals
 from wgdro_plugin.metrics._conditioning import Belief
 from wgdro_plugin.metrics._intervals import Errors, Shares, ratio
 
-_ERROR_BANDS = 4
+_ERROR_QUANTILES = (0.5, 0.75, 0.9, 0.97)  # the largest errors make up most of a mean square
 
 
 @dataclass(frozen=True)
@@ -99,9 +98,8 @@ def _mean(shares: Shares) -> Shares:
 
 def _of_numbers(observed: Observed, outputs: Outputs, belief: Belief) -> Measures:
     squares = (outputs.predictions - observed.targets) ** 2
-    band = np.digitize(squares, quantile_edges(squares, _ERROR_BANDS))
-    n_outcomes = observed.space.n_classes * _ERROR_BANDS
-    outcome = observed.y * _ERROR_BANDS + band
+    outcome = np.digitize(squares, np.quantile(squares, _ERROR_QUANTILES))
+    n_outcomes = len(_ERROR_QUANTILES) + 1
     found = belief.given(observed.y, outcome, n_outcomes)
     rows = found.counts.sum(0)
     mean = ratio(squares @ found.posterior, rows)

@@ -21,6 +21,7 @@ from wgdro_plugin.metrics._intervals import Errors, Shares, worst_interval
 from wgdro_plugin.metrics._measures import Measures, Outputs
 
 FORMAT = 1
+_UNCHECKED = "Where the noise is unknown, figures and intervals take the labels as right."
 _Interval = tuple[float, float]
 
 
@@ -155,7 +156,8 @@ def _gap(recalls: Shares) -> tuple[float | None, _Interval | None]:
 
 def _note(observed: Observed, estimate: GroupEstimate | None) -> str:
     if estimate is not None:
-        return noise_remark(estimate_figures(estimate))
+        figures = estimate_figures(estimate)
+        return f"{noise_remark(figures)} {_UNCHECKED * rate_is_unknown(figures)}".strip()
     n_unlabeled = int((~observed.labeled).sum())
     left_out = f" {n_unlabeled:,} rows without one are in no group." if n_unlabeled else ""
     return f"The attribute labels are taken as true.{left_out}"

@@ -17,7 +17,9 @@ from wgdro_plugin.metrics._offsets import worst_group_offsets
 
 MOST_ROUNDS = 4
 _N_FOLDS = 3
-_EVEN_ENOUGH = 1.25  # the worst group's loss over the groups' mean; below it, rounds gained nothing
+# The worst group's loss over the groups' mean, below which further rounds gained nothing. It is
+# higher where the offsets have evened out the classes' groups already.
+_EVEN_ENOUGH = {True: 1.25, False: 1.05}
 _LEAST_PROBABILITY = 1e-6
 _LOSS_FLOOR = 0.01  # keeps weight on a group without mistakes
 
@@ -99,7 +101,8 @@ class Reweighting:
         ratios = floored / floored.mean()
         pace = (self.step_size or 0) / FULL_BATCH_STEP_SIZE
         moved = group_weights * np.exp((pace * np.log(ratios)).clip(-5, 5))[self.judge_of]
-        is_done = not pace or ratios.max() < _EVEN_ENOUGH or losses.max() >= self.state["worst"]
+        is_even = ratios.max() < _EVEN_ENOUGH[observed.space.by_class]
+        is_done = not pace or is_even or losses.max() >= self.state["worst"]
         self.state = {
             "weights": moved.tolist(),
             "worst": float(losses.max()),
