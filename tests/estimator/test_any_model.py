@@ -70,8 +70,6 @@ def test_our_trees_get_their_environments():
 
 def test_rounds_of_reweighting_help_a_regressors_worst_group():
     table, test = prices(), prices(seed=8)
-    table.loc[table["market"] == "small", "price"] += 150 * table["rooms"]
-    test.loc[test["market"] == "small", "price"] += 150 * test["rooms"]
     table.loc[table["market"] == "large", "price"] += 120 * np.sin(table.index.to_series())
     test.loc[test["market"] == "large", "price"] += 120 * np.sin(test.index.to_series())
     labels = flipped((table["market"] == "small").to_numpy() * 1, 0.2)

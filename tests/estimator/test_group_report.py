@@ -83,7 +83,7 @@ def test_unknown_noise_is_not_called_zero():
 def test_a_tiny_group_is_listed_and_marked_but_is_not_the_headline():
     site = np.where(np.arange(len(Y)) == np.argmax(GUESS != Y), "lone", TRUTH.astype(str))
     report = group_report(Y, GUESS, site)
-    assert report.worst_group_accuracy > 0.5
+    assert report.worst_group_accuracy > 0.5 > report.worst_including_small
     assert report.by_group.query("too_small")["accuracy"].tolist() == [0]
     assert "too small to judge did worse" in str(report)
 

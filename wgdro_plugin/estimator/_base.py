@@ -156,7 +156,8 @@ class WeightedGroupDROBase(BaseEstimator):
             scores = [groups.validation.score(predicted)[0] for predicted in predictions]
             y, weights = groups.val.observed.y, np.ones(len(groups.val))
         best = int(np.argmax(scores))
-        self.estimators_, self.offsets_ = vars(rounds[best].committee).values()
+        committee = rounds[best].committee
+        self.estimators_, self.offsets_ = committee.members, committee.offsets
         self.validation_score_ = float(scores[best])
         self._use_held_out(outputs[best], y, weights)
 

@@ -37,6 +37,7 @@ class GroupReport:
     rows: int
     worst_group: str
     worst_group_interval: _Interval
+    worst_including_small: float  # the accuracy or error, if groups too small to judge count too
     worst_group_accuracy: float | None = None
     worst_group_accuracy_as_labeled: float | None = None
     average_accuracy: float | None = None
@@ -92,6 +93,7 @@ def report_on(
         names, "group", {target.figure: found.groups}, {target.figure: labeled.groups}
     )
     worst, judged = _worst(found.groups, is_lowest)
+    present = found.groups.value[found.groups.rows >= LEAST_COUNT]
     as_labeled = _worst(labeled.groups, is_lowest)[0] if labeled.groups.rows.any() else None
     figures: dict[str, Any] = {
         f"worst_group_{target.figure}": float(found.groups.value[worst]),
@@ -112,6 +114,7 @@ def report_on(
         rows=len(observed),
         worst_group=names[worst],
         worst_group_interval=worst_interval(found.groups, judged, lowest=is_lowest),
+        worst_including_small=float(present.min() if is_lowest else present.max()),
         estimate=estimate,
         note=_note(observed, estimate),
         _posterior=found.posterior,

@@ -64,7 +64,8 @@ class LinearHead(TorchModel):
         n_classes, self.components = self.target.n_outputs, train.components
         self.steps = self.given_steps or (100 if n_classes == 2 else 300)
         # Early heads, which have not yet fitted the small groups' few rows, are often the best.
-        stops = [*range(0, 30, 2), *range(30, self.steps, 10)]
+        # In a regression they are only underfitted, and win where a validation row is wild.
+        stops = [*range(0, 30, 2 if n_classes > 1 else 30), *range(30, self.steps, 10)]
         self.stops = [*(stop for stop in stops if stop < self.steps), self.steps]
         self.n_rounds = len(self.stops) - 1
         sampling = Sampling.of(memberships, balanced=False)
