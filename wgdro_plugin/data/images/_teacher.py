@@ -40,6 +40,10 @@ class Teacher:
                 kind.from_pretrained(self.name, trust_remote_code=False)
                 for kind in (transformers.AutoProcessor, transformers.AutoModel)
             )
+        except ImportError as error:
+            raise InputError(
+                f"{self.name} needs more packages. Run: pip install sentencepiece protobuf"
+            ) from error
         except Exception as error:  # transformers and the hub raise many kinds
             raise unavailable_backbone(self.name, error) from error
         if not (hasattr(model, "get_image_features") and hasattr(model, "get_text_features")):
