@@ -145,7 +145,10 @@ FORECAST_SETTINGS = (
         list,
         None,
         "the times at which validation and the test start (default: at 70% and 85%)",
-        only=_FORECAST,
+        only=Condition(
+            "with time_column, and without split_column",
+            lambda config: config.get("time_column") and not config["split_column"],
+        ),
     ),
 )
 LABELS = Setting(
