@@ -29,6 +29,7 @@ from wgdro_plugin import (
 )
 
 Fit = Callable[[pd.DataFrame, np.ndarray, np.ndarray, int], Any]
+MOST_TRAINING_ROWS = 5000
 CONDITIONS = {
     "clean": lambda truth, rng: truth.astype(float),
     "30% noise": lambda truth, rng: flipped(truth, 0.3, rng).astype(float),
@@ -139,6 +140,13 @@ def on_adult(data_dir: Path, seeds: int) -> None:
     print(f"With race 80% blank, sex is contradicted on {np.mean(contradicted):.2%} of those rows.")
 
 
+def shortened(table: Table) -> Table:
+    """With at most MOST_TRAINING_ROWS, for fairlearn's sake. The test rows stay."""
+    training = np.random.default_rng(0).permutation(np.flatnonzero(~table.is_test))
+    rows = np.sort([*training[:MOST_TRAINING_ROWS], *np.flatnonzero(table.is_test)])
+    return Table(table.name, table.X.iloc[rows], *(column[rows] for column in table[2:]))
+
+
 def on_tables(data_dir: Path, seeds: int) -> None:
     fits = {
         "ours, linear": ours(WeightedGroupDROClassifier),
@@ -151,7 +159,7 @@ def on_tables(data_dir: Path, seeds: int) -> None:
         "fairlearn": fairlearn,
     }
     line("table", "labels", *fits)
-    for table in classifications(data_dir):
+    for table in map(shortened, classifications(data_dir)):
         for condition in CONDITIONS:
             found = [means(table, condition, fit, seeds) for fit in fits.values()]
             best = max(round(f["worst"], 1) for f in found if len(f))

@@ -90,7 +90,10 @@ stored = np.load({str(fixtures / "pickles_0.1.0" / "answers.npz")!r})
 x, y, attributes = stored["x"], stored["y"], stored["constant_attributes"]
 wgdro_plugin.estimate_groups(x, y, attributes)
 model, scorer = pickle.load(open({str(fixtures / "pickles_0.1.0" / "constant.pkl")!r}, "rb"))
-scorer(model, x, y, attributes)"""
+scorer(model, x, y, attributes)
+from sklearn.linear_model import RidgeClassifier
+model = wgdro_plugin.WeightedGroupDROClassifier(estimator=RidgeClassifier()).fit(x, y, attributes)
+wgdro_plugin.group_report(y, model.predict(x), attributes, x)"""
     assert {"sklearn", "torch"} & loaded_by(code) == {"sklearn"}
 
 

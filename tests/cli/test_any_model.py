@@ -12,6 +12,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from tests.synthetic import people, prices, refusal, shortcut, train, wgdro
 from wgdro_plugin import group_report
+from wgdro_plugin.models._snapping import snapped
 from wgdro_plugin.models._stored_trees import as_arrays, tree_outputs
 
 COLUMNS = {"target": "outcome", "attribute": "site"}
@@ -43,6 +44,15 @@ def test_stored_trees_answer_as_scikit_learns():
     models = [HistGradientBoostingClassifier(max_iter=n).fit(x, y) for n in (2, 4)]
     expected = np.mean([model.decision_function(x + 0.1) for model in models], axis=0)
     assert tree_outputs(as_arrays(models, 3), x + 0.1) == pytest.approx(expected)
+
+
+def test_trees_fitted_to_snapped_rows_treat_the_rows_themselves_alike():
+    x, y, _ = shortcut(600)
+    x[::7, 0] = np.nan
+    coarse = snapped(pd.DataFrame(x), 16).to_numpy()
+    assert pd.DataFrame(coarse).nunique().tolist() == [16] * 7
+    model = HistGradientBoostingClassifier(max_iter=5, max_bins=16).fit(coarse, y)
+    assert np.array_equal(model.decision_function(x), model.decision_function(coarse))
 
 
 def test_a_boosted_run_holds_only_tensors_and_predicts_what_it_scored(run):

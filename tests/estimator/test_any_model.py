@@ -86,6 +86,12 @@ def test_rounds_of_reweighting_help_a_regressors_worst_group():
     assert worst() == pytest.approx(driven, rel=0.05)
 
 
+@pytest.mark.filterwarnings("ignore:y is 2 only")
+def test_a_class_of_one_row_does_not_set_the_decision_rule():
+    model = ours(LogisticRegression(), group_estimator="given").fit(X, np.r_[2, Y[1:]], TRUTH)
+    assert worst_group(model.predict(TEST[0]), *TEST[1:]) > 0.85
+
+
 def test_offsets_come_near_the_best_threshold_of_a_full_search():
     rng = np.random.default_rng(0)
     y, attribute = rng.integers(2, size=(2, 4000))

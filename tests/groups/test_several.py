@@ -8,6 +8,8 @@ import pytest
 
 from tests.synthetic import flipped, people, refusal, shortcut, train, wgdro
 from wgdro_plugin import estimate_groups
+from wgdro_plugin.data._features_file import load_features_file, save_features_file
+from wgdro_plugin.data._load import load_dataset
 
 X, Y, SITE = shortcut(2000, agreement=0.5)
 SHIFT = np.random.default_rng(5).integers(3, size=2000)  # the features do not show it
@@ -38,7 +40,7 @@ def test_a_row_that_lacks_one_keeps_the_other(any_is_complete):
     assert (likeliest(estimate, 0) == SITE).mean() > 0.98
 
 
-def test_a_table_and_its_features_keep_partly_labelled_rows(tmp_path):
+def test_a_table_and_its_features_file_keep_partly_labelled_rows(tmp_path):
     table = people().assign(shift=SHIFT[:700])
     table.loc[table.index % 4 > 0, "site"] = None
     table.to_csv(tmp_path / "a.csv", index=False)
@@ -48,6 +50,9 @@ def test_a_table_and_its_features_keep_partly_labelled_rows(tmp_path):
     count = sum(group["count"] for group in groups if group["name"].endswith(", 2"))
     assert count == pytest.approx((table["shift"] == 2).sum(), abs=1)
     assert list(summary["by_attribute"]) == ["site", "shift"]
+    dataset, path = load_dataset(summary["config"]), str(tmp_path / "a.npz")
+    save_features_file(path, dataset.inputs, dataset.inputs, {}, dataset)
+    assert load_features_file(path).fingerprint() == dataset.fingerprint()
 
 
 @pytest.fixture

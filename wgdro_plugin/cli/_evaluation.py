@@ -57,7 +57,8 @@ def evaluate_table(config: Config) -> GroupReport:
     outputs = _read_outputs(part, roles, config, None if numbers is not None else classes)
     values, regression = attributes.values, None if numbers is None else Regression.of(numbers)
     space = GroupSpace(len(classes), len(values) or 1, numbers is None, tuple(values), regression)
-    observed = Observed.of(y, attributes.codes, replace(space, crossing=attributes.crossing))
+    crossing = attributes.crossing and attributes.crossing.over(values)
+    observed = Observed.of(y, attributes.codes, replace(space, crossing=crossing))
     observed = replace(observed, numbers=numbers, partial=attributes.partial, answers=answers)
     inputs = (
         _inputs(table, roles, observed) if config["test_groups"] == "denoised" and values else None

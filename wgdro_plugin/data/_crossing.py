@@ -27,6 +27,18 @@ class Crossing:
         parts = zip(zip(*self.combinations, strict=True), self.values, strict=True)
         return np.array([[values.index(value) for value in part] for part, values in parts]).T
 
+    def over(self, values: Sequence[str]) -> "Crossing | None":
+        """Itself, unless held-out domains or answers have changed the attribute values."""
+        names = [", ".join(combination) for combination in self.combinations]
+        return self if names == list(values) else None
+
+    def labels(self, combination: np.ndarray, partial: np.ndarray | None) -> np.ndarray:
+        """(rows, attributes): each row's labels as text, with "" for a gap."""
+        others = -1 if partial is None else partial
+        codes = np.where(combination[:, None] >= 0, self.codes[combination], others)
+        parts = zip(self.values, codes.T, strict=True)
+        return np.column_stack([np.array([*values, ""])[own] for values, own in parts])
+
     def partial(self, columns: Sequence[Column]) -> np.ndarray | None:
         """(rows, attributes): the labels of rows that lack some, else −1. None if no row does."""
         found = []
@@ -40,7 +52,7 @@ class Crossing:
 
 def completions(stacked: np.ndarray, found: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
     """`found` combinations, and all that a row with gaps could be if it fits none of them."""
-    more = set()
+    more: set[tuple[int, ...]] = set()
     for pattern in np.unique(stacked[(stacked < 0).any(1) & (stacked >= 0).any(1)], axis=0):
         if not ((found == pattern) | (pattern < 0)).all(1).any():
             choices = [range(n) if c < 0 else [c] for c, n in zip(pattern, sizes, strict=True)]

@@ -52,9 +52,8 @@ class Dataset:
         regression = None if numbers is None else Regression.of(numbers[self.rows("train")])
         space = GroupSpace(len(self.classes), len(values) or 1, self.by_class, values, regression)
         space = replace(space, class_names=tuple(self.classes))
-        # Held-out domains reorder the values, and answers may add some.
-        fits = self.crossing and len(self.crossing.codes) == len(values) and not self.n_unseen
-        return replace(space, crossing=self.crossing) if fits else space
+        crossing = self.crossing.over(values) if self.crossing and not self.n_unseen else None
+        return replace(space, crossing=crossing)
 
     def with_numbers(self, numbers: np.ndarray | None) -> "Dataset":
         """For regression on `numbers`, if there are any. Their bands become `y` and `classes`."""

@@ -22,7 +22,8 @@ _FORMAT = 1
 
 def load_features_file(path: str, task: str | None = None, *, needs_split: bool = True) -> Dataset:
     needed = ("x", "y", "split") if needs_split else ("x", "y")
-    arrays = read_arrays(path, *needed, optional=["split", "attribute", "about"])
+    arrays = read_arrays(path, *needed, optional=["split", "attribute", "attributes", "about"])
+    several = arrays.pop("attributes", None)
     about = _about(path, arrays.pop("about", None))
     x = checked_features(path, arrays.pop("x"))
     arrays.setdefault("split", np.full(len(x), "train"))
@@ -34,8 +35,12 @@ def load_features_file(path: str, task: str | None = None, *, needs_split: bool 
         )
     columns = {name: _column(name, array) for name, array in arrays.items()}
     y, classes, numbers = _labels.target_codes(columns["y"], task or about.get("task"))
-    attributes = [_without_minus_one(columns["attribute"])] if "attribute" in columns else []
-    attribute, values = _labels.attribute_codes(attributes, len(y))
+    parts = [columns["attribute"]] if "attribute" in columns else []
+    if several is not None:
+        parts = _several(path, several, len(y), about.get("attribute_names", []))
+    coded = {str(part.name): _labels.label_codes(_without_minus_one(part)) for part in parts}
+    attributes = _labels.Attributes.of(coded, len(y))
+    attribute, values = attributes.codes, attributes.values
     extra_splits = columns["split"].isin(about.get("extra_splits", []))
     split = _labels.split_names(columns["split"].mask(extra_splits, "test"))
     warn_of_shared_rows(originals(x.reshape(len(x), -1), y), split, columns["y"].index, warn_once)
@@ -50,6 +55,8 @@ def load_features_file(path: str, task: str | None = None, *, needs_split: bool 
         split=np.where(extra_splits, arrays["split"].astype(str).ravel(), split),
         classes=classes,
         attribute_values=values,
+        crossing=attributes.crossing,
+        partial=attributes.partial,
         by_class=about.get("by_class", True),
         labels_are_true=about.get("labels_are_true", bool(values)),
         preprocessing=about.get("preprocessing", {}),
@@ -81,6 +88,9 @@ def save_features_file(
             arrays["y"], about["task"] = dataset.numbers, "regression"
         if dataset.attribute_values:
             arrays["attribute"] = np.array([*dataset.attribute_values, ""])[dataset.attribute]
+        if crossing := dataset.space.crossing:
+            about["attribute_names"] = crossing.names
+            arrays["attributes"] = crossing.labels(dataset.attribute, dataset.partial)
         arrays["split"] = dataset.split.astype(str)
     write_arrays(path, **arrays, about=json.dumps(about))
 
@@ -128,6 +138,17 @@ def _column(name: str, array: np.ndarray) -> pd.Series:
     return pd.Series(
         array.ravel().astype(np.float64 if array.dtype.kind == "f" else object), name=name
     )
+
+
+def _several(path: str, array: np.ndarray, n_rows: int, names: list[str]) -> list[pd.Series]:
+    if array.ndim != 2 or len(array) != n_rows or not array.size:
+        raise InputError(
+            f"attributes in {path} has shape {array.shape}. Give {n_rows:,} rows, and a column for "
+            "each attribute; or name a single one 'attribute'"
+        )
+    if len(names) != array.shape[1]:
+        names = [f"attribute {i}" for i in range(array.shape[1])]
+    return [_column(name, column) for name, column in zip(names, array.T, strict=True)]
 
 
 def _without_minus_one(attribute: pd.Series) -> pd.Series:

@@ -84,7 +84,7 @@ class WeightedGroupDROBase(BaseEstimator):
             training = _arguments.training_config(name, given, is_supplied)
         self._check_estimator(given, fit_params)
         for stale in ("coef_", "intercept_", "coef_names_", "estimators_", "offsets_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         self._reader, readable = _wrapped.reader_for(self.estimator, X, y)
         options: dict[str, Any] = {"n_components": self.n_components}
         rows = Rows.of(

@@ -10,12 +10,14 @@ import pandas as pd
 from scipy import sparse
 from sklearn import config_context
 from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._matrix import MatrixEncoding
 from wgdro_plugin.estimator._arguments import Array
+from wgdro_plugin.models._snapping import snapped
 from wgdro_plugin.tables import without_identifiers
 
 
@@ -74,6 +76,7 @@ class Fitter:
     encoded: np.ndarray
     more: Mapping[str, Any] = field(default_factory=dict)
     encodes: bool = False
+    has_fitted: bool = False
 
     def inputs(self, rows: np.ndarray) -> Array:
         return self.encoded[rows] if self.encodes else _safe_indexing(self.X, rows)
@@ -82,20 +85,21 @@ class Fitter:
         try:
             model = self._fit(rows, weights)
         except (TypeError, ValueError) as error:
-            if self.encodes or not self._encoding_may_help:
+            if self.has_fitted or not self._encoding_may_help:
                 raise
             self.encodes = True
             try:
-                return self._fit(rows, weights)
+                model = self._fit(rows, weights)
             except (TypeError, ValueError):
                 raise error from None
-        self._encoding_may_help = False  # all copies take one form
+        self.has_fitted = True  # all copies take one form
         return model
 
-    def __post_init__(self) -> None:
+    @property
+    def _encoding_may_help(self) -> bool:
         encoding = self.encoding
         has_names = isinstance(self.X, pd.DataFrame)  # some libraries refuse brackets in them
-        self._encoding_may_help = encoding.basis is None and bool(
+        return encoding.basis is None and bool(
             has_names or encoding.rules["gap_columns"] or sparse.issparse(self.X)
         )
 
@@ -107,6 +111,9 @@ class Fitter:
             name: _safe_indexing(value, rows) if np.shape(value)[:1] == self.y.shape else value
             for name, value in self.more.items()
         }
+        x = self.inputs(rows)
+        if isinstance(model, HistGradientBoostingClassifier | HistGradientBoostingRegressor):
+            x = snapped(x, model.max_bins)
         # With routing, every step of a pipeline would have to ask for the weights, or decline.
         with config_context(enable_metadata_routing=False):
-            return model.fit(self.inputs(rows), self.y[rows], **more, **{self.weight_name: weights})
+            return model.fit(x, self.y[rows], **more, **{self.weight_name: weights})

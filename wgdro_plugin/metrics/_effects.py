@@ -37,7 +37,7 @@ def feature_effects(
         entry = {
             "column": str(column),
             "effect": float(np.sqrt((change**2).mean(0).max() / 2)),
-            "feature": names[own[feature]],
+            "feature": names[int(own[feature])],
             "direction": "raises" if together[feature, output] > 0 else "lowers",
             "class": classes[-1 if len(classes) == 2 else output] if classes else None,
         }

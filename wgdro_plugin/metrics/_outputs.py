@@ -20,7 +20,8 @@ def likely_task(target: pd.Series, predictions: pd.Series) -> str:
         return "classification"
     is_between = (guess % 1 > 0) & ~guess.isin(y)
     is_rarely_exact = (y.to_numpy() == guess.to_numpy()).mean() < 0.3
-    is_numeric = is_between.mean() > 0.25 or (holds_quantity(y) and is_rarely_exact)
+    is_measured = holds_quantity(y) and (is_rarely_exact or (y % 1 > 0).any())
+    is_numeric = is_measured or is_between.mean() > 0.25
     return "regression" if is_numeric else "classification"
 
 

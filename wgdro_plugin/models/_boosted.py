@@ -19,6 +19,7 @@ from wgdro_plugin.groups._options import STEP_SIZE
 from wgdro_plugin.models import _options
 from wgdro_plugin.models._base import Candidate, Model
 from wgdro_plugin.models._reweighting import MOST_ROUNDS, Committee, Reweighting
+from wgdro_plugin.models._snapping import snapped
 from wgdro_plugin.models._stored_trees import Arrays, as_arrays, tree_outputs
 from wgdro_plugin.tables import originals
 
@@ -50,7 +51,7 @@ class Boosted(Model):
 
     def prepare(self, algorithm: type[Algorithm], memberships: np.ndarray) -> None:
         x, observed = self.train.features, self.train.observed
-        original = originals(x, observed.y)
+        self.x, original = snapped(x), originals(x, observed.y)
         self.rounds = Reweighting(
             self._fit, x.__getitem__, observed, memberships, original, self.step_size, self.seed
         )
@@ -83,7 +84,7 @@ class Boosted(Model):
             early_stopping="auto" if may_stop and not self.steps else False,
             random_state=self.seed,
         )
-        return model.fit(self.train.features[rows], y, sample_weight=weights)
+        return model.fit(self.x[rows], y, sample_weight=weights)
 
     def _stored(self, committee: Committee) -> Arrays:
         members, x = committee.members, self.train.features[:_CHECKED_ROWS]

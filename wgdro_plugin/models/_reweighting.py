@@ -93,8 +93,10 @@ class Reweighting:
         if observed.space.regression:
             misses = (outputs[:, 0] - observed.targets) ** 2
         else:
-            if self.step_size is not None:
-                offsets = worst_group_offsets(outputs, observed.y, self.judged)
+            # A class that always trains has no honest outputs to set the rule by.
+            is_held_out = (self.fold >= 0) @ self.judged > 0
+            if self.step_size is not None and is_held_out.any():
+                offsets = worst_group_offsets(outputs, observed.y, self.judged[:, is_held_out])
             misses = (outputs + offsets).argmax(1) != observed.y
         losses = misses @ self.judged / self.judged.sum(0)
         floored = losses + _LOSS_FLOOR * ((losses.mean() or 1) if observed.space.regression else 1)
@@ -138,7 +140,7 @@ def _folds(
 ) -> np.ndarray:
     """Each group is spread evenly, and copies stay together. A class of under 3 always trains."""
     y = observed.y * (observed.numbers is None)
-    weighs = memberships.any(1)
+    weighs = memberships.sum(1) > 0
     firsts, position = np.unique(original, return_inverse=True)
     keys = rng.random(len(y)), observed.y, memberships.argmax(1), weighs, y
     fold = np.empty(len(firsts), int)

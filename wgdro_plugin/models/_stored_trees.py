@@ -13,7 +13,8 @@ _FIELDS = {"feature": "feature_idx", "threshold": "num_threshold", "value": "val
 
 def as_arrays(members: list[Any], n_outputs: int) -> Arrays:
     """The mean of fitted histogram gradient boosters. docs/formats.md describes the arrays."""
-    trees, outputs, bias = [], [], np.zeros(n_outputs)
+    outputs: list[int] = []
+    trees, bias = [], np.zeros(n_outputs)
     for member in members:
         baseline = member._baseline_prediction.ravel()
         first = n_outputs - len(baseline)  # two classes have one score, that of the second

@@ -19,6 +19,8 @@ from wgdro_plugin.metrics._measures import Measures, Outputs
 from wgdro_plugin.metrics._report import GroupReport, report_on
 from wgdro_plugin.metrics._selection import Validation
 
+_MOST_CELLS_RANKED = 100_000_000  # rows × classes × values; more would take long for the AUC
+
 
 def scores_on_given_groups(dataset: Dataset, config: Config) -> bool:
     """Simulating noise takes the given labels for the truth."""
@@ -87,6 +89,8 @@ class Scorer:
         given = dataset.given(dataset.rows("test"))
         if dataset.judged or (denoised is None and not given.labeled.any()):
             return None
+        if len(given) * given.space.n_classes * given.space.n_attributes > _MOST_CELLS_RANKED:
+            outputs = Outputs(outputs.predictions)
         return report_on(given, outputs, dataset.classes, dataset.attribute_values, denoised)
 
     def _belief(self, name: str, split: Split | None) -> tuple[GroupEstimate, Belief] | None:
