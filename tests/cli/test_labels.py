@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from tests.synthetic import flipped, image_table, refusal, shortcut, train, wgdro
+from tests.wilds_folders import save_text_backbone
 from wgdro_plugin.data._load import load_dataset
 from wgdro_plugin.training._config import resolve_config
 
@@ -204,3 +205,19 @@ def test_words_answer_for_images_which_may_move_but_not_change(
 def test_bad_questions_are_refused(case, tmp_path, capsys, more, cause):
     flags = {"data": case[0]["data"], "target": "outcome", "output_dir": tmp_path / "new"}
     assert cause in refusal(capsys, "label", **flags, **more)
+
+
+@pytest.mark.slow
+def test_a_text_encoder_answers_and_cannot_read_images(tmp_path, tiny_backbone, capsys):
+    place, encoder = SITES[np.arange(40) // 2 % 2], save_text_backbone(tmp_path / "encoder")
+    notes = [f"{word} {word} {word} {number}" for number, word in enumerate(place)]
+    table = pd.DataFrame({"note": notes, "kind": np.arange(40) % 2})
+    table.to_csv(tmp_path / "notes.csv", index=False)
+    flags = {"target": "kind", "describe": ["north=north north", "south=south south"]}
+    text = {"data": tmp_path / "notes.csv", "text_column": "note", "backbone": encoder}
+    assert wgdro("label", output_dir=tmp_path, **flags, **text) == 0
+    sheet = sheet_of(tmp_path)
+    assert (sheet["model_answer"] == place[sheet["row"].astype(int)]).all()
+    images = {"data": image_table(tmp_path), "image_column": "file", "backbone": tiny_backbone}
+    line = refusal(capsys, "label", output_dir=tmp_path, zero_shot_model=encoder, **flags, **images)
+    assert "does not match images to words" in line

@@ -67,7 +67,8 @@ class AnswerSheet:
             table = Table(path, {"header": "yes"})
         except InputError as error:
             cause = str(error).partition(". ")[0]  # the cures are flags that concern the data
-            raise InputError(f"{cause}. Save the answers as CSV UTF-8") from error
+            cure = "Save it as CSV UTF-8" if "utf-8" in cause else "Mend it, or save it anew"
+            raise InputError(f"{cause}. {cure}") from error
         found = {name_key(name): name for name in table.cells}
         for name in ("row", "answer", "check"):
             if name not in found:

@@ -33,7 +33,7 @@ class RowChecks:
     def match(self, rows: np.ndarray, columns: Sequence[str], codes: Sequence[str]) -> np.ndarray:
         matches = np.zeros(len(rows), bool)
         exists = np.flatnonzero(rows < self.n_rows)
-        for i, code in zip(exists, self.codes(rows[exists], columns), strict=True):
+        for i, code in zip(exists.tolist(), self.codes(rows[exists], columns), strict=True):
             parts = zip(code.split("-")[1:], codes[i].split("-")[1:], strict=False)
             shared = [ours == theirs for ours, theirs in parts if ours and theirs]
             matches[i] = bool(shared) and shared[-1]

@@ -87,7 +87,9 @@ def _text_scores(texts: Texts, descriptions: Sequence[str], name: str) -> np.nda
         ]
         return np.array([[v["labels"][0] == d for d in descriptions] for v in verdicts])
     backbone = Backbone(name)
-    return _unit(backbone.embed(texts)) @ _unit(backbone.embed(Texts(descriptions))).T
+    similarities = _unit(backbone.embed(texts)) @ _unit(backbone.embed(Texts(descriptions))).T
+    # One description is often nearer to every text, so each is measured from its own mean.
+    return similarities - similarities.mean(0) * (len(texts) > 1)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

@@ -33,7 +33,7 @@ def estimate_memberships(
         return finished(whole, config), cast("Denoiser", crossed)
     sources = [train, val] if kind.learns_from_val and val is not None else [train]
     if kind.reads_labels and all((part.observed.attribute == MISSING).all() for part in sources):
-        in_val = val is not None and val.observed.labeled.any()
+        in_val = val is not None and bool(val.observed.labeled.any())
         other = ", or use WGDRO_EM, for which validation labels will do" * in_val
         raise InputError(f"no training row has a usable attribute label. Label some of them{other}")
     estimate, denoiser = kind(config)._fit(train, val)
