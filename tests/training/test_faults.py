@@ -66,12 +66,19 @@ def contents(folder):
     return files, {name: value.tolist() for name, value in model.items()}
 
 
-@pytest.mark.parametrize("algorithm", ["WGDRO_EM", "JTT"])
+@pytest.mark.parametrize(
+    ("algorithm", "recipe"),
+    [
+        ("WGDRO_EM", "anchored"),
+        pytest.param("JTT", "anchored", marks=pytest.mark.slow),
+        ("JTT", "thesis"),
+    ],
+)
 def test_fine_tuning_killed_at_every_file_ends_as_if_undisturbed(
-    tmp_path, images, killed_after, algorithm
+    tmp_path, images, killed_after, algorithm, recipe
 ):
     flags = images | {"algorithm": algorithm, "group_noise": "uniform:0.1", "finetune": True}
-    flags |= {"epochs": 2, "batch_size": 16}
+    flags |= {"epochs": 2, "batch_size": 16, "recipe": recipe}
 
     def run(n_files, name):
         words = arguments("train", **flags, output_dir=tmp_path / name)
