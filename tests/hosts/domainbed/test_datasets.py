@@ -141,3 +141,10 @@ def test_an_unreadable_image_is_named_even_from_a_worker(
     (wilds_folders.make_waterbirds(tmp_path) / "bird_0/0.jpg").write_bytes(b"half")
     with pytest.raises(InputError, match=r"^cannot read the image .*0\.jpg[^\n]*$"):
         train("ERM", "Waterbirds", **images | {"data": tmp_path})
+
+
+@pytest.mark.parametrize("random_head", [False, True])
+def test_a_pretrained_network_starts_at_the_frozen_head(train, images, random_head):
+    run = train("WGDRO_EM", "Waterbirds", steps=1, lr=0, random_head=random_head, **images)
+    assert ("starts at the frozen head, with 100.0%" in run.printed) != random_head
+    assert (run.summary["selection"]["score"] == 1) != random_head

@@ -275,3 +275,24 @@ def test_no_training_label_is_needed(run_expt, flags, rule):
     run = run_expt(f"--labeled_fraction 0 --algorithm {flags}")
     assert rule in run.out
     assert run.table("train_algo")["count"].sum() == 48
+
+
+SAME_WEIGHTS = """
+import torch, torchvision
+stock = torchvision.models.resnet18
+def resnet18(**options):
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        return stock(**options)
+torchvision.models.resnet18 = resnet18
+"""
+
+
+def test_a_pretrained_network_starts_at_the_frozen_head(run_expt):
+    flags = "--algorithm WGDRO_EM --lr 1e-12"
+    started, plain = (
+        run_expt(flags + more, before=SAME_WEIGHTS) for more in ("", " --random_head")
+    )
+    assert "starts at the frozen head" in started.out and "frozen head" not in plain.out
+    assert not torch.allclose(started.state()["model.1.weight"], plain.state()["model.1.weight"])
+    assert "frozen head" not in run_expt(flags).out  # random weights

@@ -11,10 +11,11 @@ from wgdro_plugin._settings import Config, resolve
 from wgdro_plugin.algorithms import ALGORITHMS, algorithm_class
 from wgdro_plugin.algorithms._base import Task
 from wgdro_plugin.hosts._groups import check_hostable
+from wgdro_plugin.hosts._head_start import start_at_frozen_head
 from wgdro_plugin.hosts.domainbed._host import host_module, offer, wrap
 from wgdro_plugin.hosts.domainbed._hparams import algorithm_settings
 from wgdro_plugin.hosts.domainbed._memberships import ByEnvironment, ByRow, runs_online
-from wgdro_plugin.hosts.domainbed._run import Run, run_of
+from wgdro_plugin.hosts.domainbed._run import Run, run_of, tell
 from wgdro_plugin.tasks import Classification
 
 
@@ -27,7 +28,7 @@ def offered_algorithms() -> list[str]:
     return [
         name
         for name, kind in ALGORITHMS.items()
-        if not (kind.fits_on_validation or getattr(kind, "not_in_hosts", ""))
+        if not (kind.fits_on_validation or getattr(kind, "not_in_hosts", None))
     ]
 
 
@@ -70,6 +71,11 @@ class _Hosted(nn.Module):
         self.source: ByRow | ByEnvironment
         if isinstance(run, Run) and run.draws.n_loaders and not runs_online(self.config, self.kind):
             self.source = ByRow(self.kind, self.config, run)
+            # Only our image datasets have the setting: on its own, we start as its algorithms do.
+            starts = run.has_pretrained_features and run.config.get("random_head") is False
+            if starts and isinstance(self.classifier, nn.Linear):
+                groups = self.source.groups
+                tell(start_at_frozen_head(self.classifier, self.kind, groups, self.config))
         else:
             labeled, sizes = [True] * num_domains, [1] * num_domains
             if run and len(run.sizes) == num_domains:

@@ -1,9 +1,9 @@
 """The pipeline, on a run's training and validation rows."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from wgdro_plugin._runtime import SHOW_PROGRESS, default_device, one_thread, seeded
@@ -11,11 +11,13 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms._base import Algorithm
 from wgdro_plugin.groups._report import estimate_figures, noise_remark
 from wgdro_plugin.groups._supplied import read_memberships
+from wgdro_plugin.hosts._head_start import is_pretrained
 from wgdro_plugin.hosts.domainbed._host import host_module
 from wgdro_plugin.hosts.domainbed._rows import outputs
 from wgdro_plugin.hosts.domainbed._run import Run, tell
 from wgdro_plugin.pipeline import Groups, estimator_for, find_groups
 
+_PRETRAINED = "pretrained features"
 _LONGEST_SIDE = 32  # of the images whose pixels are probed
 
 
@@ -44,6 +46,7 @@ def _read(run: Run) -> None:
         return
     examples = run.examples()
     function, what = _features(tuple(examples["train"][0][0].shape), run.hparams)
+    run.has_pretrained_features = what == _PRETRAINED
     for name, split in (("train", run.train), ("val", run.val)):
         tell(f"reading the {what} of {len(split):,} {name} examples, to estimate their groups")
         split.features = outputs(function, examples[name], default_device(), run.n_workers)
@@ -54,14 +57,11 @@ def _features(shape: tuple[int, ...], hparams: Config) -> tuple[Callable[[Tensor
     if len(shape) == 1:
         return _pixels, "values"
 
-    def featurizer(seed: int) -> nn.Module:
-        with seeded(seed):
-            return host_module("networks").Featurizer(shape, hparams)
-
-    one, other = featurizer(0), featurizer(1)
-    if torch.equal(next(one.parameters()), next(other.parameters())):
-        return one.to(default_device()).eval(), "pretrained features"
-    return _pixels, "pixels"
+    featurizer = partial(host_module("networks").Featurizer, shape, hparams)
+    if not is_pretrained(featurizer):
+        return _pixels, "pixels"
+    with seeded(0):
+        return featurizer().to(default_device()).eval(), _PRETRAINED
 
 
 def _pixels(x: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from wgdro_plugin.algorithms import ALGORITHMS, settings_of
 from wgdro_plugin.data._noise import is_simulated, noise_settings
 from wgdro_plugin.data._options import DATA_SETTINGS, GROUPS, HOLD_OUT
 from wgdro_plugin.hosts._groups import settings_of_stock_algorithms
+from wgdro_plugin.hosts._head_start import RANDOM_HEAD, takes_head_start
 from wgdro_plugin.hosts.domainbed._host import host_has_backbone, host_module, wrap
 from wgdro_plugin.models._small_options import implied_groups
 from wgdro_plugin.training._config import MEMBERSHIPS, N_COMPONENTS, all_settings
@@ -63,6 +64,8 @@ def offer_hparams(registry: Any) -> None:
         ranges = {s.name: (s.default_in({}), s.search) for s in settings_for(algorithm, dataset)}
         if dataset == "GroupedFile":
             ranges |= _ON_FEATURES | (_ADVERSARIAL_ON_FEATURES if "lr_g" in table else {})
+        if "random_head" in ranges:  # batch statistics would undo the frozen head at once
+            ranges["freeze_bn"] = (True, None)
         for name, (default, draw) in ranges.items():
             random = np.random.RandomState(host_module("lib.misc").seed_hash(random_seed, name))
             table[name] = (default, draw(random) if draw else default)
@@ -104,7 +107,8 @@ def settings_for(algorithm: str, dataset: str, denoises: bool = False) -> tuple[
     inputs = (replace(N_COMPONENTS, default=256),) if dataset == "GroupedFile" else _IMAGE_SETTINGS
     implied = implied_groups({"algorithm": algorithm}) if ours else {}
     groups = replace(GROUPS, default=implied.get("groups"))
-    return (*settings, environments, groups, HOLD_OUT, *inputs)
+    starts = ours and dataset != "GroupedFile" and takes_head_start(ALGORITHMS[algorithm])
+    return (*settings, environments, groups, HOLD_OUT, *inputs, *[RANDOM_HEAD] * starts)
 
 
 def algorithm_settings(name: str) -> tuple[Setting, ...]:
@@ -145,7 +149,9 @@ def _refuse_vain_hparams(
     taken = [setting.name for setting in settings]
     involves_us = is_our_algorithm(algorithm) or is_our_dataset(dataset)
     # In a run of the host's own, any other name may belong to the user's changes to it.
-    others = {*all_settings(), "environments"} - defaults.keys() if involves_us else ()
+    others = (
+        {*all_settings(), "environments", "random_head"} - defaults.keys() if involves_us else ()
+    )
     ours = {*taken, *others} if involves_us else {*taken} - {"backbone", "image_size"}
     for name in sorted(given.keys() - {*taken, *defaults}):
         if name in ours:

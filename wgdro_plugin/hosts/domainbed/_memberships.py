@@ -29,7 +29,7 @@ class ByRow:
     """Estimates every training row's memberships, and has the loaders draw by them."""
 
     def __init__(self, algorithm: type[Algorithm], config: Config, run: Run) -> None:
-        groups = groups_of(run, config, algorithm)
+        self.groups = groups = groups_of(run, config, algorithm)
         sampling = Sampling.of(groups.estimate.memberships, balanced=True)
         run.draws.probabilities = sampling.probabilities
         self.memberships, self.group_sizes = sampling.memberships, sampling.group_sizes

@@ -38,6 +38,7 @@ class Run(Environments):
     train: Split
     val: Split
     examples: Callable[[], dict[str, Rows]]  # the rows of "train" and "val", without augmentation
+    has_pretrained_features: bool = False  # whether the splits hold the featurizer's outputs
     report: Callable[[Groups, bool], None] = field(init=False)
     """Takes the groups that training uses, and whether they are an estimate of the true ones."""
 

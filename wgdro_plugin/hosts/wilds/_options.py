@@ -13,6 +13,7 @@ from wgdro_plugin.algorithms._base import Algorithm
 from wgdro_plugin.data._noise import is_simulated, noise_settings
 from wgdro_plugin.data.wilds._catalog import benchmark
 from wgdro_plugin.hosts._groups import check_hostable, settings_of_stock_algorithms
+from wgdro_plugin.hosts._head_start import RANDOM_HEAD, takes_head_start
 from wgdro_plugin.pipeline import default_rule, estimator_for
 from wgdro_plugin.training._config import (
     MEMBERSHIPS,
@@ -45,7 +46,7 @@ def offered_algorithms(stock: Iterable[str]) -> dict[str, type[Algorithm]]:
 def offered_settings(algorithms: dict[str, type[Algorithm]]) -> dict[str, Setting]:
     every = all_settings()
     own = {s.name: every[s.name] for cls in algorithms.values() for s in settings_of(cls)}
-    return {setting.name: setting for setting in _shared()} | own
+    return {setting.name: setting for setting in (*_shared(), RANDOM_HEAD)} | own
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,10 @@ def plan_for(
         return None
     stock = settings_of_stock_algorithms() if "group_estimator" in given else ()
     own = settings_of(algorithm) if algorithm else stock
+    if takes_head_start(algorithm):
+        own = (*own, RANDOM_HEAD)
+    elif "random_head" in given:
+        raise InputError("random_head applies only to WGDRO_EM and WGDRO_FewLabel. Leave it out")
     if algorithm and host.group_dro_step_size is not None:
         if "step_size" in given:
             raise InputError("step_size and group_dro_step_size are the same setting. Give one")

@@ -123,8 +123,13 @@ class _Run:
     def initialize_algorithm(
         self, stock: Callable[..., Any], *, datasets: dict[str, Any], **options: Any
     ) -> Any:
+        from wgdro_plugin.hosts._head_start import start_at_frozen_head
         from wgdro_plugin.hosts.wilds._groups import draw_by_memberships, prepare_groups, regroup
-        from wgdro_plugin.hosts.wilds._networks import pretrained_parts, trained_parts
+        from wgdro_plugin.hosts.wilds._networks import (
+            feeds_its_last_layer,
+            pretrained_parts,
+            trained_parts,
+        )
 
         host, plan = self.host, self.plan
         pretrained = partial(pretrained_parts, host, self.dataset.n_classes)
@@ -137,7 +142,11 @@ class _Run:
         sampling = draw_by_memberships(groups, balanced, host, datasets["train"])
         adapter = import_module("wgdro_plugin.hosts.wilds._algorithm").AlgorithmAdapter
         new_parts = partial(trained_parts, host, self.dataset.n_classes)
-        return adapter(plan, host, datasets, options["train_grouper"], sampling, new_parts)
+        made = adapter(plan, host, datasets, options["train_grouper"], sampling, new_parts)
+        if plan.config.get("random_head") is False and feeds_its_last_layer(host):
+            words = start_at_frozen_head(made.model[1], plan.algorithm, groups, plan.config)
+            self.logger.write(f"{words}\n")
+        return made
 
 
 def _wrap(module: ModuleType, name: str, wrapper: Callable[..., Any]) -> None:
