@@ -120,9 +120,9 @@ class Anchored(FineTune):
         featurizer = backbone.network_for(inputs).to(default_device())
         self.n_frozen = _frozen_stages(featurizer, self.trained_stages)
         freeze(featurizer, self.n_frozen)
-        rest = None
+        rest, example = None, backbone.example(inputs)  # this loads what the feed's thread needs
         if self.n_frozen and not algorithm.needs_inputs:
-            rest = Rest.of(featurizer, self.n_frozen, backbone.example(inputs))
+            rest = Rest.of(featurizer, self.n_frozen, example)
         self.pretrained = rest or featurizer
 
     def _network_from(self, head: Candidate) -> Network:

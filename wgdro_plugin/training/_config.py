@@ -70,7 +70,7 @@ _TEST_GROUPS = Setting(
 _TENSORBOARD = Setting(
     "tensorboard", bool, False, "also log for TensorBoard, in the run's folder", only_if_given=True
 )
-TRAINING_SETTINGS = (SELECTION, _TENSORBOARD, N_COMPONENTS, *MODEL_SETTINGS)
+TRAINING_SETTINGS: tuple[Setting, ...] = (SELECTION, _TENSORBOARD, N_COMPONENTS, *MODEL_SETTINGS)
 
 
 def run_settings() -> tuple[Setting, ...]:

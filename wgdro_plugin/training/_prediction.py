@@ -72,7 +72,7 @@ def _preprocessing(stored: dict[str, Any], config: Config, finetuned: bool) -> d
     form = "folder" if is_image_folder(config["data"]) else "table" if is_table(config) else "npz"
     forms, words = {
         "image": (("folder", "table", "npz")[: 3 - finetuned], "images, as a folder or a table"),
-        "text": (("table", "npz"), "a table with a column of text"),
+        "text": (("table", "npz")[: 2 - finetuned], "a table with a column of text"),
         "table": (("table",), "a table with the columns that it was trained on"),
         "features": (("npz",), "a features file (.npz)"),
     }[takes]
