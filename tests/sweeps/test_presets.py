@@ -64,7 +64,13 @@ def test_the_resnet18_preset_runs(images, tmp_path, sweeps):
 
 @pytest.mark.parametrize(
     "name",
-    ["waterbirds_frozen", "ablation", "labeled_share", *map(str, ROOT.glob("examples/*.toml"))],
+    [
+        "waterbirds_frozen",
+        "waterbirds_tuned",
+        "ablation",
+        "labeled_share",
+        *map(str, ROOT.glob("examples/*.toml")),
+    ],
 )
 def test_the_other_presets_and_the_examples_plan(tmp_path, sweeps, name):
     flags = ["--data", make_features(tmp_path / "f.npz"), "--dry_run"]
