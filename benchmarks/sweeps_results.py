@@ -2,8 +2,7 @@
 
     python benchmarks/sweeps_results.py --data waterbirds_resnet50.npz --output_dir out
 
-With --root_dir it also runs the ResNet-18 preset. Presets share the runs that they have in common,
-so use a new output_dir after a change to the code.
+Presets share the runs that they have in common, so use a new output_dir after a change to the code.
 """
 
 import argparse
@@ -31,20 +30,16 @@ FROZEN = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", help="Waterbirds as a features file")
-    parser.add_argument("--root_dir", help="the folder that holds waterbirds_v1.0")
+    parser.add_argument("--data", required=True, help="Waterbirds as a features file")
     parser.add_argument("--output_dir", type=Path, required=True)
     arguments = parser.parse_args()
     out = arguments.output_dir
-    for preset, (shown, figure) in FROZEN.items() if arguments.data else ():
+    for preset, (shown, figure) in FROZEN.items():
         fill(preset, launch(preset, ["--data", arguments.data], out, shown))
         if figure:
             shutil.copy(out / "figures" / f"{figure}.png", DOCS / "images" / f"sweeps_{figure}.png")
         if preset == "waterbirds_frozen":
             fill("losses", losses(out / "report.csv"))
-    if arguments.root_dir:
-        preset = "waterbirds_resnet18"
-        fill(preset, launch(preset, ["--root_dir", arguments.root_dir], out, (0, 1)))
 
 
 def launch(preset: str, flags: list[str], out: Path, shown: tuple[int, ...]) -> str:
