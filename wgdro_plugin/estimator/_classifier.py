@@ -16,8 +16,8 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
 
     Parameters
     ----------
-    group_estimator : "em" (two-stage EM), "em_published", "smoothing", "few_label" (the thesis's
-        estimators), or "given" (the attributes are true: plain Group DRO).
+    group_estimator : "em" (two-stage EM), "xrm" (it needs no attributes), "em_published",
+        "smoothing", "few_label" (the thesis's), or "given" (true attributes: plain Group DRO).
     estimator : any scikit-learn classifier or pipeline that takes sample weights. None trains our
         linear one, to which alone weight_decay, steps and validation_fraction apply.
     calibrate : make `predict_proba` hold for the mix of groups in the held-out rows. `predict`
