@@ -150,10 +150,7 @@ def shortened(table: Table) -> Table:
 def on_tables(data_dir: Path, seeds: int) -> None:
     fits = {
         "ours, linear": ours(WeightedGroupDROClassifier),
-        "ours, boosted": ours(
-            WeightedGroupDROClassifier, estimator=HistGradientBoostingClassifier()
-        ),
-        "ours, LightGBM": ours(WeightedGroupDROClassifier, estimator=lightgbm()),
+        "ours, boosted": ours(WeightedGroupDROClassifier, estimator=lightgbm()),
         "LightGBM": plain(lightgbm),
         "LightGBM, group-weighted": group_weighted,
         "fairlearn": fairlearn,

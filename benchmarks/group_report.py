@@ -58,7 +58,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_dir", type=Path)
     parser.add_argument("--draws", type=int, default=100, help="on Waterbirds")
-    parser.add_argument("--table_draws", type=int, default=20)
+    parser.add_argument("--table_draws", type=int, default=10)
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     with np.load(given.data_dir / "waterbirds_resnet50.npz") as file:
