@@ -41,7 +41,8 @@ LR = Setting(
     "lr",
     float,
     _default_lr,
-    "learning rate (default: frozen 0.1; anchored 2e-3, relative; thesis 1e-3, on CelebA 1e-4)",
+    "learning rate (default: frozen 0.1; anchored 2e-3, relative; thesis 1e-3, on CelebA 1e-4; "
+    "a network 3e-3)",
     within="(0, inf)",
     only=TRAINED,
 )
@@ -65,7 +66,7 @@ EPOCHS = Setting(
     "epochs",
     int,
     _default_epochs,
-    "of fine-tuning (default: anchored 1, or enough for 120 steps; thesis 20, on CelebA 10)",
+    "(default: anchored 1, or enough for 120 steps; thesis 20, on CelebA 10; a network 30)",
     within="[1, inf)",
     only=_FINETUNING,
 )
@@ -73,7 +74,7 @@ BATCH_SIZE = Setting(
     "batch_size",
     int,
     lambda config: 32 if _is_anchored(config) else 128,
-    "of fine-tuning (default: anchored 32; thesis 128)",
+    "(default: anchored 32; thesis 128; a network 64)",
     within="[4, inf)",
     only=_FINETUNING,
 )
@@ -81,7 +82,7 @@ SAMPLER = Setting(
     "sampler",
     str,
     _default_sampler,
-    "how fine-tuning draws batches (default: group_balanced where groups are used)",
+    "how batches are drawn (default: group_balanced where groups are used)",
     choices=("group_balanced", "shuffle"),
     only=_FINETUNING,
 )
