@@ -34,7 +34,7 @@ def feature_effects(
             continue
         together = moved.T @ change / (np.linalg.norm(moved, axis=0)[:, None] + 1e-300)
         feature, output = np.unravel_index(np.abs(together).argmax(), together.shape)
-        entry = {
+        entry: dict[str, Any] = {
             "column": str(column),
             "effect": float(np.sqrt((change**2).mean(0).max() / 2)),
             "feature": names[int(own[feature])],

@@ -74,6 +74,7 @@ class SmallFeaturizer(nn.Module):
 
     def __init__(self, kind: str, shape: Sequence[int]) -> None:
         super().__init__()
+        trunks: dict[str, type[_Convolutions | _Recurrent | _Perceptron]]
         trunks = {"conv": _Convolutions, "gru": _Recurrent, "mlp": _Perceptron}
         self.trunk = trunks[kind](shape)
         self.num_features = _GRU_WIDTH if kind == "gru" else BOTTLENECK_WIDTH

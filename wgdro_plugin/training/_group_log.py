@@ -40,8 +40,9 @@ class GroupLog:
             losses = sums @ self._groups / (draws @ self._groups)
         entries: list[_Entry] = [{"train_group_losses": _plain(row)} for row in losses]
         for objective in tally.algorithm.modules():
-            is_dro = isinstance(objective, SoftGroupDROLoss) and not objective.hard_max
-            if is_dro and objective.n_groups == self._trained.sum():
+            if not isinstance(objective, SoftGroupDROLoss) or objective.hard_max:
+                continue
+            if objective.n_groups == self._trained.sum():
                 weights = np.zeros((len(entries), len(self._trained)))
                 weights[:, self._trained] = objective.group_weights.cpu().numpy()
                 for entry, row in zip(entries, weights, strict=True):

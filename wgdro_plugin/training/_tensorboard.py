@@ -42,7 +42,7 @@ class Board:
         self._writer.close()
 
     def _scalars(self, record: dict[str, Any]) -> dict[str, float]:
-        scalars = {}
+        scalars: dict[str, Any] = {}
         for key, value in record.items():
             if isinstance(value, list):
                 is_named = len(value) == len(self._names)

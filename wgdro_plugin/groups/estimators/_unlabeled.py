@@ -52,7 +52,8 @@ class Periods(GroupEstimator):
             spans = pairwise([0, *sorted(cuts), len(steps)])
             return covariance_distance([steps[a:b].reshape(-1, steps.shape[2]) for a, b in spans])
 
-        free, cuts = [len(steps) * part // _PARTS for part in range(1, _PARTS)], []
+        free = [len(steps) * part // _PARTS for part in range(1, _PARTS)]
+        cuts: list[int] = []
         for _ in range(self.n_periods - 1):
             cuts.append(max(free, key=lambda cut: unlikeness([*cuts, cut])))
             free.remove(cuts[-1])
