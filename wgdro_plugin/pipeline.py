@@ -53,7 +53,7 @@ def check_has_attribute(
     reads_labels = estimator_for(config, algorithm).reads_labels and not config.get("memberships")
     if reads_labels or (algorithm and algorithm.fits_on_validation):
         raise InputError(
-            f"{algorithm.name if algorithm else 'an audit'} needs an attribute, and {name} "
+            f"{algorithm.name if algorithm else 'an audit'} needs an attribute, and the data "
             "has none. Give --attribute COLUMN (in a features file, the array 'attribute')"
             + ", or --labels with the answers to `wgdro label`"
             + (", or choose an algorithm that needs none, such as XRM or ERM" if algorithm else "")
