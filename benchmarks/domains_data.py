@@ -39,7 +39,7 @@ def filtered_mnist(folder, output):
     np.savez(output, x=x[:, None].astype(np.float32), y=y, attribute=domain)
 
 
-def pacs(folder, output, per_class=12):
+def pacs(folder, output, per_class=40):
     """A sample of the files DOMAIN/CLASS/IMAGE."""
     files = sorted(folder.resolve().glob("*/*/*.*"))
     table = pd.DataFrame(
