@@ -2,15 +2,18 @@
 
 python benchmarks/hosts_finetuned.py ROOT_DIR --output_dir out --wilds_dir DIR --domainbed_dir DIR
 
-It is cut down for a processor: ResNet-18 at 64 pixels, a part of each split, one short run each.
+It is cut down for a processor: ResNet-18 at 64 pixels, a part of each split, and short runs.
+Finished runs are found again.
 """
 
 import argparse
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 NOISE = "uniform:0.3"
@@ -33,30 +36,36 @@ def part_of(source, folder, share):
     return folder.parent
 
 
-def in_wilds(checkout, root, algorithm, random_head, folder):
+def in_wilds(checkout, root, algorithm, random_head, seed, folder):
     """Its own rates suit 300 epochs, so all take the thesis's."""
     flags = f"--dataset waterbirds --algorithm {algorithm} --group_noise {NOISE} --model resnet18"
     flags += " --target_resolution 64 64 --n_epochs 2 --batch_size 32 --lr 1e-3 --weight_decay 1e-4"
     flags += " --loader_kwargs num_workers=0 pin_memory=False" + " --random_head" * random_head
-    places = ["--root_dir", root, "--log_dir", folder]
-    run([checkout / "examples" / "run_expt.py", *flags.split(), *places], checkout)
+    places = ["--root_dir", root, "--log_dir", folder, "--seed", str(seed)]
+    run([checkout / "examples" / "run_expt.py", *flags.split(), *places], checkout, folder)
     val, test = (pd.read_csv(folder / f"{split}_eval.csv") for split in ("val", "test"))
-    return test["acc_wg"][val.get("selection_denoised", val["acc_wg"]).idxmax()]
+    scores = val.get("selection_denoised", val["acc_wg"])
+    return scores.max(), test["acc_wg"][scores.idxmax()]
 
 
-def in_domainbed(checkout, root, algorithm, random_head, folder):
+def in_domainbed(checkout, root, algorithm, random_head, seed, folder):
     hparams = {"group_noise": NOISE, "backbone": "resnet18.tv_in1k", "image_size": 64}
     hparams |= {"batch_size": 8} | ({"random_head": True} if random_head else {})
     flags = f"--dataset Waterbirds --algorithm {algorithm} --steps 101 --checkpoint_freq 50"
+    flags += f" --seed {seed} --trial_seed {seed}"
     places = ["--data_dir", root, "--output_dir", folder, "--hparams", json.dumps(hparams)]
-    run(["-c", TRAIN, *flags.split(), *places], checkout)
-    return json.loads((folder / "summary.json").read_text())["test"]["worst_group_accuracy"]
+    run(["-c", TRAIN, *flags.split(), *places], checkout, folder)
+    summary = json.loads((folder / "summary.json").read_text())
+    return summary["selection"]["score"], summary["test"]["worst_group_accuracy"]
 
 
-def run(words, checkout):
+def run(words, checkout, folder):
+    if (folder / "done").exists():
+        return
     done = subprocess.run([sys.executable, "-B", *words], cwd=checkout, capture_output=True)
     if done.returncode:
         sys.exit((done.stdout + done.stderr).decode()[-2000:])
+    (folder / "done").touch()
 
 
 def main():
@@ -66,6 +75,7 @@ def main():
     parser.add_argument("--wilds_dir", type=Path)
     parser.add_argument("--domainbed_dir", type=Path)
     parser.add_argument("--share", type=float, default=0.4)
+    parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
     out = args.output_dir.resolve()
     root = part_of(args.root_dir / "waterbirds_v1.0", out / "data" / "waterbirds_v1.0", args.share)
@@ -73,8 +83,10 @@ def main():
     for train, checkout, theirs in (host for host in hosts if host[1]):
         for algorithm, random_head in [("WGDRO_EM", False), (theirs, False), ("WGDRO_EM", True)]:
             name = f"{train.__name__} {algorithm}{' random_head' * random_head}"
-            worst = train(checkout.resolve(), root, algorithm, random_head, out / name)
-            print(f"{name}: worst test group {worst:.1%}", flush=True)
+            one = partial(train, checkout.resolve(), root, algorithm, random_head)
+            scores = [one(seed, out / f"{name} {seed}") for seed in range(args.seeds)]
+            val, test = 100 * np.transpose(scores)
+            print(name, f"validation {val.mean():.1f}, test {test.mean():.1f}", test.round(1))
 
 
 if __name__ == "__main__":
