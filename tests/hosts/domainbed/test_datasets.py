@@ -148,3 +148,11 @@ def test_a_pretrained_network_starts_at_the_frozen_head(train, images, random_he
     run = train("WGDRO_EM", "Waterbirds", steps=1, lr=0, random_head=random_head, **images)
     assert ("starts at the frozen head, with 100.0%" in run.printed) != random_head
     assert (run.summary["selection"]["score"] == 1) != random_head
+
+
+def test_the_frozen_head_is_the_first_checkpoint_at_any_rate_and_then_training_starts(
+    train, images
+):
+    run = train("WGDRO_EM", "Waterbirds", steps=2, lr=1.0, **images)
+    first, last = (record["env1_out_acc"] for record in run.records)
+    assert first == 1 > last

@@ -55,6 +55,7 @@ class _Hosted(nn.Module):
     classifier: nn.Module
     network: nn.Module
     n_groups: Tensor
+    warm_up = 0.0  # the share of the run over which the rate rises from 0
 
     def __init__(
         self, input_shape: tuple[int, ...], num_classes: int, num_domains: int, hparams: Config
@@ -76,6 +77,8 @@ class _Hosted(nn.Module):
             if starts and isinstance(self.classifier, nn.Linear):
                 groups = self.source.groups
                 tell(start_at_frozen_head(self.classifier, self.kind, groups, self.config))
+                # Adam's first steps would wreck it before the host's first checkpoint.
+                self.warm_up = 0.1
         else:
             labeled, sizes = [True] * num_domains, [1] * num_domains
             if run and len(run.sizes) == num_domains:
@@ -98,6 +101,9 @@ class _Hosted(nn.Module):
             memberships = self.source.of_batch(self._group_inputs(x), y, lengths)
         progress = self.steps_done / self.n_steps
         loss, _ = self.method(self.featurizer, self.classifier, x, y, memberships, progress, rows)
+        if self.warm_up:
+            ramp = min(1.0, progress / self.warm_up)
+            self.optimizer.param_groups[0]["lr"] = self.hparams["lr"] * ramp
         self.optimizer.zero_grad()
         loss.backward()
         self.optimizer.step()
