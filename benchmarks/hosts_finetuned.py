@@ -40,6 +40,7 @@ def in_wilds(checkout, root, algorithm, random_head, seed, folder):
     """Its own rates suit 300 epochs, so all take the thesis's."""
     flags = f"--dataset waterbirds --algorithm {algorithm} --group_noise {NOISE} --model resnet18"
     flags += " --target_resolution 64 64 --n_epochs 2 --batch_size 32 --lr 1e-3 --weight_decay 1e-4"
+    flags += " --resize_scale 0.327"  # of 224 pixels: else it crops 64 out of 256
     flags += " --loader_kwargs num_workers=0 pin_memory=False" + " --random_head" * random_head
     places = ["--root_dir", root, "--log_dir", folder, "--seed", str(seed)]
     run([checkout / "examples" / "run_expt.py", *flags.split(), *places], checkout, folder)
