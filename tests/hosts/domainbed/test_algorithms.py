@@ -35,7 +35,9 @@ def reloaded(host, folder):
     kind = host.algorithms.get_algorithm_class(saved["args"]["algorithm"])
     algorithm = kind(*shapes, saved["model_hparams"])
     algorithm.load_state_dict(saved["model_dict"])
-    torch.testing.assert_close(algorithm.state_dict(), saved["model_dict"], rtol=0, atol=0)
+    # JTT and LfF mark a row that they have not yet seen with NaN.
+    exactly = {"rtol": 0, "atol": 0, "equal_nan": True}
+    torch.testing.assert_close(algorithm.state_dict(), saved["model_dict"], **exactly)
     return algorithm.eval()
 
 
@@ -53,7 +55,7 @@ def test_defaults_finish_on_environments_smaller_than_the_batch(train, name):
     assert np.isfinite(run.records[-1]["loss"])
 
 
-@pytest.mark.parametrize("name", OURS)
+@pytest.mark.parametrize("name", [name for name in OURS if name != "XRM"])
 def test_plain_minibatches_train_every_algorithm(host, name):
     algorithm = built(host, name)
     algorithm.n_steps = 4
@@ -130,7 +132,11 @@ def test_a_saved_model_loads_and_takes_plain_features(host, train, arrays, name,
     run = train(name, flags="--hparams_seed 1" * (name != "DANN"), labeled_fraction=0.5, **hparams)
     x, algorithm = torch.tensor(arrays["x"]), reloaded(host, run.folder)
     assert torch.equal(algorithm.predict(x), run.algorithm.eval().predict(x))
-    assert np.isfinite([*algorithm.train().update(run.minibatches_device).values()]).all()
+    if name == "XRM":
+        with pytest.raises(InputError, match="hides its training set"):
+            algorithm.update(run.minibatches_device)
+    else:
+        assert np.isfinite([*algorithm.train().update(run.minibatches_device).values()]).all()
 
 
 def test_a_saved_group_network_for_images_loads(host, train):

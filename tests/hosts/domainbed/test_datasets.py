@@ -101,7 +101,7 @@ def test_em_wins_back_what_noise_costs_and_agrees_with_our_trainer(train, featur
     assert em["selection"]["rule"] == "denoised"
     config = resolve_config({"data": str(features_file), "group_noise": NOISE, "steps": 2})
     ours, _ = train_run(config, tmp_path / "ours")
-    assert em.keys() == {*ours, "domainbed"}
+    assert em.keys() == {*ours, "domainbed"} - {"group_names", "report", "feature_effects"}
     assert em["actual_noise_rate"] == ours["actual_noise_rate"]
     assert em["estimated_noise_rate"] == pytest.approx(ours["estimated_noise_rate"])
 

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -135,6 +136,7 @@ class _Hosted(nn.Module):
                 labeled = [i < n_groups for i in range(max(n_domains, n_groups))]
                 sizes = [1] * len(labeled)
                 self.source = ByEnvironment(self.kind, self.config, n_classes, labeled, sizes)
+                self.source.group_sizes = np.ones(n_groups)  # they need not be environments
                 self._build_objective()
             self.source.learner = None
             if any(name.startswith(f"{prefix}source.learner.") for name in state):

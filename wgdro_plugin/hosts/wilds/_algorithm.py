@@ -13,12 +13,14 @@ from torch import Tensor, nn
 from wgdro_plugin.algorithms._base import Task
 from wgdro_plugin.hosts.wilds._groups import NewParts
 from wgdro_plugin.hosts.wilds._options import Plan
+from wgdro_plugin.models._head_start import Margins, keep_statistics
 from wgdro_plugin.models._sampling import Sampling
 from wgdro_plugin.tasks import Classification
 
 
 class AlgorithmAdapter(SingleModelAlgorithm):
     batches_done: Tensor
+    guards_head = False  # whether it started at the frozen head
 
     def __init__(
         self,
@@ -48,9 +50,15 @@ class AlgorithmAdapter(SingleModelAlgorithm):
             n_train_steps=math.ceil(n_batches / host.gradient_accumulation_steps) * host.n_epochs,
         )
         self.train_rows = torch.as_tensor(train.indices)  # sorted
-        self.memberships = sampling.memberships
+        self.memberships, self.batch_size = sampling.memberships, host.batch_size
+        self.chances = sampling.probabilities
         self.n_batches = n_batches * host.n_epochs
         self.register_buffer("batches_done", torch.tensor(0))
+
+    def train(self, mode: bool = True) -> None:
+        super().train(mode)
+        if self.guards_head:
+            keep_statistics(self.model[0])
 
     def process_batch(self, batch: list[Tensor], unlabeled_batch: None = None) -> dict[str, Any]:
         x, y, metadata = batch[0].to(self.device), batch[1].to(self.device), batch[2]
@@ -59,9 +67,9 @@ class AlgorithmAdapter(SingleModelAlgorithm):
             positions = torch.searchsorted(self.train_rows, metadata[:, -1].contiguous())
             memberships = self.memberships[positions].to(self.device)
             progress = int(self.batches_done) / self.n_batches
+            step = x, y, memberships, progress, positions.to(self.device), self._margins(positions)
             self.batches_done += 1
-            rows = positions.to(self.device)
-            objective, found = algorithm(featurizer, classifier, x, y, memberships, progress, rows)
+            objective, found = algorithm(featurizer, classifier, *step)
             logits = found.logits
         else:  # held-out rows have no memberships
             logits = classifier(featurizer(x))
@@ -76,3 +84,9 @@ class AlgorithmAdapter(SingleModelAlgorithm):
 
     def objective(self, results: dict[str, Any]) -> Tensor:
         return results["objective"]
+
+    def _margins(self, positions: Tensor) -> Tensor | None:
+        if not self.guards_head or self.chances is None:
+            return None
+        n_draws = int(self.batches_done) * self.batch_size
+        return Margins(self.chances).of(positions.numpy(), n_draws).to(self.device)
