@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from wgdro_plugin.algorithms._base import Task
 from wgdro_plugin.hosts.wilds._groups import NewParts
 from wgdro_plugin.hosts.wilds._options import Plan
-from wgdro_plugin.models._head_start import Margins, keep_statistics
+from wgdro_plugin.models._head_start import keep_statistics
 from wgdro_plugin.models._sampling import Sampling
 from wgdro_plugin.tasks import Classification
 
@@ -50,8 +50,7 @@ class AlgorithmAdapter(SingleModelAlgorithm):
             n_train_steps=math.ceil(n_batches / host.gradient_accumulation_steps) * host.n_epochs,
         )
         self.train_rows = torch.as_tensor(train.indices)  # sorted
-        self.memberships, self.batch_size = sampling.memberships, host.batch_size
-        self.chances = sampling.probabilities
+        self.memberships = sampling.memberships
         self.n_batches = n_batches * host.n_epochs
         self.register_buffer("batches_done", torch.tensor(0))
 
@@ -67,9 +66,9 @@ class AlgorithmAdapter(SingleModelAlgorithm):
             positions = torch.searchsorted(self.train_rows, metadata[:, -1].contiguous())
             memberships = self.memberships[positions].to(self.device)
             progress = int(self.batches_done) / self.n_batches
-            step = x, y, memberships, progress, positions.to(self.device), self._margins(positions)
             self.batches_done += 1
-            objective, found = algorithm(featurizer, classifier, *step)
+            rows = positions.to(self.device)
+            objective, found = algorithm(featurizer, classifier, x, y, memberships, progress, rows)
             logits = found.logits
         else:  # held-out rows have no memberships
             logits = classifier(featurizer(x))
@@ -84,9 +83,3 @@ class AlgorithmAdapter(SingleModelAlgorithm):
 
     def objective(self, results: dict[str, Any]) -> Tensor:
         return results["objective"]
-
-    def _margins(self, positions: Tensor) -> Tensor | None:
-        if not self.guards_head or self.chances is None:
-            return None
-        n_draws = int(self.batches_done) * self.batch_size
-        return Margins(self.chances).of(positions.numpy(), n_draws).to(self.device)
