@@ -24,7 +24,7 @@ from wgdro_plugin.data.images._decoding import View
 from wgdro_plugin.models import _options
 from wgdro_plugin.models._base import Candidate, Weights
 from wgdro_plugin.models._finetune import FineTune
-from wgdro_plugin.models._head_start import Margins, frozen_head, keep_statistics, start_at
+from wgdro_plugin.models._head_start import Margins, frozen_head, start_at
 from wgdro_plugin.models._network import FROZEN_STAGES, Network, outputs
 from wgdro_plugin.tasks import Classification
 
@@ -178,14 +178,14 @@ class Anchored(FineTune):
         return Request(rows, {place: View((self.seed, step, place), mirrors) for place in varied})
 
     def _set_modes(self) -> None:
-        """Frozen stages have no dropout."""
+        """Batch statistics would undo the frozen head at once. Frozen stages have no dropout."""
         self.modules.train()
-        for network in self.networks:
-            keep_statistics(network)
-            for module in network.modules():
-                weights = list(module.parameters())
-                if weights and not any(weight.requires_grad for weight in weights):
-                    module.eval()
+        for module in (module for network in self.networks for module in network.modules()):
+            weights = list(module.parameters())
+            if isinstance(module, nn.modules.batchnorm._BatchNorm) or (
+                weights and not any(weight.requires_grad for weight in weights)
+            ):
+                module.eval()
 
     def _anchored_step(self, step: int, x: Tensor) -> Tensor:
         rows, rate = self.draws[step], self.lr * min(1, (step + 1) / _WARM_UP_STEPS)

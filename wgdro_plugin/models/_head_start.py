@@ -50,13 +50,6 @@ def start_at(classifier: nn.Linear, head: Weights) -> None:
     classifier.bias.copy_(head["classifier.bias"])
 
 
-def keep_statistics(network: nn.Module) -> None:
-    """Batch statistics would undo the frozen head at once."""
-    for module in network.modules():
-        if isinstance(module, nn.modules.batchnorm._BatchNorm):
-            module.eval()
-
-
 @dataclass(frozen=True)
 class Margins:
     """A row that is drawn often is soon memorised, so it must be right by more than the others."""

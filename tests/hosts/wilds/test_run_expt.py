@@ -295,6 +295,4 @@ def test_a_pretrained_network_starts_at_the_frozen_head(run_expt):
     )
     assert "starts at the frozen head" in started.out and "frozen head" not in plain.out
     assert not torch.allclose(started.state()["model.1.weight"], plain.state()["model.1.weight"])
-    for run, moves in ((started, False), (plain, True)):
-        assert run.state()["model.0.bn1.running_mean"].any() == moves
     assert "frozen head" not in run_expt(flags).out  # random weights

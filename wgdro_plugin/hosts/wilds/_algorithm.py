@@ -13,14 +13,12 @@ from torch import Tensor, nn
 from wgdro_plugin.algorithms._base import Task
 from wgdro_plugin.hosts.wilds._groups import NewParts
 from wgdro_plugin.hosts.wilds._options import Plan
-from wgdro_plugin.models._head_start import keep_statistics
 from wgdro_plugin.models._sampling import Sampling
 from wgdro_plugin.tasks import Classification
 
 
 class AlgorithmAdapter(SingleModelAlgorithm):
     batches_done: Tensor
-    guards_head = False  # whether it started at the frozen head
 
     def __init__(
         self,
@@ -53,11 +51,6 @@ class AlgorithmAdapter(SingleModelAlgorithm):
         self.memberships = sampling.memberships
         self.n_batches = n_batches * host.n_epochs
         self.register_buffer("batches_done", torch.tensor(0))
-
-    def train(self, mode: bool = True) -> None:
-        super().train(mode)
-        if self.guards_head:
-            keep_statistics(self.model[0])
 
     def process_batch(self, batch: list[Tensor], unlabeled_batch: None = None) -> dict[str, Any]:
         x, y, metadata = batch[0].to(self.device), batch[1].to(self.device), batch[2]

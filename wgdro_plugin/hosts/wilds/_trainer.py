@@ -145,7 +145,6 @@ class _Run:
         made = adapter(plan, host, datasets, options["train_grouper"], sampling, new_parts)
         if plan.config.get("random_head") is False and feeds_its_last_layer(host):
             words = start_at_frozen_head(made.model[1], plan.algorithm, groups, plan.config)
-            made.guards_head = True
             self.logger.write(f"{words}\n")
         return made
 
