@@ -36,10 +36,14 @@ def part_of(source, folder, share):
     return folder.parent
 
 
-def in_wilds(checkout, root, algorithm, random_head, seed, folder):
-    """Its own rates suit 300 epochs, so all take the thesis's."""
+def in_wilds_faster(*run):
+    """Its own rates suit 300 epochs. These are the thesis's."""
+    return in_wilds(*run, rates=" --lr 1e-3 --weight_decay 1e-4")
+
+
+def in_wilds(checkout, root, algorithm, random_head, seed, folder, rates=""):
     flags = f"--dataset waterbirds --algorithm {algorithm} --group_noise {NOISE} --model resnet18"
-    flags += " --target_resolution 64 64 --n_epochs 2 --batch_size 32 --lr 1e-3 --weight_decay 1e-4"
+    flags += " --target_resolution 64 64 --n_epochs 2 --batch_size 32" + rates
     flags += " --resize_scale 0.327"  # of 224 pixels: else it crops 64 out of 256
     flags += " --loader_kwargs num_workers=0 pin_memory=False" + " --random_head" * random_head
     places = ["--root_dir", root, "--log_dir", folder, "--seed", str(seed)]
@@ -80,7 +84,8 @@ def main():
     args = parser.parse_args()
     out = args.output_dir.resolve()
     root = part_of(args.root_dir / "waterbirds_v1.0", out / "data" / "waterbirds_v1.0", args.share)
-    hosts = [(in_wilds, args.wilds_dir, "groupDRO"), (in_domainbed, args.domainbed_dir, "GroupDRO")]
+    hosts = [(train, args.wilds_dir, "groupDRO") for train in (in_wilds, in_wilds_faster)]
+    hosts.append((in_domainbed, args.domainbed_dir, "GroupDRO"))
     for train, checkout, theirs in (host for host in hosts if host[1]):
         for algorithm, random_head in [("WGDRO_EM", False), (theirs, False), ("WGDRO_EM", True)]:
             name = f"{train.__name__} {algorithm}{' random_head' * random_head}"
