@@ -144,8 +144,7 @@ def _check_plugin(name: str) -> None:
 def _refuse_vain_hparams(
     given: Config, settings: tuple[Setting, ...], algorithm: str, dataset: str
 ) -> None:
-    host_defaults = host_module("hparams_registry").default_hparams
-    defaults = host_defaults(algorithm, dataset)
+    defaults = host_module("hparams_registry").default_hparams(algorithm, dataset)
     resolve(settings, {k: v for k, v in given.items() if k not in defaults or v != defaults[k]})
     taken = [setting.name for setting in settings]
     involves_us = is_our_algorithm(algorithm) or is_our_dataset(dataset)
@@ -154,27 +153,28 @@ def _refuse_vain_hparams(
         {*all_settings(), "environments", "random_head"} - defaults.keys() if involves_us else ()
     )
     ours = {*taken, *others} if involves_us else {*taken} - {"backbone", "image_size"}
-    hosts = {
-        name
-        for other in host_module("algorithms").ALGORITHMS
-        for name in (host_defaults(other, "PACS") if given else ())
-    }
     for name in sorted(given.keys() - {*taken, *defaults}):
         if name in ours:
             raise InputError(
                 f"the hyperparameter {name} has no effect on {algorithm} with {dataset}. Leave it "
                 f"out; wgdro's hyperparameters for this run are {', '.join(taken)}"
             )
-        if name not in hosts and (
-            _resembles(name, {*ours, "group_estimator"} - {name})
-            or (involves_us and "noise" in name.casefold())
-        ):
+        looks_ours = _resembles(name, {*ours, "group_estimator"} - {name}) or (
+            involves_us and "noise" in name.casefold()
+        )
+        if looks_ours and not _is_hparam_of_host(name):
             raise unknown_name("hyperparameter", name, dict.fromkeys([*taken, "group_estimator"]))
     if is_our_algorithm(algorithm) and given.get("class_balanced"):
         raise InputError(
             f"class_balanced has no effect on {algorithm}, which draws its own batches. "
             "Leave it out"
         )
+
+
+def _is_hparam_of_host(name: str) -> bool:
+    """Of any of its algorithms: a sweep gives them all the same hyperparameters."""
+    defaults = host_module("hparams_registry").default_hparams
+    return any(name in defaults(other, "PACS") for other in host_module("algorithms").ALGORITHMS)
 
 
 def _resembles(name: str, ours: Iterable[str]) -> bool:
