@@ -16,13 +16,13 @@ import pandas as pd
 
 from wgdro_plugin._runtime import one_thread
 from wgdro_plugin.algorithms import algorithm_class
-from wgdro_plugin.data._load import load_dataset
+from wgdro_plugin.backbones._inputs import Images
+from wgdro_plugin.backbones._zero_shot import IMAGE_MODEL, likeliest_descriptions
 from wgdro_plugin.data._observed import MISSING, Answers, Observed
-from wgdro_plugin.data._raw import Images
-from wgdro_plugin.data._zero_shot import IMAGE_MODEL, likeliest_descriptions
-from wgdro_plugin.groups._choice import choose_rows
+from wgdro_plugin.data.loaders._load import load_dataset
+from wgdro_plugin.groups._pipeline import find_groups
+from wgdro_plugin.labelling._choice import choose_rows
 from wgdro_plugin.models._network import class_logits
-from wgdro_plugin.pipeline import find_groups
 from wgdro_plugin.training._config import resolve_config
 from wgdro_plugin.training._fit import fit_model
 

@@ -67,7 +67,7 @@ def _dataset_of(run: Run) -> "Dataset":
 
 @lru_cache(maxsize=1)
 def _load(settings: str, content: str | None) -> "Dataset":
-    from wgdro_plugin.data._load import load_dataset
+    from wgdro_plugin.data.loaders._load import load_dataset
 
     return load_dataset(json.loads(settings))
 

@@ -16,7 +16,7 @@ class Turns:
         if config.get("hold_out") != _EACH:
             return [config]
         from wgdro_plugin.data._hold_out import unseen_values
-        from wgdro_plugin.data._load import load_dataset
+        from wgdro_plugin.data.loaders._load import load_dataset
 
         data = {name: config[name] for name in TABLE_SETTINGS if name in config}
         data |= {"groups": "domain", "hold_out": None, "seed": 0}

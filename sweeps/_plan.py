@@ -61,9 +61,9 @@ def plan_runs(sweep: SweepFile, as_released: bool = False) -> list[Run]:
 
 def check_data(runs: list[Run]) -> None:
     """Open each dataset once, so that a wrong column or backbone stops the sweep, not each run."""
-    from wgdro_plugin.data._backbones import backbone_for
-    from wgdro_plugin.data._load import load_dataset
-    from wgdro_plugin.data._raw import Images
+    from wgdro_plugin.backbones._backbone import backbone_for
+    from wgdro_plugin.backbones._inputs import Images
+    from wgdro_plugin.data.loaders._load import load_dataset
 
     distinct = {repr([run.config.get(name) for name in TABLE_SETTINGS]): run for run in runs}
     for run in distinct.values():

@@ -3,8 +3,8 @@
 from functools import cache
 from typing import Any
 
-from wgdro_plugin.data._noise import noise_settings
 from wgdro_plugin.data._options import DATA_SETTINGS
+from wgdro_plugin.data.noise._simulation import noise_settings
 from wgdro_plugin.training._config import TRAINING_SETTINGS
 
 TABLE_SETTINGS = (*(setting.name for setting in DATA_SETTINGS), "finetune", "test_groups")

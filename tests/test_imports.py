@@ -15,8 +15,9 @@ ROOT = Path(__file__).parents[1]
 HEAVY = {"torch", "sklearn", "pandas", "scipy", "matplotlib", "numba", "wilds", "timm"}
 # The stages of wgdro_plugin, in order. Its private top-level modules come before them all.
 STAGES = [
-    *("tasks", "objective", "tables", "data", "groups", "metrics", "algorithms", "pipeline"),
-    *("models", "training", "extend", "estimator", "hosts", "cli", "__main__"),
+    *("tasks", "objective", "tables", "backbones", "data", "groups", "discovery", "reports"),
+    *("algorithms", "models", "training", "labelling", "extend", "estimator", "hosts", "cli"),
+    "__main__",
 ]
 
 
@@ -99,7 +100,8 @@ wgdro_plugin.group_report(y, model.predict(x), attributes, x)"""
 
 def test_only_scoring_and_the_run_hold_a_dataset_with_its_true_groups():
     folders = [
-        f"wgdro_plugin/{name}" for name in STAGES[STAGES.index("groups") : STAGES.index("extend")]
+        f"wgdro_plugin/{name}"
+        for name in STAGES[STAGES.index("groups") : STAGES.index("labelling")]
     ]
     holders = {path.name for f in folders for path, name in imports(f) if "data._dataset." in name}
     assert holders == {"_run.py", "_scoring.py"}

@@ -8,7 +8,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "GroupEstimate": "wgdro_plugin.groups._estimate",
-    "GroupReport": "wgdro_plugin.metrics._report",
+    "GroupReport": "wgdro_plugin.reports._report",
     "SoftGroupDROLoss": "wgdro_plugin.objective",
     "WeightedGroupDROClassifier": "wgdro_plugin.estimator",
     "WeightedGroupDRORegressor": "wgdro_plugin.estimator",
@@ -40,8 +40,8 @@ if TYPE_CHECKING:
         worst_group_scorer,
     )
     from wgdro_plugin.groups._estimate import GroupEstimate
-    from wgdro_plugin.metrics._report import GroupReport
     from wgdro_plugin.objective import SoftGroupDROLoss
+    from wgdro_plugin.reports._report import GroupReport
 
 
 def __getattr__(name: str) -> object:

@@ -132,8 +132,10 @@ def _reason(error: Exception) -> str:
 
 @cache
 def _import_modules(package: str) -> None:
-    for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
-        importlib.import_module(f"{package}.{module.name}")
+    home = importlib.import_module(package)
+    own = (f"{package}.{module.name}" for module in pkgutil.iter_modules(home.__path__))
+    for name in (*own, *getattr(home, "ELSEWHERE", ())):
+        importlib.import_module(name)
 
 
 def _folded(name: str) -> str:

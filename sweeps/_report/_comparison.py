@@ -13,7 +13,7 @@ from sweeps._roles import printable, spelled
 from sweeps._sweep_file import check_keys
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
-from wgdro_plugin.data._noise import NOISE_SETTINGS
+from wgdro_plugin.data.noise._simulation import NOISE_SETTINGS
 
 
 @dataclass

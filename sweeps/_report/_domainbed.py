@@ -10,7 +10,7 @@ from sweeps._report._metrics import AVERAGE
 from sweeps._report._results import Result, read_records
 from sweeps._roles import column_settings
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.data._noise import NOISE_SETTINGS, noise_settings
+from wgdro_plugin.data.noise._simulation import NOISE_SETTINGS, noise_settings
 from wgdro_plugin.training._summary import read_json
 
 _RULE = {

@@ -8,9 +8,9 @@ from sweeps._report._comparison import Comparison
 from sweeps._report._figures import MOST_GROUPS, Plot
 from sweeps._roles import printable
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.data._load import load_dataset
-from wgdro_plugin.data._raw import Images
-from wgdro_plugin.data.images._files import open_image
+from wgdro_plugin.backbones._image_files import open_image
+from wgdro_plugin.backbones._inputs import Images
+from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.training._folder import RunFolder
 from wgdro_plugin.training._summary import read_json
 

@@ -6,7 +6,7 @@ from typing import Any
 from sweeps._report import _statistics
 from sweeps._report._metrics import AVERAGE, NOISE_RATE, WEIGHTED, WORST, Metric, entry
 from sweeps._report._statistics import Interval
-from wgdro_plugin.metrics._by_group import LEAST_COUNT
+from wgdro_plugin.groups._by_group import LEAST_COUNT
 
 
 def listed_groups(summary: dict[str, Any], split: str) -> list[dict[str, Any]]:

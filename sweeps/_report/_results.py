@@ -12,10 +12,10 @@ from sweeps._report._statistics import Interval
 from sweeps._roles import printable, role_of, spelled
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
-from wgdro_plugin.data._noise import GROUP_NOISE
+from wgdro_plugin.data.noise._simulation import GROUP_NOISE
 from wgdro_plugin.data.wilds._catalog import BENCHMARKS
+from wgdro_plugin.groups._by_group import DENOISED_GROUPS
 from wgdro_plugin.groups._report import rate_is_unknown
-from wgdro_plugin.metrics._by_group import DENOISED_GROUPS
 from wgdro_plugin.training._summary import read_json
 
 

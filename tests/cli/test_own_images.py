@@ -8,7 +8,7 @@ import pytest
 
 from tests.synthetic import image_table, refusal, train, wgdro
 from tests.wilds_folders import save_text_backbone
-from wgdro_plugin.data.images._encoder import ImageEncoder
+from wgdro_plugin.backbones._images import ImageEncoder
 
 
 @pytest.fixture

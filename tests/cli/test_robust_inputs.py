@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.synthetic import train, wgdro
-from wgdro_plugin.metrics._by_group import split_figures
+from wgdro_plugin.groups._by_group import split_figures
 
 COLUMNS = {"target": "y", "attribute": "site"}
 

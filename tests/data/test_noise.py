@@ -3,8 +3,8 @@ import pytest
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import resolve
-from wgdro_plugin.data._noise import NOISE_SETTINGS, observe
 from wgdro_plugin.data._observed import MISSING, GroupSpace, Observed
+from wgdro_plugin.data.noise._simulation import NOISE_SETTINGS, observe
 
 N = 80_000
 TRUTH = Observed.of(np.arange(N) // 2 % 2, np.arange(N) % 2, GroupSpace(2, 2))

@@ -8,8 +8,8 @@ import pytest
 
 from tests.synthetic import flipped, people, refusal, shortcut, train, wgdro
 from wgdro_plugin import estimate_groups
-from wgdro_plugin.data._features_file import load_features_file, save_features_file
-from wgdro_plugin.data._load import load_dataset
+from wgdro_plugin.data.loaders._features_file import load_features_file, save_features_file
+from wgdro_plugin.data.loaders._load import load_dataset
 
 X, Y, SITE = shortcut(2000, agreement=0.5)
 SHIFT = np.random.default_rng(5).integers(3, size=2000)  # the features do not show it

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from tests.synthetic import flipped, shortcut, split_of
-from wgdro_plugin.data._noise import observe
 from wgdro_plugin.data._observed import MISSING
-from wgdro_plugin.groups._audit import audit_labels
+from wgdro_plugin.data.noise._simulation import observe
 from wgdro_plugin.groups._two_stage import fit_two_stage
+from wgdro_plugin.labelling._audit import audit_labels
 
 
 def recovered(memberships, attribute):

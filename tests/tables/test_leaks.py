@@ -8,7 +8,7 @@ import trees._cli
 from tests.synthetic import benchmark_arrays, people, shortcut
 from wgdro_plugin import WeightedGroupDROClassifier
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.data._load import load_dataset
+from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.tables import TableEncoder, _encoder, originals, warn_of_copied_labels
 from wgdro_plugin.training import _fit
 from wgdro_plugin.training._config import resolve_config

@@ -20,9 +20,9 @@ from wgdro_plugin.training._folder import RunFolder
 KILLER = """
 import json, os, signal, sys
 import timm, torch._dynamo
-import wgdro_plugin.training._run, wgdro_plugin.data._table_dataset
+import wgdro_plugin.training._run, wgdro_plugin.data.loaders._table_dataset
 from wgdro_plugin import cli
-from wgdro_plugin.data import _feature_cache
+from wgdro_plugin.backbones import _feature_cache
 _feature_cache._BATCHES_PER_SHARD = 1
 for line in sys.stdin:
     words, cache, files_left = json.loads(line)

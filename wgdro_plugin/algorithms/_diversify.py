@@ -12,8 +12,8 @@ from wgdro_plugin._registry import register
 from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms._base import Batch, Layers, Task
 from wgdro_plugin.algorithms._generalizer import Generalizer, weight_setting
-from wgdro_plugin.groups._latent_domains import LatentDomains
-from wgdro_plugin.groups.estimators._unlabeled import CLASS_REVERSAL, LATENT_DOMAINS
+from wgdro_plugin.discovery._estimators import CLASS_REVERSAL, LATENT_DOMAINS
+from wgdro_plugin.discovery._latent_domains import LatentDomains
 
 _TRUNK, _DOMAINS, _CLASSES = range(3)  # what each pass of an epoch trains
 

@@ -12,8 +12,8 @@ from wgdro_plugin._alignment import covariance_distance
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config, Setting
 from wgdro_plugin.algorithms._base import Algorithm, Batch, Layers
+from wgdro_plugin.backbones._inputs import Images
 from wgdro_plugin.data._observed import MISSING
-from wgdro_plugin.data._raw import Images
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._estimators import ESTIMATORS
 from wgdro_plugin.groups._options import estimator_setting

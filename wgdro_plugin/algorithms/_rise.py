@@ -10,10 +10,10 @@ from wgdro_plugin._registry import register
 from wgdro_plugin._settings import Config, Setting
 from wgdro_plugin.algorithms._base import Batch, Task
 from wgdro_plugin.algorithms._generalizer import Generalizer, weight_setting
+from wgdro_plugin.backbones._inputs import Images
+from wgdro_plugin.backbones._teacher import Teacher
 from wgdro_plugin.data._options import folder_or_name
-from wgdro_plugin.data._raw import Images
 from wgdro_plugin.data._split import Split
-from wgdro_plugin.data.images._teacher import Teacher
 
 # They name no style, so none that is held out.
 _PROMPTS = ("a {}.", "an image of a {}.", "a picture of a {}.", "a small {}.", "a large {}.")

@@ -2,8 +2,8 @@
 
 from wgdro_plugin._flags import Parser
 from wgdro_plugin._settings import SEED, resolve
-from wgdro_plugin.data._noise import noise_settings
 from wgdro_plugin.data._options import DATA_SETTINGS
+from wgdro_plugin.data.noise._simulation import noise_settings
 from wgdro_plugin.groups._options import NOISE_MODEL_SETTINGS
 from wgdro_plugin.training._config import N_COMPONENTS
 
@@ -21,13 +21,13 @@ def main(arguments: list[str]) -> None:
     import numpy as np
 
     from wgdro_plugin._runtime import SHOW_PROGRESS
-    from wgdro_plugin.cli._audit_report import AuditReport
-    from wgdro_plugin.data._backbones import backbone_for
-    from wgdro_plugin.data._load import load_dataset
-    from wgdro_plugin.data._noise import observe
+    from wgdro_plugin.backbones._backbone import backbone_for
     from wgdro_plugin.data._split import Split
-    from wgdro_plugin.groups._audit import audit_labels
-    from wgdro_plugin.pipeline import check_has_attribute
+    from wgdro_plugin.data.loaders._load import load_dataset
+    from wgdro_plugin.data.noise._simulation import observe
+    from wgdro_plugin.groups._pipeline import check_has_attribute
+    from wgdro_plugin.labelling._audit import audit_labels
+    from wgdro_plugin.labelling._audit_report import AuditReport
 
     SHOW_PROGRESS.set(True)
     dataset = load_dataset(config)

@@ -9,10 +9,10 @@ from wgdro_plugin._files import atomic_write
 from wgdro_plugin._runtime import one_thread
 from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.data._dataset import Dataset
-from wgdro_plugin.data._digits import SHORTCUT_SHARE, SIDE, digits_on_photos
 from wgdro_plugin.data._split import Examples
+from wgdro_plugin.data.loaders._digits import SHORTCUT_SHARE, SIDE, digits_on_photos
+from wgdro_plugin.groups._pipeline import find_groups
 from wgdro_plugin.models._network import class_logits
-from wgdro_plugin.pipeline import find_groups
 from wgdro_plugin.training._config import resolve_config
 from wgdro_plugin.training._fit import fit_model
 from wgdro_plugin.training._scoring import Scorer

@@ -36,11 +36,11 @@ def main(arguments: list[str]) -> None:
     config = resolve(_SETTINGS, given)
 
     from wgdro_plugin._runtime import SHOW_PROGRESS
-    from wgdro_plugin.data._backbones import backbone_for
-    from wgdro_plugin.data._features_file import save_features_file
-    from wgdro_plugin.data._load import load_dataset
+    from wgdro_plugin.backbones._backbone import backbone_for
     from wgdro_plugin.data._split import Examples
-    from wgdro_plugin.data._unlabeled import read_unlabeled
+    from wgdro_plugin.data.loaders._features_file import save_features_file
+    from wgdro_plugin.data.loaders._load import load_dataset
+    from wgdro_plugin.data.loaders._unlabeled import read_unlabeled
 
     SHOW_PROGRESS.set(True)
     dataset = None

@@ -9,19 +9,20 @@ import pandas as pd
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
-from wgdro_plugin.data import _labels, _table_dataset
-from wgdro_plugin.data._answers import AnswerSheet
-from wgdro_plugin.data._backbones import backbone_for
+from wgdro_plugin.backbones._backbone import backbone_for
+from wgdro_plugin.backbones._inputs import Inputs
+from wgdro_plugin.data import _labels
 from wgdro_plugin.data._matrix import filled, gap_rules
 from wgdro_plugin.data._observed import GroupSpace, Observed
-from wgdro_plugin.data._raw import Inputs
-from wgdro_plugin.data._row_checks import RowChecks
 from wgdro_plugin.data._split import Split
+from wgdro_plugin.data.loaders import _table_dataset
+from wgdro_plugin.data.loaders._answers import AnswerSheet
+from wgdro_plugin.data.loaders._row_checks import RowChecks
 from wgdro_plugin.groups._estimators import estimate_memberships
-from wgdro_plugin.metrics import _outputs
-from wgdro_plugin.metrics._conditioning import Belief
-from wgdro_plugin.metrics._measures import Outputs
-from wgdro_plugin.metrics._report import GroupReport, report_on
+from wgdro_plugin.reports import _outputs
+from wgdro_plugin.reports._conditioning import Belief
+from wgdro_plugin.reports._measures import Outputs
+from wgdro_plugin.reports._report import GroupReport, report_on
 from wgdro_plugin.tables import (
     Table,
     TableEncoder,

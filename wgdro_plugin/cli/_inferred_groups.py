@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from wgdro_plugin._arrays import read_arrays
 from wgdro_plugin._files import write_text
 from wgdro_plugin._settings import Config
-from wgdro_plugin.cli._row_views import RowViews, render
-from wgdro_plugin.data._arrays import read_arrays
-from wgdro_plugin.data._load import load_dataset
+from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.groups._estimate import inferred_names
+from wgdro_plugin.labelling._row_views import RowViews, render
 from wgdro_plugin.tables import write_csv
 
 _ROWS_SHOWN, _MOST_ROWS_SHOWN = 18, 600  # of a group, and on the page

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._flags import Parser
 from wgdro_plugin._settings import SEED, Condition, Config, Setting, resolve
-from wgdro_plugin.data._noise import noise_settings
 from wgdro_plugin.data._options import DATA_SETTINGS, FORECAST_SETTINGS, HOLD_OUT, takes_answers
+from wgdro_plugin.data.noise._simulation import noise_settings
 from wgdro_plugin.training._config import N_COMPONENTS
 
 if TYPE_CHECKING:
-    from wgdro_plugin.cli._questions import Questions
+    from wgdro_plugin.labelling._questions import Questions
 
 _OWN = (
     Setting("n", int, 100, "how many rows to choose", within="[1, 5000]"),
@@ -48,10 +48,10 @@ def main(arguments: list[str]) -> None:
     import numpy as np
 
     from wgdro_plugin._runtime import SHOW_PROGRESS
-    from wgdro_plugin.cli._questions import Questions
-    from wgdro_plugin.data._load import load_dataset
     from wgdro_plugin.data._observed import MISSING
-    from wgdro_plugin.groups._choice import choose_rows
+    from wgdro_plugin.data.loaders._load import load_dataset
+    from wgdro_plugin.labelling._choice import choose_rows
+    from wgdro_plugin.labelling._questions import Questions
 
     SHOW_PROGRESS.set(True)
     values, descriptions = _named_values(config)
@@ -74,7 +74,7 @@ def main(arguments: list[str]) -> None:
         )
     guesses: list[str] = []
     if descriptions:
-        from wgdro_plugin.data._zero_shot import likeliest_descriptions
+        from wgdro_plugin.backbones._zero_shot import likeliest_descriptions
 
         assert questions.items is not None
         guesses = [
@@ -114,8 +114,8 @@ def _named_values(config: Config) -> tuple[list[str], list[str]]:
 
 
 def _zero_shot_model(questions: "Questions", config: Config) -> str:
-    from wgdro_plugin.data._raw import Texts
-    from wgdro_plugin.data._zero_shot import IMAGE_MODEL
+    from wgdro_plugin.backbones._inputs import Texts
+    from wgdro_plugin.backbones._zero_shot import IMAGE_MODEL
 
     if questions.items is None:
         raise InputError("--describe needs images or text. Give --image_column or --text_column")

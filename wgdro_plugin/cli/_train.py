@@ -77,7 +77,7 @@ def _effects(summary: dict[str, Any]) -> list[str]:
 
 def _remarks(summary: dict[str, Any]) -> list[str]:
     from wgdro_plugin.groups._report import noise_remark
-    from wgdro_plugin.metrics._display import headlines
+    from wgdro_plugin.reports._display import headlines
 
     remarks = [f"\nSelected by {summary['selection']['description']}."]
     if summary.get("report"):

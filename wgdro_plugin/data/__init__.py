@@ -1,1 +1,1 @@
-"""Private: reading, splitting, embedding and corrupting data. Importing this loads no torch."""
+"""Private: datasets, splits and labels. Importing this loads no torch."""

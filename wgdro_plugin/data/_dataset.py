@@ -9,12 +9,12 @@ import numpy as np
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
+from wgdro_plugin.backbones._inputs import Inputs
 from wgdro_plugin.data._crossing import Crossing
-from wgdro_plugin.data._noise import observe
 from wgdro_plugin.data._numbers import bands
 from wgdro_plugin.data._observed import Answers, GroupSpace, JudgedGroups, Observed
-from wgdro_plugin.data._raw import Inputs
 from wgdro_plugin.data._split import Split
+from wgdro_plugin.data.noise._simulation import observe
 from wgdro_plugin.tasks import Regression
 
 SPLITS = ("train", "val", "test")
@@ -103,7 +103,7 @@ class Dataset:
 
     def training_splits(self, config: Config) -> tuple[Split, Split]:
         """All that training and selection may see."""
-        from wgdro_plugin.data._backbones import backbone_for
+        from wgdro_plugin.backbones._backbone import backbone_for
 
         backbone = backbone_for(self.inputs, config)
         train = Split(

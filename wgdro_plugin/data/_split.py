@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from wgdro_plugin.backbones._inputs import Inputs
 from wgdro_plugin.data._components import Components
 from wgdro_plugin.data._observed import Observed
-from wgdro_plugin.data._raw import Inputs
 
 if TYPE_CHECKING:
-    from wgdro_plugin.data._backbones import Backbone
-    from wgdro_plugin.data.images._decoding import Pixels
+    from wgdro_plugin.backbones._backbone import Backbone
+    from wgdro_plugin.backbones._image_format import Pixels
 
 
 class Examples:

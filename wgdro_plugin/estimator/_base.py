@@ -19,10 +19,10 @@ from wgdro_plugin.estimator._arguments import Array, Rows, Seed
 from wgdro_plugin.estimator._wrapped import Fitter
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._options import STEP_SIZE
+from wgdro_plugin.groups._pipeline import Groups, find_groups
+from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.groups._supplied import checked_memberships
-from wgdro_plugin.metrics._selection import Validation
 from wgdro_plugin.models._reweighting import MOST_ROUNDS, Committee, Reweighting
-from wgdro_plugin.pipeline import Groups, find_groups
 from wgdro_plugin.tables import warn_of_indexes
 
 _SETTINGS = ("noise_rate", "step_size", "weight_decay", "n_components", "steps")

@@ -8,7 +8,7 @@ import pandas as pd
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._observed import MISSING
 from wgdro_plugin.estimator._arguments import Array, Rows, Seed, given_settings, holds_fractions
-from wgdro_plugin.groups._choice import choose_rows
+from wgdro_plugin.labelling._choice import choose_rows
 from wgdro_plugin.tables import GAPS, label_key, warn_of_indexes
 
 

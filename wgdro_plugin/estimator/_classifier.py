@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin
 from wgdro_plugin.estimator._arguments import Array, Seed
 from wgdro_plugin.estimator._base import WeightedGroupDROBase
 from wgdro_plugin.groups._options import FULL_BATCH_STEP_SIZE
-from wgdro_plugin.metrics._calibration import Calibration, fit_calibration, probabilities
+from wgdro_plugin.models._calibration import Calibration, fit_calibration, probabilities
 
 
 class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):

@@ -12,7 +12,7 @@ from wgdro_plugin.estimator._arguments import (
     named,
 )
 from wgdro_plugin.groups._estimate import GroupEstimate
-from wgdro_plugin.pipeline import find_groups
+from wgdro_plugin.groups._pipeline import find_groups
 from wgdro_plugin.tables import warn_of_indexes
 
 

@@ -17,9 +17,9 @@ from wgdro_plugin.estimator._arguments import (
     given_settings,
     named,
 )
-from wgdro_plugin.metrics import _outputs
-from wgdro_plugin.metrics._conditioning import Belief
-from wgdro_plugin.metrics._report import GroupReport, report_on
+from wgdro_plugin.reports import _outputs
+from wgdro_plugin.reports._conditioning import Belief
+from wgdro_plugin.reports._report import GroupReport, report_on
 from wgdro_plugin.tables import warn_caller, warn_of_indexes, without_identifiers
 
 

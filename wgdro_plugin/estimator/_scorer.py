@@ -12,9 +12,9 @@ from wgdro_plugin.data._coding import Coding
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.estimator._arguments import Array, Rows, estimator_config, named
-from wgdro_plugin.metrics._by_group import present_group_accuracies
-from wgdro_plugin.metrics._conditioning import Belief
-from wgdro_plugin.metrics._measures import Measures, Outputs
+from wgdro_plugin.groups._by_group import present_group_accuracies
+from wgdro_plugin.reports._conditioning import Belief
+from wgdro_plugin.reports._measures import Measures, Outputs
 
 
 def worst_group_scorer(*, denoise: bool = True) -> "_WorstGroupScorer":

@@ -8,8 +8,8 @@ from torch import nn
 from wgdro_plugin._runtime import seeded
 from wgdro_plugin._settings import Condition, Config, Setting
 from wgdro_plugin.algorithms._base import Algorithm
+from wgdro_plugin.groups._pipeline import Groups
 from wgdro_plugin.models._head_start import frozen_head, start_at
-from wgdro_plugin.pipeline import Groups
 
 RANDOM_HEAD = Setting(
     "random_head",

@@ -17,12 +17,12 @@ from wgdro_plugin._runtime import default_device, seeded
 from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.algorithms._base import Algorithm
-from wgdro_plugin.data._feed import Feed, Request
+from wgdro_plugin.backbones._image_format import View
+from wgdro_plugin.backbones._stages import Rest, freeze, stages_of
 from wgdro_plugin.data._split import Examples
-from wgdro_plugin.data._stages import Rest, freeze, stages_of
-from wgdro_plugin.data.images._decoding import View
 from wgdro_plugin.models import _options
 from wgdro_plugin.models._base import Candidate, Weights
+from wgdro_plugin.models._feed import Feed, Request
 from wgdro_plugin.models._finetune import FineTune
 from wgdro_plugin.models._head_start import Margins, frozen_head, start_at
 from wgdro_plugin.models._network import FROZEN_STAGES, Network, outputs

@@ -12,7 +12,7 @@ from wgdro_plugin._registry import Part
 from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms._base import Algorithm
 from wgdro_plugin.data._split import Examples, Split
-from wgdro_plugin.metrics._selection import Validation
+from wgdro_plugin.groups._selection import Validation
 
 Weights = dict[str, Tensor]
 

@@ -10,10 +10,10 @@ from wgdro_plugin._registry import register
 from wgdro_plugin._runtime import default_device, on_device, progress_bar, seeded
 from wgdro_plugin._settings import SEED
 from wgdro_plugin.algorithms._base import Algorithm, Task
-from wgdro_plugin.data._feed import Feed, Request
 from wgdro_plugin.data._split import Examples
 from wgdro_plugin.models import _options
 from wgdro_plugin.models._base import Candidate, TorchModel, Weights
+from wgdro_plugin.models._feed import Feed, Request
 from wgdro_plugin.models._network import Network, outputs
 from wgdro_plugin.models._sampling import Sampling
 

@@ -12,7 +12,7 @@ from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.algorithms._base import Algorithm
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._options import FULL_BATCH_STEP_SIZE
-from wgdro_plugin.metrics._selection import Validation
+from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.models._base import Candidate, Weights
 from wgdro_plugin.models._linear_head import LinearHead
 from wgdro_plugin.models._options import FROZEN_LR

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from wgdro_plugin._runtime import default_device
-from wgdro_plugin.data._feed import Feed
+from wgdro_plugin.backbones._stages import Rest
 from wgdro_plugin.data._split import Examples
-from wgdro_plugin.data._stages import Rest
 from wgdro_plugin.models._base import Weights
+from wgdro_plugin.models._feed import Feed
 from wgdro_plugin.models._small_networks import SmallFeaturizer
 from wgdro_plugin.models._stored_trees import tree_outputs
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from wgdro_plugin.data._observed import Observed, one_hot
+from wgdro_plugin.groups._by_group import FEWEST_JUDGED, LEAST_COUNT
 from wgdro_plugin.groups._options import FULL_BATCH_STEP_SIZE
-from wgdro_plugin.metrics._by_group import FEWEST_JUDGED, LEAST_COUNT
-from wgdro_plugin.metrics._offsets import worst_group_offsets
+from wgdro_plugin.models._offsets import worst_group_offsets
 
 MOST_ROUNDS = 4
 _N_FOLDS = 3

@@ -7,8 +7,8 @@ from typing import Any
 from wgdro_plugin._errors import InputError, unknown_name
 from wgdro_plugin._settings import SEED, Condition, Config, Setting, check_names, resolve
 from wgdro_plugin.algorithms import ALGORITHMS, algorithm_class, settings_of
-from wgdro_plugin.data._noise import noise_settings
 from wgdro_plugin.data._options import DATA_SETTINGS, absolute_path, by_domain, has_images, has_text
+from wgdro_plugin.data.noise._simulation import noise_settings
 from wgdro_plugin.groups._estimators import ESTIMATORS
 from wgdro_plugin.models import model_class
 from wgdro_plugin.models._options import MODEL_SETTINGS, TRAINED

@@ -6,9 +6,9 @@ import numpy as np
 
 from wgdro_plugin.data._matrix import with_gap_marks
 from wgdro_plugin.data._split import Examples, Split
-from wgdro_plugin.metrics._effects import feature_effects
 from wgdro_plugin.models._base import Weights
 from wgdro_plugin.models._network import class_logits
+from wgdro_plugin.reports._effects import feature_effects
 from wgdro_plugin.tables import TableEncoder
 
 

@@ -10,7 +10,7 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.algorithms._generalizer import Generalizer
 from wgdro_plugin.data._split import Split
-from wgdro_plugin.metrics._selection import Validation
+from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.models import model_class
 from wgdro_plugin.models._network import last_features
 from wgdro_plugin.training._group_log import GroupLog

@@ -13,13 +13,13 @@ import torch
 from filelock import FileLock, Timeout
 
 from wgdro_plugin import _files
+from wgdro_plugin._arrays import read_arrays, write_arrays
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
-from wgdro_plugin.data._arrays import read_arrays, write_arrays
 from wgdro_plugin.data._options import matrix_file
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._report import estimate_figures
-from wgdro_plugin.metrics._selection import Validation
+from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.training._config import resolve_config
 from wgdro_plugin.training._loop import Progress
 from wgdro_plugin.training._released import LACKED

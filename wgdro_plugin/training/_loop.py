@@ -8,7 +8,7 @@ from typing import Any
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._runtime import progress_bar
-from wgdro_plugin.metrics._selection import Validation
+from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.models._base import Candidate, Model, Weights
 from wgdro_plugin.training._group_log import GroupLog
 

@@ -7,11 +7,11 @@ import pandas as pd
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
-from wgdro_plugin.data._backbones import backbone_for
+from wgdro_plugin.backbones._backbone import backbone_for
 from wgdro_plugin.data._options import is_image_folder, is_table
 from wgdro_plugin.data._split import Examples
-from wgdro_plugin.data._unlabeled import read_unlabeled
-from wgdro_plugin.metrics._calibration import Calibration, probabilities
+from wgdro_plugin.data.loaders._unlabeled import read_unlabeled
+from wgdro_plugin.models._calibration import Calibration, probabilities
 from wgdro_plugin.models._network import class_logits
 from wgdro_plugin.tasks import Regression
 from wgdro_plugin.training._folder import RunFolder

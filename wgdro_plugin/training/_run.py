@@ -16,18 +16,18 @@ from wgdro_plugin._runtime import one_thread
 from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.data._dataset import SPLITS, Dataset
-from wgdro_plugin.data._load import load_dataset
 from wgdro_plugin.data._options import matrix_file
+from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.data.noise._matrix import read_matrix
 from wgdro_plugin.groups._estimate import GroupEstimate, inferred_names
+from wgdro_plugin.groups._pipeline import check_has_attribute, estimator_for, find_groups
+from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.groups._supplied import read_memberships
-from wgdro_plugin.metrics._calibration import fit_calibration
-from wgdro_plugin.metrics._measures import Outputs
-from wgdro_plugin.metrics._selection import Validation
 from wgdro_plugin.models import model_class
+from wgdro_plugin.models._calibration import fit_calibration
 from wgdro_plugin.models._network import class_logits
 from wgdro_plugin.models._small import check_suited
-from wgdro_plugin.pipeline import check_has_attribute, estimator_for, find_groups
+from wgdro_plugin.reports._measures import Outputs
 from wgdro_plugin.training import _tensorboard
 from wgdro_plugin.training._effects import effects_of
 from wgdro_plugin.training._fit import fit_model

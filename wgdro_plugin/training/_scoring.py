@@ -8,16 +8,16 @@ import numpy as np
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._dataset import Dataset
-from wgdro_plugin.data._noise import is_simulated
 from wgdro_plugin.data._split import Split
+from wgdro_plugin.data.noise._simulation import is_simulated
+from wgdro_plugin.groups import _by_group
 from wgdro_plugin.groups._denoiser import Denoiser
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._estimators import estimate_memberships
-from wgdro_plugin.metrics import _by_group
-from wgdro_plugin.metrics._conditioning import Belief
-from wgdro_plugin.metrics._measures import Measures, Outputs
-from wgdro_plugin.metrics._report import GroupReport, report_on
-from wgdro_plugin.metrics._selection import Validation
+from wgdro_plugin.groups._selection import Validation
+from wgdro_plugin.reports._conditioning import Belief
+from wgdro_plugin.reports._measures import Measures, Outputs
+from wgdro_plugin.reports._report import GroupReport, report_on
 
 _MOST_CELLS_RANKED = 100_000_000  # rows × classes × values; more would take long for the AUC
 

@@ -10,8 +10,8 @@ from wgdro_plugin import __version__
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import check_format
 from wgdro_plugin._settings import Config
-from wgdro_plugin.metrics._by_group import FEWEST_JUDGED
-from wgdro_plugin.metrics._display import SMALL_GROUPS, aligned, number
+from wgdro_plugin.groups._by_group import FEWEST_JUDGED
+from wgdro_plugin.reports._display import SMALL_GROUPS, aligned, number
 
 FORMAT = 1  # of every file in a run's folder
 _PACKAGES = ("torch", "torchvision", "timm", "wilds", "numpy", "scipy", "scikit-learn", "pandas")

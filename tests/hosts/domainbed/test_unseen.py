@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.domains.data import waves_file
+from tests.domain_data import waves_file
 from wgdro_plugin._errors import InputError
 
 

@@ -12,7 +12,7 @@ import torch
 from tests import wilds_folders
 from tests.synthetic import SWAPS
 from wgdro_plugin.algorithms import ALGORITHMS
-from wgdro_plugin.data._load import load_dataset
+from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.training._config import resolve_config
 
 WITHOUT_US = """

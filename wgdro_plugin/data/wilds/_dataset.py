@@ -10,9 +10,9 @@ import numpy as np
 from wgdro_plugin import _limits
 from wgdro_plugin._errors import InputError, unknown_name
 from wgdro_plugin._settings import Config
+from wgdro_plugin.backbones._inputs import Images, Inputs, Texts
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._observed import GroupSpace, JudgedGroups, one_hot
-from wgdro_plugin.data._raw import Images, Inputs, Texts
 from wgdro_plugin.data.wilds._bridges import scatter_available
 from wgdro_plugin.data.wilds._catalog import benchmark
 from wgdro_plugin.data.wilds._folder import image_paths, open_wilds

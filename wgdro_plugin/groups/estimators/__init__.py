@@ -2,3 +2,5 @@
 
 `--help` reads their settings, so they import what is heavy only when they run.
 """
+
+ELSEWHERE = ("wgdro_plugin.discovery._estimators",)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torchvision import transforms
 
 from wgdro_plugin._settings import Config
-from wgdro_plugin.data._backbones import Backbone
+from wgdro_plugin.backbones._backbone import Backbone
 from wgdro_plugin.hosts.domainbed._host import host_has_backbone
 
 

@@ -11,12 +11,12 @@ from torch.utils.data import TensorDataset
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
+from wgdro_plugin.backbones._inputs import Images
 from wgdro_plugin.data._dataset import Dataset
-from wgdro_plugin.data._load import load_dataset
 from wgdro_plugin.data._observed import MISSING, Observed
 from wgdro_plugin.data._options import absolute_path
-from wgdro_plugin.data._raw import Images
 from wgdro_plugin.data._split import Split
+from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.hosts.domainbed._domains import patch_stock_datasets
 from wgdro_plugin.hosts.domainbed._draws import Draws
 from wgdro_plugin.hosts.domainbed._evaluation import Evaluation

@@ -12,9 +12,11 @@ from torch.utils.data import ConcatDataset, TensorDataset
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._runtime import seeded
 from wgdro_plugin._settings import Config
-from wgdro_plugin.data._noise import is_simulated, observe
 from wgdro_plugin.data._observed import MISSING, GroupSpace, Observed
 from wgdro_plugin.data._split import Split
+from wgdro_plugin.data.noise._simulation import is_simulated, observe
+from wgdro_plugin.groups._by_group import label_figures
+from wgdro_plugin.groups._pipeline import Groups
 from wgdro_plugin.hosts.domainbed._backbone import suit_backbone
 from wgdro_plugin.hosts.domainbed._draws import Draws
 from wgdro_plugin.hosts.domainbed._groups import groups_of
@@ -27,8 +29,6 @@ from wgdro_plugin.hosts.domainbed._hparams import (
 from wgdro_plugin.hosts.domainbed._report import as_labeled, write_results
 from wgdro_plugin.hosts.domainbed._rows import Rows, usable_workers
 from wgdro_plugin.hosts.domainbed._run import Environments, Run, begin, tell, training_arguments
-from wgdro_plugin.metrics._by_group import label_figures
-from wgdro_plugin.pipeline import Groups
 
 
 def patch_stock_datasets(datasets: Any) -> None:

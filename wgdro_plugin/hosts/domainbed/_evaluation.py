@@ -10,10 +10,10 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._dataset import SPLITS, Dataset
 from wgdro_plugin.data._options import by_domain
 from wgdro_plugin.groups._estimate import inferred_names
+from wgdro_plugin.groups._pipeline import Groups
 from wgdro_plugin.hosts.domainbed._report import as_labeled, write_results
 from wgdro_plugin.hosts.domainbed._rows import Rows, outputs
 from wgdro_plugin.hosts.domainbed._run import Run, tell
-from wgdro_plugin.pipeline import Groups
 from wgdro_plugin.training._scoring import Scorer
 from wgdro_plugin.training._summary import group_table
 

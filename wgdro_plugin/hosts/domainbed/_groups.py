@@ -9,13 +9,13 @@ from torch import Tensor, nn
 from wgdro_plugin._runtime import SHOW_PROGRESS, default_device, one_thread, seeded
 from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms._base import Algorithm
+from wgdro_plugin.groups._pipeline import Groups, estimator_for, find_groups
 from wgdro_plugin.groups._report import estimate_figures, noise_remark
 from wgdro_plugin.groups._supplied import read_memberships
 from wgdro_plugin.hosts._head_start import is_pretrained
 from wgdro_plugin.hosts.domainbed._host import host_module
 from wgdro_plugin.hosts.domainbed._rows import outputs
 from wgdro_plugin.hosts.domainbed._run import Run, tell
-from wgdro_plugin.pipeline import Groups, estimator_for, find_groups
 
 _PRETRAINED = "pretrained features"
 _LONGEST_SIDE = 32  # of the images whose pixels are probed

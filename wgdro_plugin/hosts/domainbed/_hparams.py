@@ -13,8 +13,8 @@ from wgdro_plugin._errors import InputError, unknown_name
 from wgdro_plugin._registry import origin
 from wgdro_plugin._settings import SEED, Condition, Config, Setting, resolve
 from wgdro_plugin.algorithms import ALGORITHMS, settings_of
-from wgdro_plugin.data._noise import is_simulated, noise_settings
 from wgdro_plugin.data._options import DATA_SETTINGS, GROUPS, HOLD_OUT
+from wgdro_plugin.data.noise._simulation import is_simulated, noise_settings
 from wgdro_plugin.hosts._groups import settings_of_stock_algorithms
 from wgdro_plugin.hosts._head_start import RANDOM_HEAD, takes_head_start
 from wgdro_plugin.hosts.domainbed._host import host_has_backbone, host_module, wrap

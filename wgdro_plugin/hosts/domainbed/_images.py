@@ -9,8 +9,8 @@ from torch import Tensor
 from torchvision import transforms
 
 from wgdro_plugin._settings import Config
-from wgdro_plugin.data._backbones import Backbone
-from wgdro_plugin.data.images._files import open_image
+from wgdro_plugin.backbones._backbone import Backbone
+from wgdro_plugin.backbones._image_files import open_image
 
 _IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 

@@ -11,6 +11,7 @@ from wgdro_plugin.data._observed import MISSING, GroupSpace, Observed
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._estimators import finished
+from wgdro_plugin.groups._pipeline import estimator_for, find_groups
 from wgdro_plugin.groups._published import GroupLearner
 from wgdro_plugin.groups.estimators._em import EM
 from wgdro_plugin.groups.estimators._plain import Classes
@@ -18,7 +19,6 @@ from wgdro_plugin.groups.estimators._thesis import ThesisEstimator
 from wgdro_plugin.hosts.domainbed._groups import groups_of
 from wgdro_plugin.hosts.domainbed._run import Run, tell
 from wgdro_plugin.models._sampling import Sampling
-from wgdro_plugin.pipeline import estimator_for, find_groups
 
 
 def runs_online(config: Config, algorithm: type[Algorithm]) -> bool:

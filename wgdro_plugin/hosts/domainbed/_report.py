@@ -4,9 +4,9 @@ from argparse import Namespace
 
 from wgdro_plugin._files import write_json
 from wgdro_plugin._settings import Config
+from wgdro_plugin.groups._pipeline import Groups, find_groups
 from wgdro_plugin.groups._report import estimate_figures
 from wgdro_plugin.hosts.domainbed._run import Run
-from wgdro_plugin.pipeline import Groups, find_groups
 from wgdro_plugin.training._folder import RunFolder
 from wgdro_plugin.training._summary import summary_header
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._split import Split
+from wgdro_plugin.groups._pipeline import Groups
 from wgdro_plugin.hosts.domainbed._draws import Draws
 from wgdro_plugin.hosts.domainbed._host import SEAMS, host_module, script_arguments
 from wgdro_plugin.hosts.domainbed._rows import Rows
-from wgdro_plugin.pipeline import Groups
 
 
 @dataclass(kw_only=True)

@@ -15,14 +15,14 @@ from wilds.common.data_loaders import get_train_loader
 from wilds.datasets.wilds_dataset import WILDSSubset
 
 from wgdro_plugin._runtime import seeded
+from wgdro_plugin.backbones._image_format import Pixels
 from wgdro_plugin.data._split import Split
-from wgdro_plugin.data.images._decoding import Pixels
+from wgdro_plugin.groups._pipeline import Groups, find_groups
 from wgdro_plugin.groups._report import estimate_figures, noise_remark
 from wgdro_plugin.groups._supplied import read_memberships
 from wgdro_plugin.hosts.wilds._observed_dataset import check_group_batches
 from wgdro_plugin.hosts.wilds._options import Plan
 from wgdro_plugin.models._sampling import Sampling
-from wgdro_plugin.pipeline import Groups, find_groups
 
 NewParts = Callable[[], tuple[nn.Module, nn.Linear]]  # the host's featurizer and classifier
 

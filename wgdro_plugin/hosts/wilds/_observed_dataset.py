@@ -11,10 +11,10 @@ from wilds.datasets.wilds_dataset import WILDSDataset, WILDSSubset
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
-from wgdro_plugin.data._noise import observe
 from wgdro_plugin.data._observed import GroupSpace, Observed
+from wgdro_plugin.data.noise._simulation import observe
 from wgdro_plugin.data.wilds._dataset import Grouping, split_names
-from wgdro_plugin.metrics._selection import Validation
+from wgdro_plugin.groups._selection import Validation
 
 _GROUP_FREE_METRICS = ("acc_avg", "recall-macro_all", "F1-macro_all")
 

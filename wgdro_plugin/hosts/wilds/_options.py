@@ -10,11 +10,11 @@ from wgdro_plugin._registry import origin
 from wgdro_plugin._settings import SEED, Config, Setting, resolve
 from wgdro_plugin.algorithms import ALGORITHMS, settings_of
 from wgdro_plugin.algorithms._base import Algorithm
-from wgdro_plugin.data._noise import is_simulated, noise_settings
+from wgdro_plugin.data.noise._simulation import is_simulated, noise_settings
 from wgdro_plugin.data.wilds._catalog import benchmark
+from wgdro_plugin.groups._pipeline import default_rule, estimator_for
 from wgdro_plugin.hosts._groups import check_hostable, settings_of_stock_algorithms
 from wgdro_plugin.hosts._head_start import RANDOM_HEAD, takes_head_start
-from wgdro_plugin.pipeline import default_rule, estimator_for
 from wgdro_plugin.training._config import (
     MEMBERSHIPS,
     N_COMPONENTS,

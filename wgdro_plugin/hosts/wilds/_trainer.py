@@ -12,7 +12,7 @@ from typing import Any
 from wgdro_plugin._errors import unknown_name
 from wgdro_plugin._settings import Setting
 from wgdro_plugin.algorithms._base import Algorithm
-from wgdro_plugin.data._noise import is_simulated
+from wgdro_plugin.data.noise._simulation import is_simulated
 from wgdro_plugin.hosts.wilds._checks import reported, require
 from wgdro_plugin.hosts.wilds._options import (
     Plan,

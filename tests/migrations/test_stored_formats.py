@@ -1,0 +1,99 @@
+"""What a release stored opens in every later one."""
+
+import json
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.synthetic import refusal, train, wgdro
+from wgdro_plugin.backbones._feature_cache import cached_features
+from wgdro_plugin.backbones._inputs import Texts
+from wgdro_plugin.training._config import resolve_config
+
+FLAGS = {"target": "outcome", "attribute": "site", "steps": 6, "weight_decay": 0.3}
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(Path(__file__).parents[1] / "fixtures" / "format_1", tmp_path / "stored")
+
+
+def test_a_finished_run_predicts_as_it_did_and_is_not_redone(stored, capsys):
+    data, output = stored / "people.csv", stored / "new.csv"
+    assert wgdro("predict", run_dir=stored / "finished", data=data, output=output) == 0
+    pd.testing.assert_frame_equal(pd.read_csv(output), pd.read_csv(stored / "predictions.csv"))
+    train(stored / "finished", data=data, **FLAGS)
+    assert "already complete" in capsys.readouterr().out
+
+
+def test_an_interrupted_run_resumes_to_the_finished_runs_result(stored):
+    first_record = (stored / "interrupted" / "results.jsonl").read_text()
+    summary = train(stored / "interrupted", data=stored / "people.csv", **FLAGS)
+    finished = json.loads((stored / "finished" / "summary.json").read_text())
+    assert (stored / "interrupted" / "results.jsonl").read_text().startswith(first_record)
+    assert summary["selection"] == pytest.approx(finished["selection"])
+    assert summary["test"]["average_accuracy"] == finished["test"]["average_accuracy"]
+
+
+def test_a_features_file_keeps_its_labels_and_their_standing(stored):
+    summary = train(stored / "run", data=stored / "features.npz", steps=2)
+    assert summary["attribute_values"] == ["north", "south"]
+    assert summary["test"]["groups_are"] == "denoised estimate"
+
+
+def test_the_feature_cache_is_found_again(stored, monkeypatch):
+    monkeypatch.setenv("WGDRO_CACHE_DIR", str(stored / "cache"))
+    texts = Texts(["three", "one"])
+    features = cached_features({"name": "letters"}, texts.digests(), list(texts.items), pytest.fail)
+    assert features.tolist() == [[5], [3]]
+
+
+COPIES = {"target": "y", "attribute": "site", "decimal": ",", "drop": "share"}
+COPIES |= {"algorithm": "GroupDRO", "steps": 6, "weight_decay": 0.3}
+
+
+def test_a_run_that_stored_no_reading_predicts_with_its_flags(stored):
+    folder, output = stored / "copies", stored / "new.csv"
+    assert wgdro("predict", run_dir=folder / "run", data=folder / "t.tsv", output=output) == 0
+    pd.testing.assert_frame_equal(pd.read_csv(output), pd.read_csv(folder / "predictions.csv"))
+
+
+def test_a_run_that_split_copies_keeps_its_splits_with_a_warning(stored, caplog):
+    run, data = stored / "copies" / "run", stored / "copies" / "t.tsv"
+    finished = json.loads((run / "summary.json").read_text())
+    assert train(run, data=data, **COPIES) == finished
+    (run / "summary.json").unlink()
+    resumed = train(run, data=data, **COPIES)
+    for split in ("train", "val", "test"):
+        for now, before in zip(resumed[split]["groups"], finished[split]["groups"], strict=True):
+            assert now == pytest.approx(before, abs=0.001)  # the release saw a trace of noise
+    assert "repeat the inputs of a row in another split" in caplog.text
+
+
+@pytest.mark.parametrize("content", ["{", "[]", '{"format": 1}'])
+def test_the_cure_for_a_damaged_configuration_works(stored, capsys, content):
+    run, flags = stored / "finished", {"data": stored / "people.csv", **FLAGS}
+    (run / "config.json").write_text(content)
+    assert f"delete all of {run}" in refusal(capsys, "train", output_dir=run, **flags)
+    shutil.rmtree(run)
+    assert train(run, **flags)["test"]["count"] == 32
+
+
+def test_later_flags_leave_the_configuration_of_a_table_as_it_was(stored):
+    before = json.loads((stored / "finished" / "config.json").read_text())["config"]
+    assert resolve_config({"data": before["data"], **FLAGS}) == before  # sweeps hash it
+
+
+@pytest.mark.parametrize("name", ["constant", "instance", "several", "given"])
+def test_a_pickled_classifier_and_scorer_answer_as_they_did(name):
+    folder = Path(__file__).parents[1] / "fixtures" / "pickles_0.1.0"
+    model, scorer = pickle.loads((folder / f"{name}.pkl").read_bytes())
+    with np.load(folder / "answers.npz") as answers:
+        x, y, attributes = answers["x"], answers["y"], answers[f"{name}_attributes"]
+        assert model.predict_proba(x) == pytest.approx(answers[f"{name}_proba"])
+        score = scorer(model, x, y, attributes=attributes)
+        assert score == pytest.approx(answers[f"{name}_score"], abs=1e-4)

@@ -1,0 +1,63 @@
+"""Inputs that need a backbone before a linear model can use them."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin.backbones._image_files import Unstretched, images_under, is_rescaled
+
+
+class _Items:
+    def __init__(self, items: Sequence[str] | np.ndarray) -> None:
+        self.items = np.asarray(items, dtype=object)
+        self._digests = np.full(len(items), None)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        part = type(self)(self.items[rows])
+        part._digests = self._digests[rows]
+        return part
+
+    def digests(self) -> list[str]:
+        """A hash of each item's content."""
+        for row, item in enumerate(self.items):
+            if self._digests[row] is None:
+                self._digests[row] = hashlib.sha256(self._content(item)).hexdigest()[:32]
+        return list(self._digests)
+
+    def _content(self, item: str) -> bytes:
+        return item.encode()
+
+
+class Texts(_Items):
+    pass
+
+
+class Images(_Items):
+    """Its items are file paths."""
+
+    @classmethod
+    def under(cls, folder: str) -> Self:
+        return cls(images_under(folder))
+
+    def unstretched(self) -> Self:
+        return type(self)([Unstretched(path) for path in self.items])
+
+    def _content(self, item: str) -> bytes:
+        try:
+            with open(item, "rb") as file:
+                content = file.read()
+        except OSError as error:
+            raise InputError(
+                f"cannot read the image {item}: {error.strerror}. Mend the path or restore the file"
+            ) from error
+        # Features that release 0.1.0 cached for such a file are of other pixels.
+        return content + b"rescaled" * (not isinstance(item, Unstretched) and is_rescaled(content))
+
+
+Inputs = np.ndarray | Images | Texts

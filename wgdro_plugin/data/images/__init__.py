@@ -1,1 +1,0 @@
-"""Private: image files as network inputs."""

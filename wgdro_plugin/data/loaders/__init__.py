@@ -1,0 +1,1 @@
+"""Private: a loader for each source of data."""

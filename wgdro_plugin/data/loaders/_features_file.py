@@ -1,0 +1,160 @@
+"""The features file: arrays x, y, split and perhaps attribute, and what `embed` adds to them."""
+
+import json
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wgdro_plugin._arrays import read_arrays, write_arrays
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._files import check_format
+from wgdro_plugin.backbones._inputs import Images, Inputs
+from wgdro_plugin.data import _labels
+from wgdro_plugin.data._dataset import Dataset
+from wgdro_plugin.tables import originals, warn_of_copied_labels, warn_of_shared_rows, warn_once
+
+_FORMAT = 1
+
+
+def load_features_file(path: str, task: str | None = None, *, needs_split: bool = True) -> Dataset:
+    needed = ("x", "y", "split") if needs_split else ("x", "y")
+    arrays = read_arrays(path, *needed, optional=["split", "attribute", "attributes", "about"])
+    several = arrays.pop("attributes", None)
+    about = _about(path, arrays.pop("about", None))
+    x = checked_features(path, arrays.pop("x"))
+    arrays.setdefault("split", np.full(len(x), "train"))
+    if any(array.shape[:1] != (len(x),) or array.size != len(x) for array in arrays.values()):
+        shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
+        raise InputError(
+            f"the arrays of {path} differ in length: x {x.shape}, {shapes}. "
+            "Give y, attribute and split one entry per row of x"
+        )
+    columns = {name: _column(name, array) for name, array in arrays.items()}
+    y, classes, numbers = _labels.target_codes(columns["y"], task or about.get("task"))
+    parts = [columns["attribute"]] if "attribute" in columns else []
+    if several is not None:
+        parts = _several(path, several, len(y), about.get("attribute_names", []))
+    coded = {str(part.name): _labels.label_codes(_without_minus_one(part)) for part in parts}
+    attributes = _labels.Attributes.of(coded, len(y))
+    attribute, values = attributes.codes, attributes.values
+    extra_splits = columns["split"].isin(about.get("extra_splits", []))
+    split = _labels.split_names(columns["split"].mask(extra_splits, "test"))
+    warn_of_shared_rows(originals(x.reshape(len(x), -1), y), split, columns["y"].index, warn_once)
+    if x.ndim == 2:
+        warn_of_copied_labels(x, {"the target": y, "the attribute": attribute}, warn_once)
+    was_classes = not task and numbers is not None and len(np.unique(numbers)) <= len(y) / 2
+    return Dataset(
+        name=Path(path).stem,
+        inputs=x,
+        y=y,
+        attribute=attribute,
+        split=np.where(extra_splits, arrays["split"].astype(str).ravel(), split),
+        classes=classes,
+        attribute_values=values,
+        crossing=attributes.crossing,
+        partial=attributes.partial,
+        by_class=about.get("by_class", True),
+        labels_are_true=about.get("labels_are_true", bool(values)),
+        preprocessing=about.get("preprocessing", {}),
+        # Release 0.1.0 took any target for classes.
+        earlier=partial(load_features_file, path, "classification") if was_classes else None,
+    ).with_numbers(numbers)
+
+
+def save_features_file(
+    path: str,
+    x: np.ndarray,
+    inputs: Inputs,
+    preprocessing: dict[str, Any],
+    dataset: Dataset | None = None,
+) -> None:
+    """Without a `dataset` the file has no labels, and serves only for prediction."""
+    about: dict[str, Any] = {"format": _FORMAT, "preprocessing": preprocessing}
+    arrays = {"x": x}
+    if isinstance(inputs, Images):
+        arrays["path"] = inputs.items.astype(str)
+    if dataset is not None:
+        about |= {
+            "by_class": dataset.by_class,
+            "labels_are_true": dataset.labels_are_true,
+            "extra_splits": sorted(set(dataset.split.tolist()) - {"train", "val", "test"}),
+        }
+        arrays["y"], about["task"] = np.array(dataset.classes)[dataset.y], "classification"
+        if dataset.numbers is not None:
+            arrays["y"], about["task"] = dataset.numbers, "regression"
+        if dataset.attribute_values:
+            arrays["attribute"] = np.array([*dataset.attribute_values, ""])[dataset.attribute]
+        if crossing := dataset.space.crossing:
+            about["attribute_names"] = crossing.names
+            arrays["attributes"] = crossing.labels(dataset.attribute, dataset.partial)
+        arrays["split"] = dataset.split.astype(str)
+    write_arrays(path, **arrays, about=json.dumps(about))
+
+
+def load_features(path: str) -> tuple[np.ndarray, dict[str, Any]]:
+    """The array x alone, and how it was made, where the file says."""
+    arrays = read_arrays(path, "x", optional=["about"])
+    about = _about(path, arrays.get("about"))
+    return checked_features(path, arrays["x"]), about.get("preprocessing", {})
+
+
+def checked_features(path: str, x: np.ndarray) -> np.ndarray:
+    if x.ndim not in (2, 3, 4) or not x.size or x.dtype.kind not in "biuf":
+        raise InputError(
+            f"x in {path} has shape {x.shape} and type {x.dtype}. Give numbers, (rows, features); "
+            "or windows, (rows, channels, time); or images, (rows, channels, height, width)"
+        )
+    if x.ndim == 4 and x.shape[1] > 4 >= x.shape[3]:
+        raise InputError(
+            f"x in {path} has shape {x.shape}, with channels last. Save x.transpose(0, 3, 1, 2)"
+        )
+    x = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
+    if not np.isfinite(x).all():
+        cell = np.argwhere(~np.isfinite(x))[0].tolist()
+        raise InputError(
+            f"x{cell} in {path} is {x[tuple(cell)]}. Features must be finite: "
+            "fill it in or remove the row"
+        )
+    return x
+
+
+def _about(path: str, text: np.ndarray | None) -> dict[str, Any]:
+    if text is None:
+        return {}
+    try:
+        about = dict(json.loads(text.item()))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the array 'about' in {path} is not ours. Rename it") from error
+    check_format(path, about.get("format"), _FORMAT)
+    return about
+
+
+def _column(name: str, array: np.ndarray) -> pd.Series:
+    array = array.astype(str) if array.dtype.kind == "S" else array
+    return pd.Series(
+        array.ravel().astype(np.float64 if array.dtype.kind == "f" else object), name=name
+    )
+
+
+def _several(path: str, array: np.ndarray, n_rows: int, names: list[str]) -> list[pd.Series]:
+    if array.ndim != 2 or len(array) != n_rows or not array.size:
+        raise InputError(
+            f"attributes in {path} has shape {array.shape}. Give {n_rows:,} rows, and a column for "
+            "each attribute; or name a single one 'attribute'"
+        )
+    if len(names) != array.shape[1]:
+        names = [f"attribute {i}" for i in range(array.shape[1])]
+    return [_column(name, column) for name, column in zip(names, array.T, strict=True)]
+
+
+def _without_minus_one(attribute: pd.Series) -> pd.Series:
+    """Beside codes that start at 0, −1 marks a missing label; in ±1 it is a value."""
+    marked = attribute == -1
+    if marked.any() and (attribute == 0).any():
+        print(f"The {marked.sum():,} attributes of -1 are read as unlabelled.", file=sys.stderr)
+        return attribute.mask(marked)
+    return attribute

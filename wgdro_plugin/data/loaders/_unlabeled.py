@@ -1,0 +1,49 @@
+"""New inputs, without labels: a folder of images, a features file or a table."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._settings import Config
+from wgdro_plugin.backbones._inputs import Images, Inputs
+from wgdro_plugin.data._options import is_image_folder, is_table
+from wgdro_plugin.data.loaders._features_file import load_features
+from wgdro_plugin.data.loaders._series import forecast_inputs
+from wgdro_plugin.data.loaders._table_dataset import table_inputs
+from wgdro_plugin.tables import Table
+
+
+def read_unlabeled(config: Config, preprocessing: dict[str, Any]) -> tuple[Inputs, pd.DataFrame]:
+    """The inputs in ``config["data"]``, and columns that tell a user which row is which."""
+    path, columns = config["data"], {}
+    inputs: Inputs
+    kept: list[pd.Series] = []
+    if is_image_folder(path):
+        inputs = Images.under(path)
+    elif is_table(config):
+        table = Table(path, config, preprocessing.get("reading"))
+        if "window" in preprocessing:
+            inputs, lines = forecast_inputs(table, preprocessing)
+            columns = {"after_line": lines}
+        else:
+            inputs, lines = table_inputs(table, preprocessing), table.cells.index
+            columns = {"line": lines}
+        names = dict.fromkeys(table.find(name, "--keep") for name in config.get("keep") or ())
+        # As typed, so that 007 stays itself.
+        kept = [table.typed(name).loc[lines].reset_index(drop=True) for name in names]
+    else:
+        inputs, made = load_features(path)
+        for key in ("backbone", "image_size"):
+            if key in made and key in preprocessing and made[key] != preprocessing[key]:
+                raise InputError(
+                    f"{path} was embedded with {key} {made[key]}, and the run's features with "
+                    f"{preprocessing[key]}. Embed the new data as the run's was"
+                )
+    if isinstance(inputs, Images):
+        columns["path"] = inputs.items
+        inputs = inputs if preprocessing.get("stretches", True) else inputs.unstretched()
+    return inputs, pd.concat(
+        [pd.DataFrame({"row": np.arange(len(inputs)), **columns}), *kept], axis=1
+    )

@@ -1,0 +1,1 @@
+"""Private: groups without labels: XRM, latent domains and periods."""

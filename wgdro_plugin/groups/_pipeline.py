@@ -1,0 +1,164 @@
+"""The one way from splits to memberships, a selection rule and the noise report.
+
+Every front end calls `find_groups`. Importing this loads no torch.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._settings import Config
+from wgdro_plugin.data._labels import held_out_rows
+from wgdro_plugin.data._observed import Observed
+from wgdro_plugin.data._options import by_domain
+from wgdro_plugin.data._split import Split
+from wgdro_plugin.data.noise._simulation import is_simulated
+from wgdro_plugin.groups._denoiser import Denoiser
+from wgdro_plugin.groups._estimate import GroupEstimate
+from wgdro_plugin.groups._estimators import ESTIMATORS, estimate_memberships, finished, likeliest
+from wgdro_plugin.groups._report import estimate_figures, rate_is_unknown
+from wgdro_plugin.groups._selection import Validation
+from wgdro_plugin.groups.estimators._base import GroupEstimator
+from wgdro_plugin.tables import originals
+
+
+class UsesGroups(Protocol):
+    """What this stage asks of an algorithm's class."""
+
+    name: ClassVar[str]
+    fits_on_validation: ClassVar[bool]
+
+    @classmethod
+    def estimator(cls, config: Config) -> str: ...
+
+    @classmethod
+    def selection(cls, config: Config) -> str: ...
+
+
+def estimator_for(config: Config, algorithm: type[UsesGroups] | None) -> type[GroupEstimator]:
+    """Without an algorithm of ours, the setting group_estimator names it."""
+    name = algorithm.estimator(config) if algorithm else config.get("group_estimator") or "none"
+    return ESTIMATORS.named(name)
+
+
+def default_rule(config: Config, algorithm: type[UsesGroups] | None) -> str:
+    if by_domain(config):
+        return "average"
+    return algorithm.selection(config) if algorithm else estimator_for(config, None).selection
+
+
+def check_has_attribute(
+    name: str, values: list[str], config: Config, algorithm: type[UsesGroups] | None = None
+) -> None:
+    """Refuse data without an attribute, where the run would use one."""
+    if values:
+        return
+    if is_simulated(config) or config.get("test_groups") == "denoised":
+        raise InputError(
+            f"{name} has no attribute to corrupt, hide or denoise. Give --attribute COLUMN"
+        )
+    reads_labels = estimator_for(config, algorithm).reads_labels and not config.get("memberships")
+    if reads_labels or (algorithm and algorithm.fits_on_validation):
+        raise InputError(
+            f"{algorithm.name if algorithm else 'an audit'} needs an attribute, and the data "
+            "has none. Give --attribute COLUMN (in a features file, the array 'attribute')"
+            + ", or --labels with the answers to `wgdro label`"
+            + (", or choose an algorithm that needs none, such as XRM or ERM" if algorithm else "")
+        )
+
+
+def find_groups(
+    train: Split,
+    val: Split | None,
+    config: Config,
+    algorithm: type[UsesGroups] | None = None,
+    supplied: np.ndarray | None = None,
+) -> "Groups":
+    """`supplied` memberships of the training rows take the estimator's place."""
+    if supplied is None:
+        name = estimator_for(config, algorithm).name
+        estimate, denoiser = estimate_memberships(name, train, config, val)
+    else:
+        estimate, denoiser = finished(GroupEstimate(memberships=supplied), config), None
+    rule = config.get("selection") or default_rule(config, algorithm)
+    if rule == "inferred" and estimate._inferred is None:
+        raise InputError("selection inferred needs XRM's groups. Choose XRM, or another selection")
+    return Groups(train, val, estimate, denoiser, rule, config["seed"])
+
+
+@dataclass(frozen=True)
+class Groups:
+    train: Split
+    val: Split | None
+    estimate: GroupEstimate
+    denoiser: Denoiser | None
+    rule: str
+    seed: int
+
+    @property
+    def known_noise_rate(self) -> float | None:
+        """None also where the estimate stores 0.0 for a rate that it could not identify."""
+        return (
+            None if rate_is_unknown(estimate_figures(self.estimate)) else self.estimate.noise_rate
+        )
+
+    @cached_property
+    def validation(self) -> Validation:
+        """It is computed on demand, because a host may choose by a rule of its own."""
+        assert self.val is not None
+        train, val = self.train.observed, self.val.observed
+        if self.rule == "inferred" and (inferred := self.estimate._inferred):
+            return Validation.of(
+                self.rule, val, inferred(self.val), self.estimate.memberships.sum(0)
+            )
+        if self.rule != "denoised":
+            return Validation.of(self.rule, val, val.one_hot(), train.one_hot().sum(0))
+        estimate, denoiser = self.estimate, self.denoiser
+        if denoiser is None:
+            estimate, denoiser = estimate_memberships(
+                "em", self.train, {"seed": self.seed}, self.val
+            )
+            assert denoiser is not None
+        return Validation.of(
+            self.rule, val, denoiser.held_out(self.val), estimate.memberships.sum(0)
+        )
+
+    def hold_out(self, share: float) -> tuple[Split, np.ndarray, Split, Validation]:
+        """Without `val`: the rows that train, their memberships, the others, and the rule on them.
+
+        Each estimated group is divided, so that the small ones reach both sides. Copies of a row
+        stay together.
+        """
+        whole, memberships = self.train, self.estimate.memberships
+        kept, held = self.divided(share)
+        train, val = (
+            whole.held_out(whole.features[rows], whole.observed.take(rows)) for rows in (kept, held)
+        )
+        groups = memberships if self.rule in ("denoised", "inferred") else whole.observed.one_hot()
+        validation = Validation.of(self.rule, val.observed, groups[held], groups[kept].sum(0))
+        return train, memberships[kept], val, validation
+
+    def divided(self, share: float) -> tuple[np.ndarray, np.ndarray]:
+        """Masks of the rows that `hold_out` keeps and holds out."""
+        strata, original = self.strata
+        held = held_out_rows(strata, share, np.random.default_rng(self.seed), original)
+        return ~held, held if held.any() else ~held
+
+    @cached_property
+    def strata(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each training row, its class and likeliest group; and the row that it copies."""
+        memberships, y = self.estimate.memberships, self.train.observed.y
+        return memberships.argmax(1) + memberships.shape[1] * y, originals(self.train.features, y)
+
+    def hard_labels(self) -> Observed:
+        """Each training row's likeliest group, for algorithms that take no memberships."""
+        observed, memberships = self.train.observed, self.estimate.memberships
+        if memberships.shape[1] != observed.space.n_groups or self.estimate._inferred:
+            raise InputError(
+                f"this group_estimator finds {memberships.shape[1]} groups of its own, and the "
+                f"host's algorithms need the data's {observed.space.n_groups}. Use WGDRO_EM"
+            )
+        return replace(observed, group=likeliest(memberships))

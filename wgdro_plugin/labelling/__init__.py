@@ -1,0 +1,1 @@
+"""Private: choosing rows to label, the pages that ask for answers, and the audit."""

@@ -1,1 +1,0 @@
-"""Private: each metric, defined once."""

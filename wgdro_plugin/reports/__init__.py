@@ -1,0 +1,1 @@
+"""Private: figures by group, with intervals."""
