@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any, Generic, Self, TypeVar, overload
 
@@ -10,6 +10,7 @@ from wgdro_plugin._errors import InputError, unknown_name
 
 Config = dict[str, Any]
 _Value = TypeVar("_Value", covariant=True)
+_Options = TypeVar("_Options")
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,12 @@ def resolve(
         elif value is not None and value is not False and setting.only and not drop_unused:
             raise InputError(f"{setting.name} applies only {setting.only.words}. Leave it out")
     return config
+
+
+def typed(options: type[_Options], config: Mapping[str, Any]) -> _Options:
+    """A stage's dataclass of settings. One that does not apply keeps the field's default."""
+    names = (field.name for field in fields(options))  # type: ignore[arg-type]
+    return options(**{name: config[name] for name in names if config.get(name) is not None})
 
 
 def settings_by_choice(name: str, theirs: Mapping[str, Iterable[Setting]]) -> tuple[Setting, ...]:
