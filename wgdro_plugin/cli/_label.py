@@ -96,7 +96,7 @@ def main(arguments: list[str]) -> None:
 
 def _named_values(config: Config) -> tuple[list[str], list[str]]:
     """The values' names, and any descriptions of them."""
-    from wgdro_plugin.tables import GAPS, label_key
+    from wgdro_plugin.tables import NA_WORDS, label_key
 
     pairs = [words.partition("=") for words in config.get("describe") or ()]
     descriptions = [(words if equals else name).strip() for name, equals, words in pairs]
@@ -105,8 +105,8 @@ def _named_values(config: Config) -> tuple[list[str], list[str]]:
     if len(values) == 1:
         raise InputError(f"{flag} needs two values or more, with spaces between them")
     for value, key in zip(values, keys, strict=True):
-        if key in GAPS or keys.count(key) > 1:
-            fault = "is read as a gap" if key in GAPS else "stands twice"
+        if key in NA_WORDS or keys.count(key) > 1:
+            fault = "is read as a gap" if key in NA_WORDS else "stands twice"
             raise InputError(f"the value {value!r} of {flag} {fault}. Rename it")
     if not all(descriptions) or len(set(descriptions)) < len(descriptions):
         raise InputError("each value of --describe needs words of its own, as in land='a forest'")

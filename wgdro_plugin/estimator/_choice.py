@@ -9,7 +9,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._observed import MISSING
 from wgdro_plugin.estimator._arguments import Array, Rows, Seed, given_settings, holds_fractions
 from wgdro_plugin.labelling._choice import choose_rows
-from wgdro_plugin.tables import GAPS, label_key, warn_of_indexes
+from wgdro_plugin.tables import NA_WORDS, label_key, warn_of_indexes
 
 
 def rows_to_label(
@@ -34,4 +34,4 @@ def rows_to_label(
 
 def _is_blank(cells: np.ndarray, y: np.ndarray) -> bool:
     filled = cells[~pd.isna(cells)]
-    return cells.shape[:1] == y.shape[:1] and all(label_key(cell) in GAPS for cell in filled)
+    return cells.shape[:1] == y.shape[:1] and all(label_key(cell) in NA_WORDS for cell in filled)

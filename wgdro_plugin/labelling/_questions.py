@@ -16,7 +16,7 @@ from wgdro_plugin._files import write_text
 from wgdro_plugin.backbones._inputs import Texts
 from wgdro_plugin.data.loaders._answers import AnswerSheet
 from wgdro_plugin.labelling._row_views import RowViews, render
-from wgdro_plugin.tables import GAPS, label_key, write_csv
+from wgdro_plugin.tables import NA_WORDS, label_key, write_csv
 
 _IMAGE_SIDE = 448
 
@@ -82,7 +82,7 @@ class Questions(RowViews):
             "cells": cells,
             "shown": shown,
             "values": list(dict.fromkeys(values[label_key(value)] for value in known)),
-            "gaps": sorted(GAPS),
+            "gaps": sorted(NA_WORDS),
             "images": self.thumbnails(sheet["row"].to_numpy(), _IMAGE_SIDE),
             "isText": isinstance(self.items, Texts),
             "store": hashlib.sha256(json.dumps([cells, known]).encode()).hexdigest()[:24],

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
         is_parquet_folder,
     )
     from wgdro_plugin.tables._table import Table
-    from wgdro_plugin.tables._values import ALL_GAPS, GAPS, bad_cell, warn_once
+    from wgdro_plugin.tables._values import ALL_NA_WORDS, NA_WORDS, bad_cell, warn_once
     from wgdro_plugin.tables._write import write_csv
 
 _HOMES = {
@@ -51,7 +51,7 @@ _HOMES = {
     "_names": ["name_key"],
     "_settings": ["READING_SETTINGS", "REREADING_SETTINGS", "is_parquet_folder"],
     "_table": ["Table"],
-    "_values": ["ALL_GAPS", "GAPS", "bad_cell", "warn_once"],
+    "_values": ["ALL_NA_WORDS", "NA_WORDS", "bad_cell", "warn_once"],
     "_write": ["write_csv"],
 }
 

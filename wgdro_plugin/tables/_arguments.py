@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from wgdro_plugin.tables._labels import label_key, warn_of_lone_class
-from wgdro_plugin.tables._values import GAPS
+from wgdro_plugin.tables._values import NA_WORDS
 
 
 def warn_caller(message: str) -> None:
@@ -44,7 +44,7 @@ def warn_of_spellings(labels: np.ndarray, name: str) -> None:
         return
     seen: dict[str, Any] = {}
     for value in pd.unique(labels.astype(object)):
-        if (key := label_key(value)) in GAPS:
+        if (key := label_key(value)) in NA_WORDS:
             warn_caller(f"{name} holds {value!r} as a value. If it is a gap, remove those rows")
         elif seen.setdefault(key, value) is not value:
             warn_caller(

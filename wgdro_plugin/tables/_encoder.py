@@ -13,7 +13,7 @@ from wgdro_plugin._files import check_format
 from wgdro_plugin.tables._labels import as_labels, label_key, sorted_labels
 from wgdro_plugin.tables._names import Names
 from wgdro_plugin.tables._values import (
-    ALL_GAPS,
+    ALL_NA_WORDS,
     DATE,
     TEXT,
     bad_cell,
@@ -53,7 +53,7 @@ class _Column:
             out[:, 0] = {"number": _numbers, "boolean": _booleans, "date": _days}[self.kind](series)
             return
         gap = len(self.categories) if self.has_gap_column else -1
-        position = dict.fromkeys(ALL_GAPS, gap)
+        position = dict.fromkeys(ALL_NA_WORDS, gap)
         position |= {label_key(label): i for i, label in enumerate(self.categories)}
         codes, labels = pd.factorize(series)
         keys = [label_key(label) for label in labels]
@@ -164,7 +164,7 @@ def _stripped(series: pd.Series) -> pd.Series:
 
 def _converted(series: pd.Series, convert: Callable[[pd.Series], pd.Series]) -> np.ndarray:
     """`convert` of the cells that hold a value, and NaN for the others."""
-    text = without_gaps(_stripped(series.reset_index(drop=True)), ALL_GAPS)
+    text = without_gaps(_stripped(series.reset_index(drop=True)), ALL_NA_WORDS)
     out = np.full(len(series), np.nan)
     if len(text):
         out[text.index] = convert(text.set_axis(series.index[text.index]))

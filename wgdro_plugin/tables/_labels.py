@@ -10,7 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wgdro_plugin.tables._values import DOUBTFUL_GAPS, FORMULA_START, GAPS, PLAIN_NUMBER, warn_once
+from wgdro_plugin.tables._values import (
+    FORMULA_START,
+    MAYBE_NA_WORDS,
+    NA_WORDS,
+    PLAIN_NUMBER,
+    warn_once,
+)
 
 Warn = Callable[[str], None]
 _MOST_NAMED = 5
@@ -41,10 +47,10 @@ def unified(
     for key, spelling in sorted(
         zip(keys, spellings, strict=True), key=lambda p: (-totals[p[1]], str(p[1]))
     ):
-        if key not in GAPS:
+        if key not in NA_WORDS:
             chosen.setdefault(key, spelling)
-    others = chosen.keys() - DOUBTFUL_GAPS
-    for key in sorted(DOUBTFUL_GAPS & chosen.keys()):
+    others = chosen.keys() - MAYBE_NA_WORDS
+    for key in sorted(MAYBE_NA_WORDS & chosen.keys()):
         if len(others) > 1 and all(map(PLAIN_NUMBER.fullmatch, others)):
             del chosen[key]  # among numbers, 'none' and its like are gaps
         else:

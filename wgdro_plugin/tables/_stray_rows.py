@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.tables._values import ALL_GAPS, ANY_NUMBER, bad_cell
+from wgdro_plugin.tables._values import ALL_NA_WORDS, ANY_NUMBER, bad_cell
 
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean)\W*", re.IGNORECASE)
 
@@ -29,13 +29,13 @@ def _check_header_is_no_data(cells: pd.DataFrame) -> None:
     above_numbers = [
         name
         for name, cell in zip(cells.columns, cells.iloc[0], strict=True)
-        if _is_number(cell) and name.lower() not in ALL_GAPS
+        if _is_number(cell) and name.lower() not in ALL_NA_WORDS
     ]
     if not above_numbers or not all(map(_is_number, above_numbers)):
         return
     numbers = pd.to_numeric([name.replace(",", ".") for name in above_numbers], errors="coerce")
     rising = (np.diff(numbers) > 0).all() and (numbers[0] == 0 or len(numbers) > 2)
-    words = [name for name in cells if name.lower() not in ALL_GAPS and not _is_number(name)]
+    words = [name for name in cells if name.lower() not in ALL_NA_WORDS and not _is_number(name)]
     if not (rising or (words and not cells[words].head(50).isin(words).any(axis=None))):
         raise InputError(
             f"the first row ({', '.join(cells.columns[:4])}) looks like data, not a header. "
@@ -62,7 +62,7 @@ def _check_last_row(cells: pd.DataFrame) -> None:
     """Refuse a row of totals or a note under the table, which would pass for an example."""
     if len(cells) < 3 or cells.shape[1] < 2:
         return
-    last = {i: cell for i, cell in enumerate(cells.iloc[-1]) if cell.lower() not in ALL_GAPS}
+    last = {i: cell for i, cell in enumerate(cells.iloc[-1]) if cell.lower() not in ALL_NA_WORDS}
     words = [i for i, cell in last.items() if not _is_number(cell)]
     if len(words) != 1 or words[0] != min(last):
         return

@@ -17,7 +17,7 @@ from wgdro_plugin.tables._names import Names
 from wgdro_plugin.tables._settings import READING_SETTINGS
 from wgdro_plugin.tables._stray_rows import check_rows
 from wgdro_plugin.tables._values import (
-    ALL_GAPS,
+    ALL_NA_WORDS,
     ANY_NUMBER,
     DATE,
     TEXT,
@@ -120,7 +120,7 @@ class Table:
         column = self._column(name)
         if column.dtype == TEXT:
             cells = column.drop_duplicates()
-            text = without_gaps(cells, ALL_GAPS)
+            text = without_gaps(cells, ALL_NA_WORDS)
             if len(text) and any(matches(text, kind).all() for kind in (ANY_NUMBER, DATE)):
                 with suppress(InputError):  # as labels, 1,234 and 1/2/2024 need no flag
                     labels = as_labels(self.values([name])[name])

@@ -15,14 +15,14 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin.tables._names import name_key
 
 TEXT = pd.StringDtype("pyarrow")
-GAPS = frozenset(
+NA_WORDS = frozenset(
     {"", "?", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "null", "(null)", "<na>", "\\n"}
     | {"#n/a", "#na", "#nv", "#null!", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
 )
 # These can be real categories, so they are gaps only among numbers and dates.
-DOUBTFUL_GAPS = frozenset({"none", "nil", "missing", "nat", "-", "--", "–", "—", ".", ".."})
-ALL_GAPS = GAPS | DOUBTFUL_GAPS
-_COMMONEST_GAPS = pa.array(["", "?", "NA", "N/A", "NaN", "nan", "NULL", "null"], pa.large_string())
+MAYBE_NA_WORDS = frozenset({"none", "nil", "missing", "nat", "-", "--", "–", "—", ".", ".."})
+ALL_NA_WORDS = NA_WORDS | MAYBE_NA_WORDS
+_USUAL_NA = pa.array(["", "?", "NA", "N/A", "NaN", "nan", "NULL", "null"], pa.large_string())
 _FEW_VALUES = 20
 
 PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
@@ -82,7 +82,7 @@ def matches(text: pd.Series, pattern: str) -> np.ndarray:
     return np.array(pc.match_substring_regex(pa.array(text.array), f"^(?:{pattern})$"))
 
 
-def without_gaps(text: pd.Series, gaps: Collection[str] = GAPS) -> pd.Series:
+def without_gaps(text: pd.Series, gaps: Collection[str] = NA_WORDS) -> pd.Series:
     """Those of the stripped cells `text` that hold a value."""
     lower = pc.ascii_lower(pa.array(text.array))
     return text[~np.array(pc.is_in(lower, pa.array(gaps, lower.type)))]
@@ -106,7 +106,7 @@ class Notation:
                 values[name], marks[name] = plain
                 continue
             cells = _Distinct(column)
-            text = without_gaps(cells.text, ALL_GAPS)
+            text = without_gaps(cells.text, ALL_NA_WORDS)
             if len(text) and matches(text, ANY_NUMBER).all():
                 undecided[name] = cells, text
                 marks[name] = _possible_marks(text, cells.counts, self.decimal)
@@ -185,7 +185,7 @@ def _plain_numbers(column: pd.Series, decimal: str | None) -> tuple[pd.Series, s
 
 
 def _with_nulls(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    gaps = pc.is_in(text, _COMMONEST_GAPS)
+    gaps = pc.is_in(text, _USUAL_NA)
     return pc.if_else(gaps, None, text) if pc.any(gaps).as_py() else text
 
 

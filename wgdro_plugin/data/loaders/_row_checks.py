@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wgdro_plugin.backbones._inputs import Inputs
-from wgdro_plugin.tables import ALL_GAPS, Table, label_key
+from wgdro_plugin.tables import ALL_NA_WORDS, Table, label_key
 
 FORMAT = "w1"  # it also keeps a spreadsheet from reading a code as a number
 
@@ -59,7 +59,7 @@ class RowChecks:
 def _plain(cell: object) -> str:
     """The same for a cell that a spreadsheet or pandas has saved again."""
     key = label_key(cell)
-    if key in ALL_GAPS:
+    if key in ALL_NA_WORDS:
         return ""
     try:
         number = float(key.replace(",", "."))
