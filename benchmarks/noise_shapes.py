@@ -37,7 +37,7 @@ def measured(problem, rate, mistake):
     estimate = estimate_groups(x[:n], y[:n], labels, random_state=0)
     low, high = estimate.noise_rate_interval
     gain = 0.0  # where no label moves, both classifiers are the same
-    if estimate.noise_rate:
+    if estimate.noise_rate > 0:
         gain = worst_group("em", x, y, value, labels) - worst_group("given", x, y, value, labels)
     is_clear = n >= 1000 and problem.gap >= 4
     near = abs(estimate.noise_rate - wrong.mean()) <= 0.05

@@ -97,7 +97,7 @@ class Result:
         self.figures = {k: v for k, v in found.items() if v is not None and k not in unreported}
         if rate_is_unknown(summary):
             self.unknown = (NOISE_RATE,)
-            del self.figures[NOISE_RATE]
+            self.figures.pop(NOISE_RATE, None)
         intervals = {name: run_interval(summary, METRICS[name]) for name in self.figures}
         self.intervals = {name: ends for name, ends in intervals.items() if ends}
         return self

@@ -125,4 +125,4 @@ def test_clean_adult_race_labels_are_left_alone(tmp_path, data_dir):
     adult["race"] = adult["race"] == adult["race"].mode()[0]
     flags = {"target": "income", "attribute": "race", "drop": "native_country", "steps": 2}
     summary = train(tmp_path, data=written(adult, tmp_path / "adult.csv"), **flags)
-    assert (summary["estimated_noise_rate"], summary["identifiable"]) == (0.0, False)
+    assert (summary["estimated_noise_rate"], summary["identifiable"]) == (None, False)

@@ -65,7 +65,8 @@ def test_it_beats_group_dro_on_the_same_noisy_labels(with_validation):
     )
     assert true_worst_group(ours) > max(0.85, true_worst_group(plain) + 0.08)
     assert ours.noise_rate_ == pytest.approx(0.2, abs=0.02)
-    assert (ours.identifiable_, plain.noise_rate_) == (True, 0.0)
+    assert ours.identifiable_
+    assert np.isnan(plain.noise_rate_)
     assert ours.memberships_.shape == (len(X), 4)
 
 

@@ -10,6 +10,7 @@ from tests.synthetic import flipped, shortcut, split_of
 from wgdro_plugin.data._observed import MISSING
 from wgdro_plugin.groups._estimators import estimate_memberships
 from wgdro_plugin.groups._networks import group_network
+from wgdro_plugin.groups._pipeline import find_groups
 from wgdro_plugin.groups._published import GroupLearner
 
 
@@ -72,7 +73,7 @@ def test_few_label_keeps_labels_and_predicts_the_rest():
     train = split_of(x, y, labels)
     config = {"group_estimator": "few_label", "group_epochs": 100, "seed": 0}
     soft = estimate_memberships("few_label", train, config)[0].memberships
-    hard = estimate_memberships("few_label", train, config | {"hard_assignments": True})[0]
+    hard = find_groups(train, None, config | {"hard_assignments": True}).estimate
     assert np.array_equal(soft[1::2], train.observed.one_hot()[1::2])
     assert (soft.argmax(1)[::2] % 2 == attribute[::2]).mean() > 0.85
     assert np.array_equal(hard.memberships, np.eye(4)[soft.argmax(1)])

@@ -50,7 +50,8 @@ def test_groups_that_contradict_the_class_count_as_noise():
 def test_labels_are_kept_where_the_features_do_not_reveal_the_attribute(clarity, seed):
     train = split_of(*shortcut(agreement=0.3, clarity=clarity, seed=seed))
     estimate, _ = fit_two_stage(train, seed=0)
-    assert (estimate.identifiable, estimate.noise_rate) == (False, 0.0)
+    assert estimate.identifiable is False
+    assert np.isnan(estimate.noise_rate)
     assert np.array_equal(estimate.memberships, train.observed.one_hot())
     assert "cannot be identified" in estimate.note
 

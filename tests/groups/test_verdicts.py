@@ -83,7 +83,8 @@ def test_an_attribute_that_the_features_hide_is_not_noise_in_the_other():
     x, y, site = shortcut(600)
     shift = np.random.default_rng(1).integers(2, size=600)
     estimate = estimated(x, y, pd.DataFrame({"site": site, "shift": shift}))
-    assert (estimate.identifiable, estimate.noise_rate) == (False, 0)
+    assert estimate.identifiable is False
+    assert np.isnan(estimate.noise_rate)
 
 
 def test_repeated_rows_do_not_hide_noise():

@@ -18,7 +18,7 @@ from wgdro_plugin.data._split import Split
 from wgdro_plugin.data.loaders import _table_dataset
 from wgdro_plugin.data.loaders._answers import AnswerSheet
 from wgdro_plugin.data.loaders._row_checks import RowChecks
-from wgdro_plugin.groups._estimators import estimate_memberships
+from wgdro_plugin.groups._pipeline import denoise
 from wgdro_plugin.reports import _outputs
 from wgdro_plugin.reports._conditioning import Belief
 from wgdro_plugin.reports._measures import Outputs
@@ -71,8 +71,7 @@ def evaluate_table(config: Config) -> GroupReport:
     split = Split(inputs, observed, backbone_for(inputs, config), None, config["n_components"])
     if scored.all():
         return report_on(observed, outputs, classes, values, Belief.estimated(split, config))
-    estimate, denoiser = estimate_memberships("em", split, config)
-    assert denoiser is not None
+    estimate, denoiser = denoise(split, None, config)
     held_out = split.held_out(split.features[scored], observed.take(scored))
     belief = Belief.of_held_out(denoiser, held_out, estimate)
     return report_on(held_out.observed, outputs, classes, values, (estimate, belief))

@@ -104,7 +104,8 @@ class WeightedGroupDROBase(BaseEstimator):
             # They cover the rows that are held out from them, but no validation data.
             groups = replace(groups, rule="denoised" if val is None else "observed")
             self._store(groups.estimate)
-        self._denoiser, self._components = groups.denoiser, rows.split.components
+        self._denoiser = groups.own_fit and groups.own_fit.denoiser
+        self._components = rows.split.components
         if self.estimator is None:
             self._fit_linear(groups, weights, training)
         else:
@@ -195,7 +196,7 @@ class WeightedGroupDROBase(BaseEstimator):
     def _store(self, estimate: GroupEstimate) -> None:
         self.memberships_, self.groups_ = estimate.memberships, estimate.groups
         self.attribute_values_ = estimate.attribute_values
-        self.noise_rate_ = estimate.noise_rate or 0.0
+        self.noise_rate_ = np.nan if estimate.noise_rate is None else estimate.noise_rate
         self.noise_rate_interval_ = estimate.noise_rate_interval
         self.transition_, self.identifiable_ = estimate.transition, estimate.identifiable
         self.by_attribute_ = estimate.by_attribute

@@ -37,7 +37,7 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
     groups_ : the (class, attribute value) of each of its columns.
     attribute_values_, noise_rate_, noise_rate_interval_, transition_, identifiable_,
     by_attribute_ :
-        as in `GroupEstimate`, but `noise_rate_` is 0.0 where the method estimates none.
+        as in `GroupEstimate`, but `noise_rate_` is NaN also where the method estimates none.
     validation_score_ : the worst-group validation accuracy that chose the model.
     classes_, coef_, intercept_ : as in `LogisticRegression`.
     estimators_, offsets_ : with an `estimator`, in place of `coef_`: its fitted copies, and what

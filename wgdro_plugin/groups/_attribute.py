@@ -23,7 +23,7 @@ _UNIDENTIFIED = (
     "state it as noise_rate."
 )
 _UNKNOWN: dict[str, Any] = {
-    "noise_rate": 0.0,
+    "noise_rate": np.nan,
     "noise_rate_interval": (0.0, 1.0),
     "identifiable": False,
 }
@@ -62,14 +62,14 @@ def fit_attribute(
     if (
         n_guessed > n_labels / 2
         and noise_rate is None
-        and (estimate.noise_rate or 0) < _MODEL_NOISE
+        and not (estimate.noise_rate or 0) >= _MODEL_NOISE
     ):
         transition = symmetric_transition(len(values), _MODEL_NOISE)
         assumed = f"Training assumes that {_MODEL_NOISE:.0%} of them are wrong."
         estimate = replace(estimate, **_UNKNOWN, note=assumed, _warns=False)
     transition = transition / transition.sum(1, keepdims=True)
     denoiser = fit_few_labels(train, val, values, transition, seed)
-    if judge is not None and estimate.noise_rate and not denoiser.is_blind:
+    if judge is not None and (estimate.noise_rate or 0) > 0 and not denoiser.is_blind:
         kept = np.flatnonzero(np.isin(values, judge.values[list(judge.kept)]))
         denoiser = replace(denoiser, kept=tuple(kept.tolist()))
     estimate = replace(estimate, memberships=denoiser.training(train))

@@ -19,7 +19,7 @@ class GroupEstimate:
     memberships : (rows, groups); the belief about each row's true group.
     groups : the (class, attribute value) of each column of `memberships`.
     attribute_values : the order of the rows and columns of `transition`.
-    noise_rate : the share of the given labels that is wrong; 0.0 where it cannot be identified,
+    noise_rate : the share of the given labels that is wrong; NaN where it cannot be identified,
         and None for methods that do not estimate it.
     noise_rate_interval : its 95% interval, where there is one. It assumes that mistakes depend
         on the true value alone, and that each value is absent from some part of the inputs.

@@ -11,7 +11,6 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._registry import Registry
 from wgdro_plugin._settings import Config, Setting, settings_by_choice
 from wgdro_plugin.data._observed import MISSING, one_hot
-from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups.estimators._base import Fitted, GroupEstimator
 
 if TYPE_CHECKING:
@@ -30,21 +29,17 @@ def estimate_memberships(
         from wgdro_plugin.groups._several import fit_several
 
         whole, crossed = fit_several(train, val, config, partial(estimate_memberships, estimator))
-        return finished(whole, config), cast("Denoiser", crossed)
+        return whole, cast("Denoiser", crossed)
     sources = [train, val] if kind.learns_from_val and val is not None else [train]
     if kind.reads_labels and all((part.observed.attribute == MISSING).all() for part in sources):
         in_val = val is not None and bool(val.observed.labeled.any())
         other = ", or use WGDRO_EM, for which validation labels will do" * in_val
         raise InputError(f"no training row has a usable attribute label. Label some of them{other}")
-    estimate, denoiser = kind(config)._fit(train, val)
-    return finished(estimate, config), denoiser
+    return kind(config)._fit(train, val)
 
 
-def finished(estimate: GroupEstimate, config: Config) -> GroupEstimate:
-    if not config.get("hard_assignments"):
-        return estimate
-    memberships = estimate.memberships
-    return replace(estimate, memberships=one_hot(likeliest(memberships), memberships.shape[1]))
+def hardened(memberships: np.ndarray) -> np.ndarray:
+    return one_hot(likeliest(memberships), memberships.shape[1])
 
 
 def likeliest(memberships: np.ndarray) -> np.ndarray:

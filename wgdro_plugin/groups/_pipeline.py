@@ -5,7 +5,7 @@ Every front end calls `find_groups`. Importing this loads no torch.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,8 +18,8 @@ from wgdro_plugin.data._split import Split
 from wgdro_plugin.data.noise._simulation import is_simulated
 from wgdro_plugin.groups._denoiser import Denoiser
 from wgdro_plugin.groups._estimate import GroupEstimate
-from wgdro_plugin.groups._estimators import ESTIMATORS, estimate_memberships, finished, likeliest
-from wgdro_plugin.groups._report import estimate_figures, rate_is_unknown
+from wgdro_plugin.groups._estimators import ESTIMATORS, estimate_memberships, hardened, likeliest
+from wgdro_plugin.groups._report import estimate_figures
 from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.groups.estimators._base import GroupEstimator
 from wgdro_plugin.tables import originals
@@ -78,15 +78,32 @@ def find_groups(
     supplied: np.ndarray | None = None,
 ) -> "Groups":
     """`supplied` memberships of the training rows take the estimator's place."""
+    estimate, denoiser = GroupEstimate(memberships=np.empty(0)), None
     if supplied is None:
         name = estimator_for(config, algorithm).name
         estimate, denoiser = estimate_memberships(name, train, config, val)
     else:
-        estimate, denoiser = finished(GroupEstimate(memberships=supplied), config), None
+        estimate = replace(estimate, memberships=supplied)
+    denoised = denoiser and Denoised(estimate, denoiser)
+    if config.get("hard_assignments"):
+        estimate = replace(estimate, memberships=hardened(estimate.memberships))
     rule = config.get("selection") or default_rule(config, algorithm)
     if rule == "inferred" and estimate._inferred is None:
         raise InputError("selection inferred needs XRM's groups. Choose XRM, or another selection")
-    return Groups(train, val, estimate, denoiser, rule, config["seed"])
+    return Groups(train, val, estimate, denoised, rule, config["seed"])
+
+
+def denoise(train: Split, val: Split | None, config: Config) -> "Denoised":
+    """The model of the labels alone, for what trains nothing: an audit or a report."""
+    stated = {name: config.get(name) for name in ("seed", "noise_model", "noise_rate")}
+    return find_groups(train, val, stated | {"group_estimator": "em"}).denoised
+
+
+class Denoised(NamedTuple):
+    """The one fit of the model of the labels, which selection, the audit and reports read."""
+
+    estimate: GroupEstimate
+    denoiser: Denoiser
 
 
 @dataclass(frozen=True)
@@ -94,16 +111,17 @@ class Groups:
     train: Split
     val: Split | None
     estimate: GroupEstimate
-    denoiser: Denoiser | None
+    own_fit: Denoised | None  # where the estimator is the model of the labels
     rule: str
     seed: int
 
+    @cached_property
+    def denoised(self) -> Denoised:
+        return self.own_fit or denoise(self.train, self.val, {"seed": self.seed})
+
     @property
     def known_noise_rate(self) -> float | None:
-        """None also where the estimate stores 0.0 for a rate that it could not identify."""
-        return (
-            None if rate_is_unknown(estimate_figures(self.estimate)) else self.estimate.noise_rate
-        )
+        return estimate_figures(self.estimate)["estimated_noise_rate"]
 
     @cached_property
     def validation(self) -> Validation:
@@ -116,15 +134,8 @@ class Groups:
             )
         if self.rule != "denoised":
             return Validation.of(self.rule, val, val.one_hot(), train.one_hot().sum(0))
-        estimate, denoiser = self.estimate, self.denoiser
-        if denoiser is None:
-            estimate, denoiser = estimate_memberships(
-                "em", self.train, {"seed": self.seed}, self.val
-            )
-            assert denoiser is not None
-        return Validation.of(
-            self.rule, val, denoiser.held_out(self.val), estimate.memberships.sum(0)
-        )
+        counts = (self.estimate if self.own_fit else self.denoised.estimate).memberships.sum(0)
+        return Validation.of(self.rule, val, self.denoised.denoiser.held_out(self.val), counts)
 
     def hold_out(self, share: float) -> tuple[Split, np.ndarray, Split, Validation]:
         """Without `val`: the rows that train, their memberships, the others, and the rule on them.

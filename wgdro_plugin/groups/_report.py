@@ -1,5 +1,6 @@
 """An estimate's figures as stored, and in words. Reports read it, so it imports nothing heavy."""
 
+import math
 from typing import Any
 
 from wgdro_plugin.groups._estimate import GroupEstimate
@@ -11,10 +12,11 @@ _ASSUMPTIONS = (
 
 
 def estimate_figures(estimate: GroupEstimate) -> dict[str, Any]:
-    interval, transition = estimate.noise_rate_interval, estimate.transition
+    rate, interval = estimate.noise_rate, estimate.noise_rate_interval
+    transition = estimate.transition
     parts = {name: estimate_figures(part) for name, part in (estimate.by_attribute or {}).items()}
     return {
-        "estimated_noise_rate": estimate.noise_rate,
+        "estimated_noise_rate": None if rate is None or math.isnan(rate) else rate,
         "estimated_noise_rate_interval": None if interval is None else list(interval),
         "identifiable": estimate.identifiable,
         "transition": None if transition is None else transition.tolist(),
@@ -23,18 +25,19 @@ def estimate_figures(estimate: GroupEstimate) -> dict[str, Any]:
 
 
 def rate_is_unknown(figures: dict[str, Any]) -> bool:
-    """Such a rate is stored as 0.0, and must never be shown or averaged as that."""
-    is_stated = figures.get("estimated_noise_rate_interval") is None
-    return figures.get("identifiable") is False and not is_stated
+    """As opposed to stated, estimated, or not sought by the method."""
+    return figures.get("identifiable") is False and bool(
+        figures.get("estimated_noise_rate_interval")
+    )
 
 
 def noise_sentence(figures: dict[str, Any]) -> str:
     """For the entries of `estimate_figures`; "" where no rate was estimated."""
     rate, interval = figures["estimated_noise_rate"], figures["estimated_noise_rate_interval"]
-    if rate is None:
-        return ""
     if rate_is_unknown(figures):
         return "The noise rate is unknown."
+    if rate is None:
+        return ""
     if interval is None:
         return f"Noise rate: {rate:.1%}."
     return (

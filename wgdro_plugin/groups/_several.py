@@ -64,7 +64,7 @@ def fit_several(
     transition = np.ones((len(codes), len(codes)))
     for i, name in enumerate(names):
         held_out = None if val is None else _alone(val, i)
-        alone = config | {"noise_rate": each, "hard_assignments": False}
+        alone = config | {"noise_rate": each}
         try:
             estimate, part = fit_one(_alone(train, i), alone, held_out)
         except InputError as error:
@@ -129,8 +129,8 @@ def _product(split: Split, beliefs: list[np.ndarray]) -> np.ndarray:
 def _whole_rate(
     estimates: list[GroupEstimate], memberships: np.ndarray, train: Split
 ) -> tuple[float, tuple[float, float]]:
-    """The share of complete labels with any mistake. It is unknown, and 0.0, if one part's is."""
-    rates = np.array([estimate.noise_rate for estimate in estimates], float)
+    """The share of complete labels with any mistake. It is unknown if one part's is."""
+    rates = np.nan_to_num(np.array([estimate.noise_rate for estimate in estimates], float))
     lows, highs = np.array([estimate.noise_rate_interval for estimate in estimates], float).T
     rows = np.flatnonzero(train.observed.labeled)
     # The posteriors show how often the attributes' mistakes fall on the same rows.
@@ -140,7 +140,7 @@ def _whole_rate(
     rate = float(np.clip(rate, rates.max(), rates.sum()))
     low = max(lows.max(), rate - np.linalg.norm(rates - lows))
     high = min(rate + np.linalg.norm(highs - rates), 1)
-    return 0.0 if any(map(_is_unknown, estimates)) else rate, (float(low), float(high))
+    return np.nan if any(map(_is_unknown, estimates)) else rate, (float(low), float(high))
 
 
 def _is_unknown(estimate: GroupEstimate) -> bool:

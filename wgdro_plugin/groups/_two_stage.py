@@ -65,7 +65,7 @@ def _constant_noise(
     if stated is None:
         note = noise_note(found, labeled.values, observed)
         report: _Report = {
-            "noise_rate": 0.0 if found.doubt else rate,
+            "noise_rate": np.nan if found.doubt else rate,
             "noise_rate_interval": (0.0 if found.doubt else low, high),
             "note": note,
             "_warns": bool(note),

@@ -7,7 +7,7 @@ import numpy as np
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._estimate import GroupEstimate
-from wgdro_plugin.groups._estimators import estimate_memberships
+from wgdro_plugin.groups._pipeline import denoise
 from wgdro_plugin.labelling._choice import usefulness
 
 _LEAST_NOISE = 0.01
@@ -25,8 +25,7 @@ class Audit:
 
 
 def audit_labels(split: Split, config: Config) -> Audit:
-    estimate, denoiser = estimate_memberships("em", split, config)
-    assert denoiser is not None
+    estimate, denoiser = denoise(split, None, config)
     observed, memberships = split.observed, estimate.memberships
     labeled, unlabeled = np.flatnonzero(observed.labeled), np.flatnonzero(~observed.labeled)
     # Where little or no noise is found, a little is assumed, so that the rows still have an order.
@@ -37,6 +36,6 @@ def audit_labels(split: Split, config: Config) -> Audit:
     worth = usefulness(memberships)
     wanted = unlabeled[np.argsort(-worth[unlabeled], kind="stable")]
     judged = np.delete(denoiser.values, denoiser.kept)
-    has_rate = bool(estimate.identifiable or estimate.noise_rate)
+    has_rate = not np.isnan(estimate.noise_rate or 0) and estimate.noise_rate is not None
     checked = np.isin(np.arange(observed.space.n_attributes), judged) & has_rate
     return Audit(estimate, suspects, wrong, suggestion, wanted, worth, checked)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from wgdro_plugin.data._split import Split
-from wgdro_plugin.groups._estimators import estimate_memberships
 from wgdro_plugin.groups._folds import Folds
+from wgdro_plugin.groups._pipeline import denoise
 from wgdro_plugin.groups._ridge import class_margins
 from wgdro_plugin.tables import originals
 
@@ -55,6 +55,5 @@ def _worth(train: Split, val: Split | None, seed: int) -> np.ndarray | None:
     labels = np.concatenate([split.observed.attribute for split in (train, val) if split])
     if len(np.unique(labels[labels >= 0])) < 2:
         return None
-    estimate, denoiser = estimate_memberships("em", train, {"seed": seed}, val)
-    assert denoiser is not None
+    estimate, denoiser = denoise(train, val, {"seed": seed})
     return None if len(denoiser.kept) == len(denoiser.values) else usefulness(estimate.memberships)

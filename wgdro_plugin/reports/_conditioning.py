@@ -15,7 +15,7 @@ from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._denoiser import Denoiser
 from wgdro_plugin.groups._estimate import GroupEstimate
-from wgdro_plugin.groups._estimators import estimate_memberships
+from wgdro_plugin.groups._pipeline import denoise
 
 _PENALTY = 0.25  # on the log-odds by which an outcome's shares differ from its class's
 
@@ -35,9 +35,8 @@ class Belief:
     @classmethod
     def estimated(cls, split: Split, config: Config) -> tuple[GroupEstimate, "Belief"]:
         """From these rows alone."""
-        estimate, denoiser = estimate_memberships("em", split, config)
-        assert denoiser is not None
-        return estimate, cls.of_training(denoiser, split, estimate)
+        found = denoise(split, None, config)
+        return found.estimate, cls.of_training(found.denoiser, split, found.estimate)
 
     @classmethod
     def of_training(cls, denoiser: Denoiser, train: Split, estimate: GroupEstimate) -> "Belief":
@@ -80,7 +79,7 @@ def _rate_doubt(estimate: GroupEstimate) -> float:
     if estimate.by_attribute:
         return max(map(_rate_doubt, estimate.by_attribute.values()))
     rate, interval = estimate.noise_rate, estimate.noise_rate_interval
-    if not rate or interval is None or estimate.transition is None:
+    if not rate or np.isnan(rate) or interval is None or estimate.transition is None:
         return 0.0
     k = len(estimate.transition)
     return (interval[1] - interval[0]) / 3.92 / rate / max(1 - rate * k / max(k - 1, 1), 0.05)

@@ -58,7 +58,7 @@ class GroupReport:
         for name in ("by_group", "by_attribute"):
             table = content.pop(name).reset_index().astype(object)
             content[name] = table.where(table.notna(), None).to_dict("records")
-        content["noise"] = self.estimate and _noise(self.estimate)
+        content["noise"] = self.estimate and estimate_figures(self.estimate)
         return {"format": FORMAT, **json.loads(json.dumps(content, default=str))}
 
     def to_html(self, path: str | Path | None = None, title: str = "Group report") -> str:
@@ -164,13 +164,3 @@ def _note(observed: Observed, estimate: GroupEstimate | None) -> str:
     n_unlabeled = int((~observed.labeled).sum())
     left_out = f" {n_unlabeled:,} rows without one are in no group." if n_unlabeled else ""
     return f"The attribute labels are taken as true.{left_out}"
-
-
-def _noise(estimate: GroupEstimate) -> dict[str, Any]:
-    def told(figures: dict[str, Any]) -> dict[str, Any]:
-        return figures | ({"estimated_noise_rate": None} if rate_is_unknown(figures) else {})
-
-    figures = told(estimate_figures(estimate))
-    if "by_attribute" in figures:
-        figures["by_attribute"] = {k: told(v) for k, v in figures["by_attribute"].items()}
-    return figures

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from wgdro_plugin.data._options import matrix_file
 from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.data.noise._matrix import read_matrix
 from wgdro_plugin.groups._estimate import GroupEstimate, inferred_names
-from wgdro_plugin.groups._pipeline import check_has_attribute, estimator_for, find_groups
+from wgdro_plugin.groups._pipeline import Groups, check_has_attribute, estimator_for, find_groups
 from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.groups._supplied import read_memberships
 from wgdro_plugin.models import model_class
@@ -110,8 +111,12 @@ class _Run:
             if denoised:
                 len(split.features)
 
+    @cached_property
+    def groups(self) -> Groups:
+        return find_groups(self.train, self.val, self.config, self.algorithm, self.supplied)
+
     def estimate_groups(self) -> tuple[GroupEstimate, Validation]:
-        groups = find_groups(self.train, self.val, self.config, self.algorithm, self.supplied)
+        groups = self.groups
         if groups.rule == "oracle":
             return groups.estimate, oracle_validation(self.dataset, self.config, self.val)
         return groups.estimate, groups.validation
@@ -140,7 +145,8 @@ class _Run:
         if self._classes:
             about["calibration"] = fit_calibration(outputs["val"], self.val.observed.y)
             folder.save_checkpoint(progress, about)
-        scorer = Scorer.of(self.dataset, self.train, config, self.val)
+        has_truth = scores_on_given_groups(self.dataset, config)
+        scorer = Scorer(self.dataset, None if has_truth else self.groups.denoised)
         scores = log_softmax(outputs["test"], axis=1) if self._classes else None
         report = scorer.report(Outputs(predictions["test"], scores), self.splits["test"])
         if report is not None:

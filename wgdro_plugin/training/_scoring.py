@@ -11,9 +11,8 @@ from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.data.noise._simulation import is_simulated
 from wgdro_plugin.groups import _by_group
-from wgdro_plugin.groups._denoiser import Denoiser
 from wgdro_plugin.groups._estimate import GroupEstimate
-from wgdro_plugin.groups._estimators import estimate_memberships
+from wgdro_plugin.groups._pipeline import Denoised
 from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.reports._conditioning import Belief
 from wgdro_plugin.reports._measures import Measures, Outputs
@@ -44,22 +43,7 @@ def oracle_validation(dataset: Dataset, config: Config, val: Split) -> Validatio
 @dataclass(frozen=True)
 class Scorer:
     dataset: Dataset
-    denoised: tuple[GroupEstimate, Denoiser] | None = None  # where there are no true groups
-
-    @classmethod
-    def of(
-        cls, dataset: Dataset, train: Split, config: Config, val: Split | None = None
-    ) -> "Scorer":
-        if scores_on_given_groups(dataset, config):
-            return cls(dataset)
-        stated: Config = {
-            key: config[key] for key in ("seed", "noise_model", "noise_rate") if key in config
-        }
-        if config.get("group_estimator") != "em":
-            stated.pop("noise_rate", None)
-        estimate, denoiser = estimate_memberships("em", train, stated, val)
-        assert denoiser is not None
-        return cls(dataset, (estimate, denoiser))
+    denoised: Denoised | None = None  # where there are no true groups
 
     def figures(
         self, name: str, predictions: np.ndarray, split: Split | None = None

@@ -14,7 +14,7 @@ from wgdro_plugin.groups._pipeline import Groups
 from wgdro_plugin.hosts.domainbed._report import as_labeled, write_results
 from wgdro_plugin.hosts.domainbed._rows import Rows, outputs
 from wgdro_plugin.hosts.domainbed._run import Run, tell
-from wgdro_plugin.training._scoring import Scorer
+from wgdro_plugin.training._scoring import Scorer, scores_on_given_groups
 from wgdro_plugin.training._summary import group_table
 
 
@@ -33,8 +33,8 @@ class Evaluation:
         self.train, self.val = run.train, run.val
         self.test = self.train.held_out(dataset.inputs[test.rows], dataset.given(test.rows))
         self.examples = run.examples() | {"test": test}
-        self.scorer = Scorer.of(dataset, self.train, run.config, self.val)
-        if self.scorer.denoised is None and not self.test.observed.labeled.any():
+        self.has_truth = scores_on_given_groups(dataset, run.config)
+        if self.has_truth and not self.test.observed.labeled.any():
             raise InputError(
                 f"no test row of {dataset.name} has an attribute, so it has no worst group. "
                 "Label some of them"
@@ -45,6 +45,10 @@ class Evaluation:
 
     def select_by(self, groups: Groups, is_estimate: bool) -> None:
         self.groups, self.validation, self.is_estimate = groups, groups.validation, is_estimate
+
+    @property
+    def scorer(self) -> Scorer:
+        return Scorer(self.dataset, None if self.has_truth else self.groups.denoised)
 
     def training_accuracy(self, positions: np.ndarray, algorithm: Any, device: Any) -> float:
         correct = self._predictions("train", algorithm, device) == self.train.observed.y

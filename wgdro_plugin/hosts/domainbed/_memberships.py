@@ -9,8 +9,7 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms._base import Algorithm
 from wgdro_plugin.data._observed import MISSING, GroupSpace, Observed
 from wgdro_plugin.data._split import Split
-from wgdro_plugin.groups._estimate import GroupEstimate
-from wgdro_plugin.groups._estimators import finished
+from wgdro_plugin.groups._estimators import hardened
 from wgdro_plugin.groups._pipeline import estimator_for, find_groups
 from wgdro_plugin.groups._published import GroupLearner
 from wgdro_plugin.groups.estimators._em import EM
@@ -108,4 +107,4 @@ class ByEnvironment(nn.Module):
             tell(f"this loop hides its training set, so {self.online} runs in place of em")
         learner = self.learner or self.start_learner(tuple(x.shape[1:]), x.device)
         memberships = learner.update(x, y, label, weights).cpu().numpy()
-        return finished(GroupEstimate(memberships=memberships), self.config).memberships
+        return hardened(memberships) if self.config.get("hard_assignments") else memberships
