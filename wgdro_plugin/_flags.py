@@ -5,20 +5,30 @@ from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from wgdro_plugin._errors import InputError, unknown_name
-from wgdro_plugin._settings import Setting
+from wgdro_plugin._settings import Job, Setting
 
 
 class Parser(argparse.ArgumentParser):
-    """Its errors are one line, and it takes no abbreviations, which a new flag could break."""
+    """Its errors are one line, and it takes no abbreviations, which a new flag could break.
+
+    Where some settings are `common`, `--help` lists those by job, and `--help_all` the rest too.
+    """
 
     def __init__(self, command: str, description: str | None, **options: Any) -> None:
         super().__init__(f"wgdro {command}", description=description, allow_abbrev=False, **options)
+        self._jobs = {job: self.add_argument_group(job) for job in Job}
+        self._rare: list[argparse.Action] = []
+        self._help_all = self.add_argument("--help_all", action="help", help=argparse.SUPPRESS)
+        self._lists_all = self._has_common = False
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See `{self.prog} --help`")
 
-    def add_settings(self, settings: Iterable[Setting], title: str | None = None) -> None:
-        section = self.add_argument_group(title) if title else self
+    def add_settings(self, settings: Iterable[Setting], title: str = "other flags") -> None:
+        """`title` heads those that are not common."""
+        settings = tuple(settings)
+        self._has_common |= any(setting.common for setting in settings)
+        others = self.add_argument_group(title) if self._has_common else self
         for setting in settings:
             words = setting.help
             if setting.kind is not bool and isinstance(setting.default, str | int | float):
@@ -28,9 +38,19 @@ class Parser(argparse.ArgumentParser):
                 options = {"action": "store_true"}
             elif setting.kind is list:
                 options = {"action": "extend", "nargs": "+", "metavar": "NAME"}
-            section.add_argument(
+            section = self._jobs[setting.common] if setting.common else others
+            action = section.add_argument(
                 f"--{setting.name}", default=None, help=words.replace("%", "%%"), **options
             )
+            if not setting.common:
+                self._rare.append(action)
+
+    def format_help(self) -> str:
+        if self._has_common and self._rare and not self._lists_all:
+            self._help_all.help = "also list the flags that fewer users need"
+            for action in self._rare:
+                action.help = argparse.SUPPRESS
+        return super().format_help()
 
     @staticmethod
     def refuse(
@@ -42,6 +62,7 @@ class Parser(argparse.ArgumentParser):
 
     def given(self, arguments: list[str]) -> dict[str, Any]:
         """The flags that have a value, by name."""
+        self._lists_all = "--help_all" in arguments
         found, unknown = self.parse_known_args(arguments)
         if unknown:
             flags = [f"--{name}" for name in vars(found)]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
+from enum import StrEnum
 from numbers import Integral, Real
 from typing import Any, Generic, Self, TypeVar, overload
 
@@ -11,6 +12,18 @@ from wgdro_plugin._errors import InputError, unknown_name
 Config = dict[str, Any]
 _Value = TypeVar("_Value", covariant=True)
 _Options = TypeVar("_Options")
+
+
+class Job(StrEnum):
+    """The headings of `--help`, in order."""
+
+    DATA = "the data"
+    PREDICTIONS = "the predictions"
+    QUESTIONS = "the rows to label"
+    GROUPS = "the groups"
+    SPLITS = "the splits"
+    INPUTS = "images, text and time series"
+    MODEL = "the model"
 
 
 @dataclass(frozen=True)
@@ -35,6 +48,7 @@ class Setting(Generic[_Value]):
     normalize: Callable[[Any], Any] | None = None
     only_if_given: bool = False  # else absent: a later setting leaves stored configurations alone
     search: Callable[[Any], Any] | None = None  # draws a value from a numpy RandomState
+    common: Job | None = None  # most users need it for this job; else only --help_all lists it
 
     @overload
     def __get__(self, instance: None, owner: type) -> Self: ...
@@ -84,7 +98,14 @@ class Setting(Generic[_Value]):
         return number
 
 
-SEED = Setting("seed", int, 0, "fixes the noise, the splits and training", within="[0, 4294967295]")
+SEED = Setting(
+    "seed",
+    int,
+    0,
+    "fixes the splits, training and any simulated noise",
+    within="[0, 4294967295]",
+    common=Job.SPLITS,
+)
 
 
 def _is_within(number: float, interval: str) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import write_json
 from wgdro_plugin._flags import Parser
-from wgdro_plugin._settings import SEED, Condition, Setting, resolve
+from wgdro_plugin._settings import SEED, Condition, Job, Setting, resolve
 from wgdro_plugin.data._options import DATA_SETTINGS, is_table
 from wgdro_plugin.groups._options import NOISE_MODEL_SETTINGS
 from wgdro_plugin.tables import READING_SETTINGS
@@ -20,15 +20,28 @@ _OF_TRAIN = {
 }
 _SETTINGS = (
     replace(DATA_SETTINGS[0], help="a table of targets, predictions, attributes and features"),
-    Setting("prediction", str, "prediction", "the column of predicted classes or numbers"),
+    Setting(
+        "prediction",
+        str,
+        "prediction",
+        "the column of predicted classes or numbers",
+        common=Job.PREDICTIONS,
+    ),
     Setting(
         "score",
         list,
         None,
         "for the AUC: the positive class's column, or one for each class "
         "(default: the probability_* columns)",
+        common=Job.PREDICTIONS,
     ),
-    Setting("positive", str, None, "the positive class of two (default: the last in order)"),
+    Setting(
+        "positive",
+        str,
+        None,
+        "the positive class of two (default: the last in order)",
+        common=Job.PREDICTIONS,
+    ),
     Setting("split", str, None, "score only these rows", choices=("train", "val", "test")),
     *(setting for setting in DATA_SETTINGS if setting.name in _OF_TRAIN),
     Setting(

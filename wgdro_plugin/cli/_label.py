@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._flags import Parser
-from wgdro_plugin._settings import SEED, Condition, Config, Setting, resolve
+from wgdro_plugin._settings import SEED, Condition, Config, Job, Setting, resolve
 from wgdro_plugin.data._options import DATA_SETTINGS, FORECAST_SETTINGS, HOLD_OUT, takes_answers
 from wgdro_plugin.data.noise._simulation import noise_settings
 from wgdro_plugin.training._config import N_COMPONENTS
@@ -15,14 +15,17 @@ if TYPE_CHECKING:
     from wgdro_plugin.labelling._questions import Questions
 
 _OWN = (
-    Setting("n", int, 100, "how many rows to choose", within="[1, 5000]"),
-    Setting("values", list, None, "the possible answers; the page can add more"),
+    Setting("n", int, 100, "how many rows to choose", within="[1, 5000]", common=Job.QUESTIONS),
+    Setting(
+        "values", list, None, "the possible answers; the page can add more", common=Job.QUESTIONS
+    ),
     Setting(
         "describe",
         list,
         None,
         'let a model answer, from words for each value: "a forest" "water=a lake or the sea"',
         only=Condition("without values", lambda config: not config["values"]),
+        common=Job.QUESTIONS,
     ),
     Setting(
         "zero_shot_model",

@@ -5,19 +5,21 @@ from typing import Any
 
 from wgdro_plugin._flags import Parser
 from wgdro_plugin._registry import load_plugins
-from wgdro_plugin._settings import Setting
+from wgdro_plugin._settings import Job, Setting
 from wgdro_plugin.algorithms import ALGORITHMS, our_names
 from wgdro_plugin.data._options import DATA_SETTINGS
 from wgdro_plugin.groups import _options
 from wgdro_plugin.groups._estimators import ESTIMATORS, with_estimators
 from wgdro_plugin.training import _config
 
-_EPILOG = "Many algorithms have flags of their own: add --algorithm NAME to --help."
+_USAGE = "wgdro train --data FILE --target COLUMN --attribute COLUMN [flags]"
 
 
 def main(arguments: list[str]) -> None:
-    asks_plain_help = {"-h", "--help"}.issuperset(arguments) and arguments
-    given = _parser(whole=not asks_plain_help or bool(load_plugins())).given(arguments)
+    parser = _parser(whole="--help_all" in arguments or bool(load_plugins()))
+    if "--help_all" not in arguments and parser.parse_known_args(arguments)[1]:
+        parser = _parser(whole=True)
+    given = parser.given(arguments)
     output_dir = given.pop("output_dir")
     _config.resolve_config(given)  # a mistake is named before the slow imports
 
@@ -42,8 +44,8 @@ def main(arguments: list[str]) -> None:
 
 
 def _parser(whole: bool) -> Parser:
-    """The `whole` one imports torch, which plain --help must not wait for."""
-    parser = Parser("train", __doc__, usage="wgdro train --data FILE [flags]", epilog=_EPILOG)
+    """The `whole` one has the flags of every algorithm, and waits for torch to learn them."""
+    parser = Parser("train", __doc__, usage=_USAGE)
     parser.add_argument("--output_dir", default="out", help="the run's folder (default: out)")
     algorithm = replace(_config.ALGORITHM, help=", ".join(ALGORITHMS if whole else our_names()))
     run = _config.run_settings()[len(DATA_SETTINGS) :]
@@ -51,13 +53,19 @@ def _parser(whole: bool) -> Parser:
     groups = (*_options.DRO_SETTINGS, estimator, _options.HARD_ASSIGNMENTS)
     every = _config.all_settings() if whole else {}
     sections: dict[str, tuple[Setting, ...]] = {
-        "data": DATA_SETTINGS,
-        "run": tuple(algorithm if s is _config.ALGORITHM else s for s in run),
-        "groups": (*with_estimators(groups), *ESTIMATORS["smoothing"].settings),
-        "training": _config.TRAINING_SETTINGS,
+        "more on the data": DATA_SETTINGS,
+        "more on the run": tuple(algorithm if s is _config.ALGORITHM else s for s in run),
+        "more on the groups": (*with_estimators(groups), *ESTIMATORS["smoothing"].settings),
+        "more on training": _config.TRAINING_SETTINGS,
     }
     listed = {setting.name for settings in sections.values() for setting in settings}
-    sections["algorithms"] = tuple(s for name, s in every.items() if name not in listed)
+    plugins = [kind for kind in ALGORITHMS.values() if not kind._is_ours()] if whole else []
+    of_plugins = {setting.name for kind in plugins for setting in kind.settings}
+    sections["of single algorithms"] = tuple(
+        replace(setting, common=Job.MODEL) if name in of_plugins else setting
+        for name, setting in every.items()
+        if name not in listed
+    )
     for title, settings in sections.items():
         parser.add_settings(settings, title)
     return parser

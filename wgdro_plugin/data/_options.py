@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._settings import Condition, Config, Setting
+from wgdro_plugin._settings import Condition, Config, Job, Setting
 from wgdro_plugin.data.wilds._catalog import BENCHMARKS
 from wgdro_plugin.tables import READING_SETTINGS, is_parquet_folder
 
@@ -114,6 +114,7 @@ HOLD_OUT = Setting(
     "attribute values that are the test set, and never train; implies --groups domain",
     only=Condition("with groups domain", lambda c: c.get("groups", "domain") == "domain"),
     only_if_given=True,
+    common=Job.SPLITS,
 )
 TASK: Setting[str | None] = Setting(
     "task",
@@ -123,6 +124,7 @@ TASK: Setting[str | None] = Setting(
     choices=("classification", "regression"),
     only=Condition("with data", lambda config: config["data"]),
     only_if_given=True,
+    common=Job.DATA,
 )
 _FORECAST = Condition("with time_column", lambda config: config.get("time_column"))
 FORECAST_SETTINGS = (
@@ -136,6 +138,7 @@ FORECAST_SETTINGS = (
             lambda c: is_table(c) and not c["image_column"] and not c["text_column"],
         ),
         only_if_given=True,
+        common=Job.INPUTS,
     ),
     Setting("window", int, 24, "rows that a forecast sees", within="[1, 10000]", only=_FORECAST),
     Setting("horizon", int, 1, "rows ahead of the window", within="[1, 1e6]", only=_FORECAST),
@@ -159,6 +162,7 @@ LABELS = Setting(
     only=Condition("to one attribute, without hold_out or time_column", takes_answers),
     normalize=absolute_path,
     only_if_given=True,
+    common=Job.GROUPS,
 )
 DATA_SETTINGS = (
     Setting(
@@ -167,6 +171,7 @@ DATA_SETTINGS = (
         None,
         "a features file (.npz), or a table: CSV, Parquet, .xlsx and others",
         normalize=absolute_path,
+        common=Job.DATA,
     ),
     Setting(
         "dataset",
@@ -180,9 +185,23 @@ DATA_SETTINGS = (
         "root_dir", str, None, "the folder that holds it", only=_WILDS, normalize=absolute_path
     ),
     Setting("groupby_fields", list, None, "its metadata fields that form groups", only=_WILDS),
-    Setting("target", str, None, "the table's column of classes or numbers", only=_TABLE),
+    Setting(
+        "target",
+        str,
+        None,
+        "the table's column of classes or numbers",
+        only=_TABLE,
+        common=Job.DATA,
+    ),
     TASK,
-    Setting("attribute", list, None, "the columns that the model must not lean on", only=_TABLE),
+    Setting(
+        "attribute",
+        list,
+        None,
+        "the columns that the model must not lean on",
+        only=_TABLE,
+        common=Job.GROUPS,
+    ),
     Setting(
         "bins",
         list,
@@ -191,6 +210,7 @@ DATA_SETTINGS = (
         only=Condition("to a table with an attribute", lambda config: config.get("attribute")),
         normalize=_checked_bins,
         only_if_given=True,
+        common=Job.GROUPS,
     ),
     GROUPS,
     HOLD_OUT,
@@ -200,8 +220,16 @@ DATA_SETTINGS = (
         None,
         "the column of train, val and test (default: one named split, else split by seed)",
         only=_TABLE,
+        common=Job.SPLITS,
     ),
-    Setting("image_column", str, None, "learn from this column of image paths", only=_TABLE),
+    Setting(
+        "image_column",
+        str,
+        None,
+        "learn from this column of image paths",
+        only=_TABLE,
+        common=Job.INPUTS,
+    ),
     Setting(
         "text_column",
         str,
@@ -210,6 +238,7 @@ DATA_SETTINGS = (
         only=Condition(
             "to a table without image_column", lambda c: is_table(c) and not c["image_column"]
         ),
+        common=Job.INPUTS,
     ),
     Setting(
         "drop",
@@ -220,6 +249,7 @@ DATA_SETTINGS = (
             "to a table without image_column or text_column",
             lambda c: is_table(c) and not c["image_column"] and not c["text_column"],
         ),
+        common=Job.DATA,
     ),
     *FORECAST_SETTINGS,
     LABELS,
@@ -231,6 +261,7 @@ DATA_SETTINGS = (
         "a timm model for images, such as resnet50.a1_in1k, or a Hugging Face encoder for text",
         only=Condition("to images or text", lambda c: has_images(c) or c.get("text_column")),
         normalize=folder_or_name,
+        common=Job.INPUTS,
     ),
     Setting(
         "image_size",

@@ -58,7 +58,8 @@ STEPS: Setting[int | None] = Setting(
     "steps",
     int,
     None,
-    "full-batch steps of the linear head (default: 100 for two classes, else 300)",
+    "full-batch steps of the linear head (default: 100 for two classes, else 300), "
+    "or the number of boosted trees (100)",
     within="[1, inf)",
     only=Condition("to a frozen head", lambda c: not c.get("finetune") and _uses_a_head(c)),
 )

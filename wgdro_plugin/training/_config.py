@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from wgdro_plugin._errors import InputError, unknown_name
-from wgdro_plugin._settings import SEED, Condition, Config, Setting, check_names, resolve
+from wgdro_plugin._settings import SEED, Condition, Config, Job, Setting, check_names, resolve
 from wgdro_plugin.algorithms import ALGORITHMS, algorithm_class, settings_of
 from wgdro_plugin.data._options import DATA_SETTINGS, absolute_path, by_domain, has_images, has_text
 from wgdro_plugin.data.noise._simulation import noise_settings
@@ -23,7 +23,12 @@ N_COMPONENTS = Setting(
     within="[1, 4096]",
 )
 ALGORITHM = Setting(
-    "algorithm", str, "WGDRO_EM", "what is minimised", normalize=lambda n: algorithm_class(n).name
+    "algorithm",
+    str,
+    "WGDRO_EM",
+    "what is minimised",
+    normalize=lambda n: algorithm_class(n).name,
+    common=Job.MODEL,
 )
 MEMBERSHIPS = Setting(
     "memberships",
@@ -48,16 +53,17 @@ _FINETUNE = Setting(
     False,
     "train the backbone too",
     only=Condition("to images or text", lambda c: has_images(c) or has_text(c)),
+    common=Job.MODEL,
 )
 _MODEL = Setting(
     "model",
     str,
     None,
-    "boosted: trees, of which steps, lr and weight_decay give the number, rate and L2 penalty "
-    "(default: linear)",
+    "a linear model, or gradient-boosted trees (default: linear)",
     choices=("linear", "boosted"),
     only=Condition("to frozen features", lambda c: not (c.get("finetune") or c.get("network"))),
     only_if_given=True,
+    common=Job.MODEL,
 )
 _TEST_GROUPS = Setting(
     "test_groups",
