@@ -13,10 +13,10 @@ from wgdro_plugin import _runtime
 from wgdro_plugin.backbones._backbone import Backbone
 from wgdro_plugin.backbones._image_format import View
 from wgdro_plugin.backbones._inputs import Images
-from wgdro_plugin.backbones._stages import Rest, freeze, stages_of
+from wgdro_plugin.backbones._stages import TrainedStages, freeze, stages_of
 from wgdro_plugin.backbones._text_network import TextNetwork
 from wgdro_plugin.data._split import Examples, Split
-from wgdro_plugin.models._feed import Feed, Request
+from wgdro_plugin.models._batches import BatchLoader, BatchRequest
 from wgdro_plugin.training._folder import RunFolder
 
 
@@ -82,8 +82,8 @@ def test_an_image_network_is_the_same_through_its_cut(name):
     network = Backbone(name, 32).network(pretrained=False).eval()
     x, n_frozen = torch.randn(3, 3, 32, 32), len(stages_of(network)) - 1
     freeze(network, n_frozen)
-    rest = Rest.of(network, n_frozen, x)
-    features = rest(rest.first(x))
+    stages = TrainedStages.of(network, n_frozen, x)
+    features = stages(stages.frozen_output(x))
     torch.testing.assert_close(features, network(x), atol=1e-2, rtol=1e-2)
     features.square().sum().backward()
     assert all((p.grad is not None) == p.requires_grad for p in network.parameters())
@@ -104,19 +104,24 @@ def test_a_text_encoder_is_the_same_through_its_cut_or_stays_whole(kind, can_be_
     expected = (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
     network = TextNetwork(encoder)
     torch.testing.assert_close(network(tokens), expected, atol=1e-5, rtol=1e-4)
-    rest = Rest.of(network, 1, tokens)
-    assert (rest is not None) == can_be_cut
-    if rest:
-        torch.testing.assert_close(rest(rest.first(tokens)), expected, atol=1e-2, rtol=1e-2)
+    stages = TrainedStages.of(network, 1, tokens)
+    assert (stages is not None) == can_be_cut
+    if stages:
+        torch.testing.assert_close(
+            stages(stages.frozen_output(tokens)), expected, atol=1e-2, rtol=1e-2
+        )
 
 
 def test_cached_and_fresh_batches_agree_and_only_the_views_vary(flags):
     backbone = Backbone(str(flags["backbone"]), 32)
     images = Images.under(str(flags["data"].parent / "images"))
-    rest = Rest.of(backbone.network(), 2, backbone.example(images))
-    kept, fresh = Feed(Split(images, None, backbone), rest), Feed(Examples(images, backbone), rest)
+    stages = TrainedStages.of(backbone.network(), 2, backbone.example(images))
+    kept, fresh = (
+        BatchLoader(Split(images, None, backbone), stages),
+        BatchLoader(Examples(images, backbone), stages),
+    )
     assert kept.kept is not None and fresh.kept is None
-    requests = [Request(np.array([4, 4, 7]), {1: View((0, step), True)}) for step in range(4)]
+    requests = [BatchRequest(np.array([4, 4, 7]), {1: View((0, step), True)}) for step in range(4)]
     batches = list(kept.batches(requests))
     for one, other in zip(batches, fresh.batches(requests), strict=True):
         torch.testing.assert_close(one, other)

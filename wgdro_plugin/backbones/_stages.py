@@ -35,8 +35,8 @@ def freeze(network: nn.Module, n_stages: int) -> None:
             weight.requires_grad_(False)
 
 
-class Rest(nn.Module):
-    """`network` from the cut on. It takes what `first` gives, which can therefore be stored."""
+class TrainedStages(nn.Module):
+    """`network` from the cut on. It takes `frozen_output`, which can therefore be stored."""
 
     def __init__(self, network: nn.Module, n_frozen: int, example: Tensor) -> None:
         """`example` is a batch of the network's own inputs."""
@@ -48,15 +48,15 @@ class Rest(nn.Module):
     @classmethod
     def of(cls, network: nn.Module, n_frozen: int, example: Tensor) -> Self | None:
         """None where something goes round the cut, as T5's position biases do."""
-        rest = cls(network.eval(), n_frozen, example)
+        stages = cls(network.eval(), n_frozen, example)
         with torch.no_grad(), suppress(Exception):  # each architecture fails in its own way
             whole = network(example)
-            if (rest(rest.first(example)) - whole).norm() <= 0.01 * whole.norm():
-                return rest
+            if (stages(stages.frozen_output(example)) - whole).norm() <= 0.01 * whole.norm():
+                return stages
         return None
 
     @torch.no_grad()
-    def first(self, x: Tensor) -> Tensor:
+    def frozen_output(self, x: Tensor) -> Tensor:
         """The frozen stages' output, in half precision. Text has its mask as a last channel."""
 
         def stop(_module: nn.Module, _inputs: Any, output: Tensor) -> None:

@@ -18,11 +18,11 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.algorithms._base import Algorithm
 from wgdro_plugin.backbones._image_format import View
-from wgdro_plugin.backbones._stages import Rest, freeze, stages_of
+from wgdro_plugin.backbones._stages import TrainedStages, freeze, stages_of
 from wgdro_plugin.data._split import Examples
 from wgdro_plugin.models import _options
 from wgdro_plugin.models._base import Candidate, Weights
-from wgdro_plugin.models._feed import Feed, Request
+from wgdro_plugin.models._batches import BatchLoader, BatchRequest
 from wgdro_plugin.models._finetune import FineTune
 from wgdro_plugin.models._head_start import Margins, frozen_head, start_at
 from wgdro_plugin.models._network import FROZEN_STAGES, Network, outputs
@@ -67,8 +67,10 @@ class Anchored(FineTune):
         self.trained = [weight for weight in self.network.parameters() if weight.requires_grad]
         self.averages = [weight.detach().clone() for weight in self.trained]
         self._plan()
-        rest = self.network.featurizer if isinstance(self.network.featurizer, Rest) else None
-        self.feed, self.val_feed = Feed(self.train, rest), Feed(self.val, rest)
+        featurizer = self.network.featurizer
+        stages = featurizer if isinstance(featurizer, TrainedStages) else None
+        self.loader = BatchLoader(self.train, stages)
+        self.val_loader = BatchLoader(self.val, stages)
         chances, self.margins = self.sampling.probabilities, None
         if chances is not None and isinstance(self.target, Classification):
             self.margins = None if algorithm.needs_inputs else Margins(chances)
@@ -80,10 +82,10 @@ class Anchored(FineTune):
         self._set_modes()
         requests = [self._request(step) for step in steps]
         with seeded(int(np.random.default_rng([self.seed, index]).integers(2**31))):
-            batches = zip(steps, self.feed.batches(requests), strict=True)
+            batches = zip(steps, self.loader.batches(requests), strict=True)
             losses = [self._anchored_step(step, x) for step, x in batches]
         with self._averaged():
-            found = outputs(self.network, self.val_feed.in_order())
+            found = outputs(self.network, self.val_loader.in_order())
         epoch = math.ceil(steps.stop / self.steps_per_epoch)
         position: dict[str, Any] = {"epoch": epoch, "step": steps.stop}
         self.shift = np.zeros(found.shape[1])
@@ -120,10 +122,11 @@ class Anchored(FineTune):
         featurizer = backbone.network_for(inputs).to(default_device())
         self.n_frozen = _frozen_stages(featurizer, self.trained_stages)
         freeze(featurizer, self.n_frozen)
-        rest, example = None, backbone.example(inputs)  # this loads what the feed's thread needs
+        stages = None
+        example = backbone.example(inputs)  # this loads what the loader's thread needs
         if self.n_frozen and not algorithm.needs_inputs:
-            rest = Rest.of(featurizer, self.n_frozen, example)
-        self.pretrained = rest or featurizer
+            stages = TrainedStages.of(featurizer, self.n_frozen, example)
+        self.pretrained = stages or featurizer
 
     def _network_from(self, head: Candidate) -> Network:
         network = Network(copy.deepcopy(self.pretrained), self.target.n_outputs)
@@ -168,14 +171,15 @@ class Anchored(FineTune):
         self.stops = np.linspace(0, len(self.draws), n_evaluations + 1).round().astype(int).tolist()
         self.n_rounds = len(self.stops)
 
-    def _request(self, step: int) -> Request:
+    def _request(self, step: int) -> BatchRequest:
         """An image is plain in the first step that draws it, and varied from then on."""
         rows = self.draws[step]
         varied = np.flatnonzero(self.first_step[rows] < step).tolist()
         if self.augment in (None, "none"):
-            return Request(rows, {})
+            return BatchRequest(rows, {})
         mirrors = self.augment == "crop_flip"
-        return Request(rows, {place: View((self.seed, step, place), mirrors) for place in varied})
+        views = {place: View((self.seed, step, place), mirrors) for place in varied}
+        return BatchRequest(rows, views)
 
     def _set_modes(self) -> None:
         """Batch statistics would undo the frozen head at once. Frozen stages have no dropout."""
@@ -220,12 +224,12 @@ class Anchored(FineTune):
         featurizer, head = self.network.featurizer, self.network.classifier
         assert isinstance(head, _CentredHead)
         with self._averaged():
-            whole = featurizer.network if isinstance(featurizer, Rest) else featurizer
+            whole = featurizer.network if isinstance(featurizer, TrainedStages) else featurizer
             state = whole.state_dict(prefix="featurizer.")
             weights = {name: value.to("cpu", copy=True) for name, value in state.items()}
             weights |= head.plain()
         weights["classifier.bias"] += torch.tensor(self.shift)
-        if isinstance(featurizer, Rest):
+        if isinstance(featurizer, TrainedStages):
             weights[FROZEN_STAGES] = torch.tensor(self.n_frozen)
         return weights
 

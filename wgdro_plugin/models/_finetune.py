@@ -13,7 +13,7 @@ from wgdro_plugin.algorithms._base import Algorithm, Task
 from wgdro_plugin.data._split import Examples
 from wgdro_plugin.models import _options
 from wgdro_plugin.models._base import Candidate, TorchModel, Weights
-from wgdro_plugin.models._feed import Feed, Request
+from wgdro_plugin.models._batches import BatchLoader, BatchRequest
 from wgdro_plugin.models._network import Network, outputs
 from wgdro_plugin.models._sampling import Sampling
 
@@ -33,7 +33,7 @@ class FineTune(TorchModel):
         # Each epoch has its own random stream, so a resumed run draws what it would have drawn.
         rng = np.random.default_rng([self.seed, index])
         draws = self.sampling.epoch(self.batch_size, rng)
-        batches = Feed(self.train).batches(Request(rows, {}) for rows in draws)
+        batches = BatchLoader(self.train).batches(BatchRequest(rows, {}) for rows in draws)
         self.modules.train()
         with seeded(int(rng.integers(2**31))):
             steps = progress_bar(range(len(draws)), f"epoch {index + 1}")
@@ -41,7 +41,7 @@ class FineTune(TorchModel):
                 self._step(x, draws[i], (index + i / len(draws)) / self.n_rounds)
                 for i, x in zip(steps, batches, strict=True)
             ]
-        found = outputs(self.network, Feed(self.val).in_order())
+        found = outputs(self.network, BatchLoader(self.val).in_order())
         return [self._candidate({"epoch": index + 1}, losses, found)]
 
     @staticmethod

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from wgdro_plugin._runtime import default_device
-from wgdro_plugin.backbones._stages import Rest
+from wgdro_plugin.backbones._stages import TrainedStages
 from wgdro_plugin.data._split import Examples
 from wgdro_plugin.models._base import Weights
-from wgdro_plugin.models._feed import Feed
+from wgdro_plugin.models._batches import BatchLoader
 from wgdro_plugin.models._small_networks import SmallFeaturizer
 from wgdro_plugin.models._stored_trees import tree_outputs
 
@@ -53,9 +53,10 @@ def last_features(weights: Weights, split: Examples) -> np.ndarray:
     featurizer = split.backbone.network_for(split.inputs, pretrained=False).to(default_device())
     featurizer.load_state_dict(tuned)
     if FROZEN_STAGES not in weights:
-        return outputs(featurizer, Feed(split).in_order())
-    rest = Rest(featurizer, int(weights[FROZEN_STAGES]), split.backbone.example(split.inputs))
-    return outputs(rest, Feed(split, rest.eval()).in_order())
+        return outputs(featurizer, BatchLoader(split).in_order())
+    example = split.backbone.example(split.inputs)
+    stages = TrainedStages(featurizer, int(weights[FROZEN_STAGES]), example)
+    return outputs(stages, BatchLoader(split, stages.eval()).in_order())
 
 
 def class_logits(weights: Weights, split: Examples) -> np.ndarray:

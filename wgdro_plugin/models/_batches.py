@@ -11,7 +11,7 @@ from wgdro_plugin._runtime import ahead, count_gpus, on_device
 from wgdro_plugin.backbones._feature_cache import cached_rows, padded
 from wgdro_plugin.backbones._image_format import View
 from wgdro_plugin.backbones._inputs import Images, Texts
-from wgdro_plugin.backbones._stages import Rest
+from wgdro_plugin.backbones._stages import TrainedStages
 from wgdro_plugin.data._split import Examples, Split
 
 _MOST_BYTES_KEPT = 1e9  # of the frozen stages' output, per split
@@ -20,34 +20,34 @@ _LETTERS_PER_TOKEN = 4
 
 
 @dataclass(frozen=True)
-class Request:
+class BatchRequest:
     rows: np.ndarray
     views: dict[int, View]  # by place in the batch; the other rows are plain
 
 
-class Feed:
-    """With `rest`, the batches are the frozen stages' output. A processor caches the plain ones."""
+class BatchLoader:
+    """With `stages`, batches are the frozen stages' output. On a CPU the plain ones are cached."""
 
-    def __init__(self, examples: Examples, rest: Rest | None = None) -> None:
-        self.examples, self.rest = examples, rest
-        self.kept = self._kept(rest) if rest and isinstance(examples, Split) else None
+    def __init__(self, examples: Examples, stages: TrainedStages | None = None) -> None:
+        self.examples, self.stages = examples, stages
+        self.kept = self._kept(stages) if stages and isinstance(examples, Split) else None
 
-    def batches(self, requests: Iterable[Request]) -> Iterator[Tensor]:
+    def batches(self, requests: Iterable[BatchRequest]) -> Iterator[Tensor]:
         for request, x in ahead(self._read, requests):
             if self.kept is None:
-                yield self.rest.first(x) if self.rest else x
+                yield self.stages.frozen_output(x) if self.stages else x
                 continue
             batch = on_device(padded([self.kept[row] for row in request.rows]))
-            if request.views and self.rest:
-                batch[list(request.views)] = self.rest.first(x)
+            if request.views and self.stages:
+                batch[list(request.views)] = self.stages.frozen_output(x)
             yield batch
 
     def in_order(self) -> Iterator[Tensor]:
         n = len(self.examples)
         parts = np.array_split(np.arange(n), -(-n // _ROWS_PER_BATCH))
-        return self.batches(Request(rows, {}) for rows in parts)
+        return self.batches(BatchRequest(rows, {}) for rows in parts)
 
-    def _read(self, request: Request) -> tuple[Request, Tensor]:
+    def _read(self, request: BatchRequest) -> tuple[BatchRequest, Tensor]:
         """The network's own inputs, for the rows that are not kept."""
         rows, places = request.rows, list(request.views)
         x = self.examples.pixels(rows) if self.kept is None else torch.empty(0)
@@ -62,12 +62,12 @@ class Feed:
             x[places] = varied
         return request, x
 
-    def _kept(self, rest: Rest) -> list[np.ndarray] | None:
+    def _kept(self, stages: TrainedStages) -> list[np.ndarray] | None:
         inputs, backbone = self.examples.inputs, self.examples.backbone
         assert isinstance(inputs, Images | Texts) and backbone is not None
 
         def first(items: list[str]) -> np.ndarray:
-            return rest.first(backbone.batch_of(type(inputs)(items))).cpu().numpy()
+            return stages.frozen_output(backbone.batch_of(type(inputs)(items))).cpu().numpy()
 
         one = first(list(inputs.items[:1]))[0]
         size = one.nbytes * len(inputs)
@@ -75,5 +75,5 @@ class Feed:
             size = one[0].nbytes * sum(map(len, inputs.items)) // _LETTERS_PER_TOKEN
         if count_gpus() or size > _MOST_BYTES_KEPT:
             return None
-        key = backbone.cache_key(inputs) | {"frozen_stages": len(rest.frozen)}
+        key = backbone.cache_key(inputs) | {"frozen_stages": len(stages.frozen)}
         return cached_rows(key, inputs.digests(), list(inputs.items), first)
