@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-
-from trees._benchmarks import heart
+from regret_trees import heart
 
 
 class Table(NamedTuple):

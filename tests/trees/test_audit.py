@@ -9,9 +9,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import trees
+from benchmarks.regret_trees.generators import colour, stack
 from tests.trees import literal
 from tests.trees.tables import problems, shifting
-from trees._benchmarks.generators import colour, stack
 
 FIGURES = ["gain", "regret", "threshold_regret"]
 

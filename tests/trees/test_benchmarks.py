@@ -5,21 +5,26 @@ import numpy as np
 import pytest
 
 import trees
-from trees._benchmarks import colored_mnist, heart, speed, synthetic
-from trees._benchmarks.generators import stack
-from trees._cli import main
+from benchmarks.regret_trees import colored_mnist, heart, speed, synthetic
+from benchmarks.regret_trees.generators import stack
+from benchmarks.trees_benchmark import main
 
 
 def test_heart_reproduces_table_4_2(data_dir, capsys, monkeypatch):
     quick = {name: model for name, model in heart._models(0).items() if "regret tree" in name}
     monkeypatch.setattr(heart, "_models", lambda seed: quick)
-    assert (
-        main(["benchmark", "heart", "--data_dir", str(data_dir), "--repeats", "1", "--json"]) == 0
-    )
+    monkeypatch.setitem(sys.modules, "regret_trees.heart", heart)  # its name for the script
+    assert main(["heart", "--data_dir", str(data_dir), "--repeats", "1", "--json"]) == 0
     found = next(iter(json.loads(capsys.readouterr().out)["tables"].values()))["regret tree"]
     by_hospital = [found[name] for name in heart.HOSPITALS]
     assert by_hospital == pytest.approx([0.67, 0.76, 0.85, 0.70], abs=0.04)
     assert found["mean"] >= 0.735
+
+
+def test_a_folder_without_the_data_is_named(tmp_path, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "regret_trees.heart", heart)
+    assert main(["heart", "--data_dir", str(tmp_path)]) == 2
+    assert "processed.cleveland.data" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("name", "least"), [("colour", 0.70), ("drift", 0.72)])

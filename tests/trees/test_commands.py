@@ -157,10 +157,6 @@ def test_the_stored_model_of_format_1_predicts_as_it_did(tmp_path):
         ("fit table.csv --target outcome --output m --regret_weight -1", "cv or a number"),
         ("predict table.csv odd.csv --output out.csv", "not a model"),
         ("predict model.npz table.csv --output out.csv", "unknown feature column 'dose'"),
-        ("benchmark heart", "needs --data_dir"),
-        ("benchmark heart --data_dir .", "processed.cleveland.data"),
-        ("benchmark speed --data_dir .", "applies only"),
-        ("benchmark hart", "Did you mean 'heart'"),
     ],
 )
 def test_a_mistake_gets_one_line(table, capsys, tmp_path, line, message):

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import trees
+from benchmarks.regret_trees import synthetic
 from tests.trees.tables import shifting
-from trees._benchmarks import synthetic
 from trees._engine.threads import Threads
 from trees._inputs import weighed_sample
 from trees._instability import find_unstable, interactions

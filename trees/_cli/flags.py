@@ -10,7 +10,6 @@ from wgdro_plugin._settings import Condition, Config, Setting, resolve
 from wgdro_plugin.tables import READING_SETTINGS, REREADING_SETTINGS
 
 KINDS = ("tree", "forest", "boosting")
-BENCHMARKS = ("heart", "synthetic", "colored_mnist", "speed")
 REGRETS = ("contrast", "threshold", "threshold_pooled", "invariance", "strict")
 
 
@@ -134,24 +133,6 @@ COMMANDS = {
             *REREADING_SETTINGS,
         ),
     ),
-    "benchmark": Command(
-        "measure the models on " + ", ".join(BENCHMARKS),
-        {"name": "|".join(BENCHMARKS)},
-        (
-            Setting(
-                "data_dir",
-                str,
-                None,
-                "the folder that holds heart/ or MNIST/; those benchmarks need it",
-                only=Condition(
-                    "to heart and colored_mnist", lambda c: c["name"] in ("heart", "colored_mnist")
-                ),
-            ),
-            Setting("repeats", int, None, "resamples, seeds or timings", within="[1, 1000]"),
-            _SEED,
-            _JSON,
-        ),
-    ),
 }
 
 
@@ -163,8 +144,6 @@ def parse(name: str, arguments: list[str]) -> Config:
         parser.add_argument(positional, help=words)
     parser.add_settings(command.settings)
     given = parser.given(arguments)
-    if name == "benchmark":
-        given["name"] = Setting("benchmark", str, None, "", choices=BENCHMARKS).parse(given["name"])
     for setting in command.settings:
         if setting.help.endswith("(required)") and setting.name not in given:
             parser.error(f"--{setting.name} is required")

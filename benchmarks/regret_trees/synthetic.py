@@ -9,9 +9,10 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.tree import DecisionTreeClassifier
 
 from trees import RegretBoostingClassifier, RegretForestClassifier, RegretTreeClassifier
-from trees._benchmarks import Tables, spread
-from trees._benchmarks.generators import colour, drift, stack, structural
 from trees._scores import fitted
+
+from . import Tables, spread
+from .generators import colour, drift, stack, structural
 
 TEST_ROWS = 10_000
 # The generator, its training and test settings, and how many leading features are stable.

@@ -9,9 +9,10 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from trees import RegretBoostingClassifier, RegretForestClassifier, RegretTreeClassifier
-from trees._benchmarks import Tables, find_file, spread
 from trees._scores import hold_out
 from wgdro_plugin._errors import InputError
+
+from . import Tables, find_file, spread
 
 HOSPITALS = ("cleveland", "hungarian", "switzerland", "va")
 THESIS = {

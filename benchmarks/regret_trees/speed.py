@@ -18,9 +18,10 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from trees import RegretBoostingClassifier, RegretForestClassifier, RegretTreeClassifier
-from trees._benchmarks import Tables
 from trees._engine.threads import count_threads
 from trees._scores import fitted
+
+from . import Tables
 
 N_ROWS, N_FEATURES, DEPTH, ROUNDS = 100_000, 20, 10, 60
 _SEARCHES = {"exact": None, "255 bins": 255}

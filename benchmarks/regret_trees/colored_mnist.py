@@ -9,10 +9,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.tree import DecisionTreeClassifier
 
 from trees import RegretBoostingClassifier, RegretTreeClassifier, audit
-from trees._benchmarks import Tables, find_file, spread
-from trees._benchmarks.generators import flipped
 from trees._scores import fitted
 from wgdro_plugin._errors import InputError
+
+from . import Tables, find_file, spread
+from .generators import flipped
 
 FLIP_RATES = (0.1, 0.2, 0.9)  # of the colour; the last is the test environment
 _SOURCE = "torchvision.datasets.MNIST(DATA_DIR, download=True)"

@@ -1,4 +1,4 @@
-"""Private: `python -m trees benchmark`. Each benchmark's `run` yields titled tables."""
+"""The benchmarks of trees_benchmark.py. The `run` of each yields titled tables."""
 
 from collections.abc import Iterator
 from pathlib import Path
