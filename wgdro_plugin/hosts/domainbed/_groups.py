@@ -61,7 +61,9 @@ def _features(shape: tuple[int, ...], hparams: Config) -> tuple[Callable[[Tensor
     if not is_pretrained(featurizer):
         return _pixels, "pixels"
     with seeded(0):
-        return featurizer().to(default_device()).eval(), _PRETRAINED
+        network = featurizer().to(default_device())
+    network.eval()  # the host's ResNet returns None from this
+    return network, _PRETRAINED
 
 
 def _pixels(x: Tensor) -> Tensor:
