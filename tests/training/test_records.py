@@ -69,7 +69,8 @@ def test_an_oracle_needs_true_groups(tmp_path, features_file, capsys):
 
 
 def test_tensorboard_shows_each_record_once_even_of_a_finished_run(tmp_path, features_file):
-    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    from tensorboard.backend.event_processing import event_accumulator as events
+
     for _ in range(2):
         summary = train(tmp_path, data=features_file, steps=6, tensorboard=True, **ONE_HEAD)
         board = events.EventAccumulator(str(tmp_path / "tensorboard")).Reload()
