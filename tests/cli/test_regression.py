@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from tests.synthetic import prices, refusal, train, wgdro
-from wgdro_plugin.data._numbers import is_quantity
+from wgdro_plugin.tables import is_quantity
 
 COLUMNS = {"target": "price", "attribute": "market"}
 
@@ -64,10 +64,10 @@ def test_a_small_group_with_wide_features_does_not_make_the_descent_diverge(tmp_
 
 
 def test_class_codes_are_not_taken_for_a_quantity():
-    assert not is_quantity(np.arange(1000) % 100 * 1.0)
-    assert not is_quantity(np.arange(1000) % 7 / 2)
-    assert is_quantity(np.arange(1000) % 100 / 2)
-    assert is_quantity(np.random.default_rng(0).geometric(0.02, 1000) * 1.0)
+    assert not is_quantity(pd.Series(np.arange(1000) % 100 * 1.0))
+    assert not is_quantity(pd.Series(np.arange(1000) % 7 / 2))
+    assert is_quantity(pd.Series(np.arange(1000) % 100 / 2))
+    assert is_quantity(pd.Series(np.random.default_rng(0).geometric(0.02, 1000) * 1.0))
 
 
 @pytest.mark.parametrize(

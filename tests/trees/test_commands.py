@@ -92,11 +92,12 @@ def test_fit_stops_early_aims_at_the_worst_and_names_an_unstable_column(table, c
     assert "more than chance: 'shifting'" in err
 
 
-def test_a_numeric_target_is_a_regression_unless_the_task_says_otherwise(table, capsys):
-    table.assign(outcome=table["stable"].round().clip(-1, 1)).to_csv("table.csv", index=False)
+def test_a_target_is_numeric_by_the_rule_of_wgdro_unless_the_task_says_otherwise(table, capsys):
+    table.assign(outcome=table["stable"] * 3).to_csv("table.csv", index=False)
     assert list(evaluate(capsys)["scores"]["regret_boosting"]) == ["r2", "rmse", "mae"]
-    report = evaluate(capsys, "--task", "classification")
-    assert report["scores"]["regret_tree"]["accuracy"]["mean"] > 0.95
+    table.assign(outcome=table["stable"].round().clip(-1, 1)).to_csv("table.csv", index=False)
+    assert evaluate(capsys)["scores"]["regret_tree"]["accuracy"]["mean"] > 0.95
+    assert evaluate(capsys, "--task", "regression")["scores"]["regret_tree"]["r2"]["mean"] > 0.9
 
 
 def test_evaluate_copes_with_classes_and_columns_that_one_environment_alone_has(table, capsys):
@@ -143,13 +144,16 @@ def test_the_stored_model_of_format_1_predicts_as_it_did(tmp_path):
     [
         ("evaluate table.csv --target outcom --environment site", "Did you mean 'outcome'"),
         ("evaluate table.csv --target outcome", "--environment is required"),
-        ("evaluate table.csv --target outcome --environment diet", "first at line 4"),
-        ("evaluate table.csv --target noise --environment site", "the target 'noise' is missing"),
+        ("evaluate table.csv --target outcome --environment diet", "'diet' is blank at line 4"),
+        ("evaluate table.csv --target noise --environment site", "the target 'noise' is blank"),
         ("evaluate table.csv --target site --environment SITE", "both the target and"),
-        ("evaluate table.csv --target outcome --environment site --task regression", "holds text"),
+        (
+            "evaluate table.csv --target outcome --environment site --task regression",
+            "needs numbers",
+        ),
         ("evaluate odd.csv --target outcome --environment id", "limit is 256"),
         ("evaluate odd.csv --target outcome --environment one", "has one value"),
-        ("evaluate odd.csv --target one --environment site", "one value only"),
+        ("evaluate odd.csv --target one --environment site", "a single class"),
         ("fit huge.csv --target outcome --output m.npz", "too large for float32"),
         ("fit table.csv --target outcome --output table.csv", "would overwrite an input"),
         ("fit table.csv --target outcome --output m --model tree --n_estimators 5", "applies only"),

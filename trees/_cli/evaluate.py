@@ -21,7 +21,7 @@ from trees._instability import find_unstable
 from trees._regrets import KINDS
 from trees._scores import LOWER_IS_BETTER, hold_out
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._limits import MAX_CLASSES, check_limit
+from wgdro_plugin._limits import check_limit
 from wgdro_plugin._settings import Config
 
 FORMAT = 1
@@ -75,8 +75,6 @@ def _check_sizes(problem: Problem, n_environments: int) -> None:
         )
     cure = f"Merge the values of {problem.unused[1]!r}, or name another column"
     check_limit("environments to hold out", n_environments, MAX_HELD_OUT, cure)
-    if not problem.is_regression:
-        check_limit("classes", len(set(problem.y)), MAX_CLASSES, "Check --target and --task")
 
 
 def _models(is_regression: bool, config: Config) -> dict[str, Any]:

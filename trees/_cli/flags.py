@@ -39,7 +39,7 @@ _PROBLEM = (
         "task",
         str,
         None,
-        "default: regression for a numeric target with more than two values",
+        "default: regression for 20 or more numbers that are not class codes",
         choices=("classification", "regression"),
     ),
     _DROP,

@@ -13,9 +13,12 @@ from wgdro_plugin.tables import (
     Table,
     TableEncoder,
     bad_cell,
+    check_classes,
+    check_complete,
+    numeric_target,
     sorted_labels,
     warn_of_copied_labels,
-    warn_of_lone_class,
+    warn_of_copied_numbers,
     warn_once,
 )
 
@@ -37,51 +40,25 @@ def read_problem(config: Config) -> Problem:
     environment = [config["environment"]] if config["environment"] is not None else []
     wanted = {"target": [config["target"]], "environment": environment, "drop": config["drop"]}
     roles = table.roles(wanted)
-    numeric_target = roles["target"] * (config["task"] != "classification")
-    features = table.values([*roles["features"], *numeric_target])
-    numbers = features.pop(*numeric_target) if numeric_target else None
-    y, is_regression = _target(table, roles["target"][0], numbers, config["task"])
-    environments, codes = None, {} if is_regression else {"the target": pd.factorize(y)[0]}
+    features = table.values(roles["features"])
+    target, task = table.target(roles["target"][0], config["task"])
+    environments, codes = None, {}
+    if is_regression := task == "regression":
+        y = numeric_target(target)
+        warn_of_copied_numbers(features, y, warn_once)
+    else:
+        check_classes(target)
+        y, codes["the target"] = target.to_numpy(object), pd.factorize(target)[0]
     if environment:
-        labels = _complete(table.labels(roles["environment"][0]), "environment")
+        labels = table.labels(roles["environment"][0])
+        check_complete(labels, "the environment")
         environments = pd.Categorical(labels, sorted_labels(labels))
         codes["the environment"] = environments.codes.astype(int)
     encoder = TableEncoder.fit(features)
     X = as_float32(encoder.transform(features), encoder, table)
     warn_of_copied_labels(features, codes, warn_once)
-    if is_regression:
-        with np.errstate(invalid="ignore", divide="ignore"):
-            agreement = features.corrwith(numbers, numeric_only=True).abs()
-        for name in agreement.index[agreement > 1 - 1e-6][:1]:
-            warn_once(f"the feature {name!r} copies the target. Leave it out with --drop")
     unused = [name for role in wanted for name in roles[role]]
     return Problem(X, y, environments, is_regression, encoder, unused, table.reading())
-
-
-def _target(
-    table: Table, name: str, numbers: pd.Series | None, task: str | None
-) -> tuple[np.ndarray, bool]:
-    is_numeric = numbers is not None and pd.api.types.is_numeric_dtype(numbers)
-    if task == "regression" and not is_numeric:
-        raise InputError(f"the target {name!r} holds text. Use --task classification")
-    is_regression = is_numeric and (task == "regression" or pd.Series(numbers).nunique() > 2)
-    values = _complete(numbers if is_regression else table.labels(name), "target")
-    if values.nunique() < 2:
-        raise InputError(f"the target {name!r} has one value only. Name another column")
-    if not is_regression:
-        warn_of_lone_class(values, f"the target {name!r}", warn_once)
-    elif np.isinf(values).any():
-        raise bad_cell(values[np.isinf(values)], "is infinite. Write a finite number")
-    return values.to_numpy(float if is_regression else object), is_regression
-
-
-def _complete(column: pd.Series, role: str) -> pd.Series:
-    if len(gaps := column.index[column.isna()]):
-        raise InputError(
-            f"the {role} {column.name!r} is missing in {len(gaps):,} of the rows, first at "
-            f"{gaps.name} {gaps[0]}. Fill the gaps, or delete those rows"
-        )
-    return column
 
 
 def as_float32(X: np.ndarray, encoder: TableEncoder, table: Table) -> pd.DataFrame:

@@ -45,7 +45,7 @@ def evaluate_table(config: Config) -> GroupReport:
         table.cells, scored = table.cells[scored], scored[scored]
     target, prediction = roles["target"][0], roles["prediction"][0]
     task = config.get("task") or _outputs.likely_task(
-        *(_table_dataset.numbers_or_labels(table, name) for name in (target, prediction))
+        *(table.numbers_or_labels(name) for name in (target, prediction))
     )
     y, classes, numbers = _table_dataset.read_target(table, target, task)
     attributes, answers = _table_dataset.read_attributes(table, roles["attribute"], config), None

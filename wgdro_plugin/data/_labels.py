@@ -12,7 +12,14 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin.data import _numbers
 from wgdro_plugin.data._crossing import Column, Crossing, completions
 from wgdro_plugin.data._observed import MISSING
-from wgdro_plugin.tables import as_labels, label_key, sorted_labels, warn_of_lone_class, warn_once
+from wgdro_plugin.tables import (
+    as_labels,
+    check_classes,
+    is_quantity,
+    label_key,
+    numeric_target,
+    sorted_labels,
+)
 
 _FEWEST_IDENTIFIERS = 20
 _SPLIT_NAMES = {
@@ -29,43 +36,19 @@ def label_codes(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     return pd.Index(names, dtype=object).get_indexer(labels).astype(np.int64), names
 
 
-def holds_quantity(column: pd.Series) -> bool:
-    """A few slips among numbers are then named, and not taken for classes."""
-    numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-    known = numbers[np.isfinite(numbers)]
-    return len(known) >= 0.9 * column.count() and _numbers.is_quantity(known)
-
-
 def target_codes(
     column: pd.Series, task: str | None
 ) -> tuple[np.ndarray, list[str], np.ndarray | None]:
     """Class codes and names; or for a numeric target, its bands, their names and the numbers."""
-    if task == "classification" or not (task or holds_quantity(column)):
+    if task == "classification" or not (task or is_quantity(column)):
         return *class_codes(column), None
-    numbers = _numbers.as_numbers(column, "regression needs numbers")
-    _check_no_blank(column, np.isnan(numbers))
-    if numbers.min() == numbers.max():
-        raise InputError(f"the target {column.name!r} is constant. Choose another column")
+    numbers = numeric_target(column)
     return *_numbers.bands(numbers, numbers), numbers
 
 
 def class_codes(column: pd.Series) -> tuple[np.ndarray, list[str]]:
-    codes, names = label_codes(column)
-    _check_no_blank(column, codes == MISSING)
-    if len(names) < 2:
-        raise InputError(
-            f"the target {column.name!r} has a single class, {names[0]!r}. Choose another column"
-        )
-    cure = "Choose another column, or --task regression for numbers"
-    if _is_identifier(len(names), len(codes)):
-        raise InputError(
-            f"the target {column.name!r} has {len(names):,} values in {len(codes):,} rows, so it "
-            f"holds no classes: they need two rows each on average. {cure}"
-        )
-    _limits.check_limit(f"classes in {column.name!r}", len(names), _limits.MAX_CLASSES, cure)
-    lone = pd.Series(np.array(names, object)[codes], column.index)
-    warn_of_lone_class(lone, f"the target {column.name!r}", warn_once)
-    return codes, names
+    check_classes(labels := as_labels(column))
+    return label_codes(labels)
 
 
 def combined_codes(
@@ -154,14 +137,6 @@ def held_out_rows(
 def place(column: pd.Series, rows: np.ndarray) -> str:
     """Where the first of `rows` is, such as "line 7"."""
     return f"{column.index.name or 'row'} {column.index[np.argmax(rows)]}"
-
-
-def _check_no_blank(target: pd.Series, is_blank: np.ndarray) -> None:
-    if is_blank.any():
-        raise InputError(
-            f"the target {target.name!r} is blank at {place(target, is_blank)}. "
-            "Fill it in, or remove such rows"
-        )
 
 
 def _is_identifier(n_values: int, n_rows: int) -> bool:

@@ -7,20 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wgdro_plugin._errors import InputError
+from wgdro_plugin.tables import MANY_VALUES, as_numbers
 
-MANY_VALUES = 20
 _MOST_BANDS, _ROWS_PER_BAND = 5, 50
-
-
-def is_quantity(numbers: np.ndarray) -> bool:
-    """Whether a target is measured. Class codes are few, or whole and repeated, or consecutive."""
-    values, counts = np.unique(numbers, return_counts=True)
-    if len(values) < MANY_VALUES:
-        return False
-    if (values % 1).any() or len(values) > len(numbers) / 2:
-        return True
-    return bool(counts.min() == 1 and values[-1] - values[0] >= len(values))
 
 
 def bands(numbers: np.ndarray, training: np.ndarray) -> tuple[np.ndarray, list[str]]:
@@ -67,14 +56,3 @@ def warn_of_many(name: str, values: Sequence[Any], cure: str, warn: Callable[[st
             f"the attribute {name!r} has {len(values):,} numbers, and each is a group of its own, "
             f"which may take minutes. Unless they are codes, cut them with {cure}"
         )
-
-
-def as_numbers(column: pd.Series, why: str) -> np.ndarray:
-    """NaN for gaps."""
-    numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-    if (bad := ~np.isfinite(numbers) & column.notna().to_numpy()).any():
-        raise InputError(
-            f"{why}, and {column.name!r} holds {column[bad].tolist()[0]!r} at "
-            f"{column.index.name or 'row'} {column.index[bad][0]}. Write a finite number"
-        )
-    return numbers

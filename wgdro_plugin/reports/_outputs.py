@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from wgdro_plugin._errors import InputError, unknown_name
-from wgdro_plugin.data._labels import holds_quantity, place
-from wgdro_plugin.data._numbers import as_numbers
+from wgdro_plugin.data._labels import place
 from wgdro_plugin.reports._measures import Outputs
-from wgdro_plugin.tables import label_key
+from wgdro_plugin.tables import as_numbers, is_quantity, label_key
 
 
 def likely_task(target: pd.Series, predictions: pd.Series) -> str:
@@ -20,7 +19,7 @@ def likely_task(target: pd.Series, predictions: pd.Series) -> str:
         return "classification"
     is_between = (guess % 1 > 0) & ~guess.isin(y)
     is_rarely_exact = (y.to_numpy() == guess.to_numpy()).mean() < 0.3
-    is_measured = holds_quantity(y) and (is_rarely_exact or (y % 1 > 0).any())
+    is_measured = is_quantity(y) and (is_rarely_exact or (y % 1 > 0).any())
     is_numeric = is_measured or is_between.mean() > 0.25
     return "regression" if is_numeric else "classification"
 

@@ -35,29 +35,22 @@ if TYPE_CHECKING:
         is_parquet_folder,
     )
     from wgdro_plugin.tables._table import Table
+    from wgdro_plugin.tables._target import (
+        MANY_VALUES,
+        as_numbers,
+        check_classes,
+        check_complete,
+        is_quantity,
+        numeric_target,
+    )
     from wgdro_plugin.tables._values import ALL_NA_WORDS, NA_WORDS, bad_cell, warn_once
     from wgdro_plugin.tables._write import write_csv
 
-_HOMES = {
-    "_arguments": ["warn_caller", "warn_of_classes", "warn_of_indexes", "warn_of_spellings"],
-    "_encoder": ["TableEncoder", "without_identifiers"],
-    "_labels": ["as_labels", "label_key", "sorted_labels", "unified", "warn_of_lone_class"],
-    "_leaks": [
-        "originals",
-        "warn_of_copied_labels",
-        "warn_of_copied_numbers",
-        "warn_of_shared_rows",
-    ],
-    "_names": ["name_key"],
-    "_settings": ["READING_SETTINGS", "REREADING_SETTINGS", "is_parquet_folder"],
-    "_table": ["Table"],
-    "_values": ["ALL_NA_WORDS", "NA_WORDS", "bad_cell", "warn_once"],
-    "_write": ["write_csv"],
-}
+_MODULES = "settings names values labels write leaks arguments target encoder table"
 
 
 def __getattr__(name: str) -> object:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    for module in _MODULES.split() if not name.startswith("_") else ():
+        if name in (names := vars(importlib.import_module(f"{__name__}._{module}"))):
+            return names[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -16,6 +16,7 @@ from wgdro_plugin.tables._labels import as_labels, warn_of_changes
 from wgdro_plugin.tables._names import Names
 from wgdro_plugin.tables._settings import READING_SETTINGS
 from wgdro_plugin.tables._stray_rows import check_rows
+from wgdro_plugin.tables._target import MANY_VALUES, is_quantity
 from wgdro_plugin.tables._values import (
     ALL_NA_WORDS,
     ANY_NUMBER,
@@ -127,6 +128,21 @@ class Table:
                     warn_of_changes(f"column {name!r}", cells, labels[cells.index], warn_once)
                     return labels
         return as_labels(self.typed(name))
+
+    def target(self, name: str, task: str | None) -> tuple[pd.Series, str]:
+        """The column to predict, and its task: "regression" or "classification"."""
+        if task is None:
+            has_many = self._column(name).nunique() >= MANY_VALUES
+            is_numeric = has_many and is_quantity(self.numbers_or_labels(name))
+            task = "regression" if is_numeric else "classification"
+        return self.values([name])[name] if task == "regression" else self.labels(name), task
+
+    def numbers_or_labels(self, name: str) -> pd.Series:
+        """Enough to tell which they are, even where the notation is open or a cell is a typo."""
+        try:
+            return self.values([name])[name]
+        except InputError:
+            return self.typed(name).str.replace(",", "")
 
     def encoded(self, encoder: TableEncoder) -> np.ndarray:
         """The features of a model that was trained on another table, or on this one."""

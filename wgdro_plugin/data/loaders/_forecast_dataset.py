@@ -10,7 +10,7 @@ from wgdro_plugin.data._hold_out import unseen_values
 from wgdro_plugin.data._matrix import gap_rules
 from wgdro_plugin.data.loaders._series import Timeline
 from wgdro_plugin.data.loaders._table_dataset import column_roles, read_attributes
-from wgdro_plugin.tables import Table, TableEncoder
+from wgdro_plugin.tables import Table, TableEncoder, is_quantity
 
 _CUTS = (0.7, 0.85)  # the shares of the times before validation and before the test
 
@@ -50,7 +50,7 @@ def load_forecast(config: Config) -> Dataset:
         "window": config["window"],
     }
     # Of the whole column: a sample of it could look like classes.
-    task = config.get("task") or ("regression" if _labels.holds_quantity(target) else None)
+    task = config.get("task") or ("regression" if is_quantity(target) else None)
     y, classes, numbers = _labels.target_codes(target.iloc[ends + horizon], task)
     return Dataset(
         name=table.path.stem,

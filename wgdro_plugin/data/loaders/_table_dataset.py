@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
@@ -95,19 +94,7 @@ def read_target(
     if prefers_classes and task is None:
         with suppress(InputError):
             return _labels.target_codes(table.labels(name), "classification")
-    if task is None and table.typed(name).nunique() >= _numbers.MANY_VALUES:
-        task = "regression" if _labels.holds_quantity(numbers_or_labels(table, name)) else None
-    if task == "regression":
-        return _labels.target_codes(table.values([name])[name], task)
-    return _labels.target_codes(table.labels(name), "classification")
-
-
-def numbers_or_labels(table: Table, name: str) -> pd.Series:
-    """Enough to tell which they are, even where the notation is open or a cell is a slip."""
-    try:
-        return table.values([name])[name]
-    except InputError:
-        return table.typed(name).str.replace(",", "")
+    return _labels.target_codes(*table.target(name, task))
 
 
 def read_attributes(
