@@ -6,7 +6,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal
 # would compile torch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint
+.PHONY: demo test test-all test-hosts lint
 
 demo: .venv/.installed
 	$(BIN)/wgdro demo
@@ -16,6 +16,12 @@ test: .venv/.installed
 
 test-all: .venv/.installed
 	$(PYTEST)
+
+# The tests that need checkouts of DomainBed and WILDS. The other targets skip them without one.
+test-hosts: .venv/.installed
+	@test -d "$$DOMAINBED_DIR" -a -d "$$WILDS_DIR" || \
+		{ echo "Set DOMAINBED_DIR and WILDS_DIR to checkouts of the two hosts" >&2; exit 2; }
+	$(PYTEST) tests/hosts tests/cli/test_doctor.py tests/sweeps/test_domainbed.py
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

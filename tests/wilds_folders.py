@@ -171,7 +171,8 @@ def offline(folder):
     log = Path(folder) / "network_attempts.txt"
     guard = Path(__file__).parent / "hosts" / "wilds" / "offline"
     kept = {name: value for name, value in os.environ.items() if not name.endswith("_OFFLINE")}
-    yield kept | {"PYTHONPATH": str(guard), "NETWORK_LOG": str(log), "PYTHONDONTWRITEBYTECODE": "1"}
+    path = os.pathsep.join(filter(None, [str(guard), os.environ.get("PYTHONPATH")]))
+    yield kept | {"PYTHONPATH": path, "NETWORK_LOG": str(log), "PYTHONDONTWRITEBYTECODE": "1"}
     assert not log.exists(), log.read_text()
 
 

@@ -1,4 +1,7 @@
+import errno
 import json
+from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -61,6 +64,43 @@ def test_gathers_and_gives_mean_and_sample_deviation(leaderboard, runs):
     assert figures == pytest.approx(
         {"acc_avg": accuracies.mean(), "acc_avg_std": accuracies.std(ddof=1)}
     )
+
+
+@pytest.fixture
+def no_colons(monkeypatch):
+    """As on Windows, once the runs are there."""
+    stock = Path.open
+
+    def opened(path, mode="r", *arguments, **options):
+        if ":" in path.name and "w" in mode:
+            raise OSError(errno.EINVAL, "Invalid argument")
+        return stock(path, mode, *arguments, **options)
+
+    monkeypatch.setattr(Path, "open", opened)
+
+
+def test_where_colons_are_forbidden_a_zip_file_has_the_names(
+    leaderboard, runs, no_colons, tmp_path
+):
+    output = tmp_path / "out"
+    for _ in range(2):
+        assert "submission.zip" in leaderboard(runs, "--output_dir", output)
+    with ZipFile(output / "submission.zip") as archive:
+        packed = {member: archive.read(member) for member in archive.namelist()}
+    assert packed == {f"camelyon17/{p.name}": p.read_bytes() for p in runs.glob("*/*.csv")}
+    assert leaderboard(output, "--json") == leaderboard(runs, "--json")
+
+
+def test_where_colons_are_forbidden_a_run_finishes_and_is_found(
+    leaderboard, root, no_colons, tiny_backbone, tmp_path, capsys
+):
+    flags = f"--dataset celebA --root_dir {root} --backbone {tiny_backbone} --image_size 16"
+    assert main(f"train {flags} --algorithm ERM --steps 2 --output_dir {tmp_path}".split()) == 0
+    capsys.readouterr()
+    assert (tmp_path / "celebA_split=test_seed=0_epoch=best_pred.csv").exists()
+    official = json.loads((tmp_path / "summary.json").read_text())["official"]["test"]
+    found = json.loads(leaderboard(tmp_path, "--json"))["celebA"]["test"]
+    assert found["acc_avg"] == pytest.approx(official["acc_avg"])
 
 
 def test_further_seeds_are_left_out_and_named(leaderboard, runs, tmp_path):

@@ -27,14 +27,14 @@ def main(arguments: list[str]) -> None:
     entries = find_entries(given["runs"], given.get("output_dir"))
     scores = {entry.dataset: entry.scores(absolute_path(given["root_dir"])) for entry in entries}
     if "output_dir" in given:
-        write_submission(entries, given["output_dir"])
+        submission = write_submission(entries, given["output_dir"])
     if given["json"]:
         print(json.dumps(scores, indent=2))
         return
     for entry in entries:
         print(entry.title(), _table(scores[entry.dataset]), *entry.notes(), "", sep="\n")
     if "output_dir" in given:
-        print(f"The prediction files are in {given['output_dir']}")
+        print(f"The prediction files are in {submission}")
 
 
 def _table(scores: dict[str, dict[str, Any]]) -> str:

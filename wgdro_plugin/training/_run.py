@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._files import write_json, write_text
+from wgdro_plugin._files import write_json
 from wgdro_plugin._runtime import one_thread
 from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms import algorithm_class
@@ -20,6 +20,7 @@ from wgdro_plugin.data._dataset import SPLITS, Dataset
 from wgdro_plugin.data._options import matrix_file
 from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.data.noise._matrix import read_matrix
+from wgdro_plugin.data.wilds._file_names import write_predictions
 from wgdro_plugin.groups._estimate import GroupEstimate, inferred_names
 from wgdro_plugin.groups._pipeline import Groups, check_has_attribute, estimator_for, find_groups
 from wgdro_plugin.groups._selection import Validation
@@ -237,4 +238,4 @@ class _Run:
             if name != "train":
                 stem = f"{self.dataset.name}_split:{name}_seed:{self.config['seed']}_epoch:best"
                 lines = "".join(f"{label}\n" for label in predicted)
-                write_text(self.folder.path / f"{stem}_pred.csv", lines)
+                write_predictions(self.folder.path / f"{stem}_pred.csv", lines)

@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import atomic_write
 from wgdro_plugin.data.wilds._catalog import benchmark
+from wgdro_plugin.data.wilds._file_names import official_name, write_predictions
 from wgdro_plugin.training._summary import read_json
 
 _NAME = re.compile(r"(.+)_split:(.+)_(?:seed:(0|[1-9]\d*)|fold:[A-E])_epoch:best_pred\.csv")
@@ -93,7 +95,7 @@ class Entry:
 def find_entries(folders: list[str], output_dir: str | None) -> list[Entry]:
     entries: dict[str, Entry] = {}
     for path in dict.fromkeys(p for folder in folders for p in _files_in(Path(folder), output_dir)):
-        named = _NAME.fullmatch(path.name)
+        named = _NAME.fullmatch(official_name(path))
         if named:
             benchmark(named[1])
         if not named or named[3] is None:
@@ -108,16 +110,19 @@ def find_entries(folders: list[str], output_dir: str | None) -> list[Entry]:
     return [entries[name] for name in sorted(entries)]
 
 
-def write_submission(entries: list[Entry], output_dir: str) -> None:
-    """Nothing is written into a dataset's folder that holds other predictions."""
+def write_submission(entries: list[Entry], output_dir: str) -> Path:
+    """Returns what to submit: the folder or, where it cannot hold the names, a zip file in it."""
     root = Path(output_dir)
-    contents = {root / e.dataset / p.name: p.read_bytes() for e in entries for p in e.files}
-    for path in (path for entry in entries for path in root.glob(f"{entry.dataset}/*_split:*")):
-        if not path.name.startswith(".") and path.read_bytes() != contents.get(path):
+    texts = {root / e.dataset / official_name(p): p.read_text() for e in entries for p in e.files}
+    for path in (path for entry in entries for path in root.glob(f"{entry.dataset}/[!.]*_split*")):
+        if path.read_text(errors="replace") != texts.get(path.parent / official_name(path)):
             raise InputError(f"{path} belongs to another submission. Choose another output_dir")
-    for path, content in contents.items():
-        with atomic_write(path) as file:
-            file.write(content)
+    if [write_predictions(path, text) for path, text in texts.items()] == list(texts):
+        return root
+    with atomic_write(root / "submission.zip") as file, ZipFile(file, "w") as archive:
+        for path in sorted(root.glob("*/*best_pred.csv")):
+            archive.write(path, f"{path.parent.name}/{official_name(path)}")
+    return root / "submission.zip"
 
 
 def _files_in(folder: Path, output_dir: str | None) -> list[Path]:
