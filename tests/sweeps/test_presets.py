@@ -67,6 +67,7 @@ def test_the_resnet18_preset_runs(images, tmp_path, sweeps):
     [
         "waterbirds_frozen",
         "waterbirds_tuned",
+        "celeba",
         "ablation",
         "labeled_share",
         *map(str, ROOT.glob("examples/*.toml")),
