@@ -22,7 +22,7 @@ from wgdro_plugin.data._observed import MISSING, Answers, Observed
 from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.groups._pipeline import find_groups
 from wgdro_plugin.labelling._choice import choose_rows
-from wgdro_plugin.models._network import class_logits
+from wgdro_plugin.models._stored import class_logits
 from wgdro_plugin.training._config import resolve_config
 from wgdro_plugin.training._fit import fit_model
 

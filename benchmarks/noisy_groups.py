@@ -25,7 +25,7 @@ from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.groups._pipeline import find_groups
 from wgdro_plugin.labelling._audit import audit_labels
-from wgdro_plugin.models._network import class_logits
+from wgdro_plugin.models._stored import class_logits
 from wgdro_plugin.training._config import resolve_config
 from wgdro_plugin.training._fit import fit_model
 from wgdro_plugin.training._run import train_run

@@ -75,11 +75,9 @@ def plugins(monkeypatch, tmp_path):
     """Sets WGDRO_PLUGINS to files, or to their text. What they register ends with the test."""
     from sweeps._roles import column_settings
     from wgdro_plugin import _registry
-    from wgdro_plugin.models import model_class
     from wgdro_plugin.training._config import all_settings
 
     all_settings()  # ours register once, so they must be in the copy
-    model_class({})
 
     def use(*sources):
         paths = list(sources)

@@ -11,7 +11,7 @@ import torch
 import sweeps._cli
 from tests.synthetic import SWAPS, benchmark_arrays, refusal, train, wgdro
 from wgdro_plugin import estimate_groups, extend
-from wgdro_plugin.algorithms import ALGORITHMS, our_names
+from wgdro_plugin.algorithms import ALGORITHMS, MODULES
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = ROOT / "examples" / "my_method.py"
@@ -120,7 +120,9 @@ def test_two_plugins_may_not_share_a_name_but_one_may_load_twice(plugins, capsys
 
 
 def test_plain_help_knows_our_algorithms_and_the_docs_the_whole_surface():
-    assert our_names() == sorted(ALGORITHMS)
+    assert {
+        name: kind.__module__.rpartition(".")[2] for name, kind in ALGORITHMS.items()
+    } == MODULES
     page = (ROOT / "docs" / "extending.md").read_text("utf-8")
     assert [name for name in extend.__all__ if f"`{name}" not in page] == []
 

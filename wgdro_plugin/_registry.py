@@ -1,4 +1,4 @@
-"""Algorithms, group estimators, noise and models by name: ours, and those of users' plugins."""
+"""Algorithms, group estimators and kinds of noise by name: ours, and those of users' plugins."""
 
 import importlib
 import importlib.util
@@ -63,13 +63,19 @@ def origin(cls: type[Part]) -> str:
 
 
 class Registry(Mapping[str, _Class]):
-    """The classes of one kind. Nothing is imported before the first look-up."""
+    """The classes of one kind. Nothing is imported before the first look-up.
 
-    def __init__(self, kind: str, home: str, first: str = "") -> None:
+    A name in `modules` needs only that module of `home`; any other imports them all.
+    """
+
+    def __init__(
+        self, kind: str, home: str, first: str = "", modules: Mapping[str, str] = {}
+    ) -> None:
         self.kind, self.home, self.first = kind, home, first
+        self.modules = {_folded(name): module for name, module in modules.items()}
 
     def __getitem__(self, name: str) -> _Class:
-        return self._classes()[_folded(name)]
+        return self._classes(self.modules.get(_folded(name)))[_folded(name)]
 
     def __iter__(self) -> Iterator[str]:
         names = (cls.name for cls in self._classes().values())
@@ -84,8 +90,11 @@ class Registry(Mapping[str, _Class]):
             raise unknown_name(self.kind, name, self)
         return self[name]
 
-    def _classes(self) -> dict:
-        _import_modules(self.home)
+    def _classes(self, module: str | None = None) -> dict:
+        if module:
+            importlib.import_module(f"{self.home}.{module}")
+        else:
+            _import_modules(self.home)
         load_plugins()
         return _CLASSES[self.home]
 

@@ -21,6 +21,7 @@ _Item = TypeVar("_Item")
 _Made = TypeVar("_Made")
 _BATCHES_AHEAD = 2
 SHOW_PROGRESS = ContextVar("show_progress", default=False)  # commands turn it on
+_waiting_for_torch: list[Callable[[], None]] = []  # thread limits that began before its import
 
 
 @cache
@@ -40,6 +41,7 @@ def count_gpus() -> int:
 def default_device() -> "torch.device":
     import torch
 
+    _limit_torch()
     return torch.device("cuda" if count_gpus() else "cpu")
 
 
@@ -84,6 +86,7 @@ def seeded(seed: int) -> Iterator[None]:
     """Seed torch inside the block, and leave the caller's random stream as it was."""
     import torch
 
+    _limit_torch()
     with torch.random.fork_rng(devices=range(count_gpus())):
         torch.manual_seed(seed)
         yield
@@ -108,13 +111,27 @@ def repeatable() -> Iterator[None]:
 
 @contextmanager
 def thread_count(count: int) -> Iterator[None]:
-    """It limits the libraries that are loaded already, so import torch first if it is used."""
+    """It limits the libraries that are loaded already, and torch from when we first use it."""
     with ExitStack() as stack:
-        if torch := sys.modules.get("torch"):
+
+        def limit() -> None:
+            torch = sys.modules["torch"]
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(count)
+
+        _waiting_for_torch.append(limit)
+        _limit_torch()
         stack.enter_context(threadpool_limits(count))
-        yield
+        try:
+            yield
+        finally:
+            if limit in _waiting_for_torch:
+                _waiting_for_torch.remove(limit)
+
+
+def _limit_torch() -> None:
+    while _waiting_for_torch and "torch" in sys.modules:
+        _waiting_for_torch.pop(0)()
 
 
 def one_thread() -> AbstractContextManager[None]:

@@ -11,6 +11,7 @@ from torch.nn.functional import cross_entropy
 from tests.synthetic import shortcut, worst_group
 from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.algorithms._base import Batch, Task
+from wgdro_plugin.algorithms._losses import loss_module
 from wgdro_plugin.tasks import Classification
 from wgdro_plugin.training._config import resolve_config
 
@@ -21,7 +22,7 @@ def setup(name, progress=0.5, as_released=False, **settings):
     torch.manual_seed(0)
     task = Task(Classification(3), np.ones(4), WIDTH, lambda: nn.Linear(WIDTH, 3))
     config = resolve_config({"algorithm": name, **settings}, as_released=as_released)
-    algorithm = algorithm_class(name)(config, task)
+    algorithm = loss_module(algorithm_class(name), config, task)
     x, y, classifier = torch.randn(N, WIDTH), torch.arange(N) % 3, task.new_network()
     logits = classifier(x)
     losses = cross_entropy(logits, y, reduction="none")
@@ -131,7 +132,8 @@ def test_group_dro_adds_its_adjustment_before_it_moves_the_weights():
     _, batch = setup("GroupDRO")
     sizes = np.array([100.0, 25, 9, 4])
     config = resolve_config({"algorithm": "GroupDRO", "group_adjustment": 2, "step_size": 0.5})
-    algorithm = algorithm_class("GroupDRO")(config, Task(Classification(3), sizes, WIDTH, None))
+    task = Task(Classification(3), sizes, WIDTH, None)
+    algorithm = loss_module(algorithm_class("GroupDRO"), config, task)
     groups = torch.eye(4)[torch.arange(N) % 4]
     adjusted = batch.losses.reshape(3, 4).mean(0) + 2 / torch.tensor([10, 5, 3, 2])
     expected = (0.5 * adjusted).softmax(0) @ adjusted

@@ -12,7 +12,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from tests.synthetic import people, prices, refusal, shortcut, train, wgdro
 from wgdro_plugin import group_report
-from wgdro_plugin.models._snapping import snapped
+from wgdro_plugin.models._quantile_binning import quantile_binned
 from wgdro_plugin.models._stored_trees import as_arrays, tree_outputs
 
 COLUMNS = {"target": "outcome", "attribute": "site"}
@@ -49,7 +49,7 @@ def test_stored_trees_answer_as_scikit_learns():
 def test_trees_fitted_to_snapped_rows_treat_the_rows_themselves_alike():
     x, y, _ = shortcut(600)
     x[::7, 0] = np.nan
-    coarse = snapped(pd.DataFrame(x), 16).to_numpy()
+    coarse = quantile_binned(pd.DataFrame(x), 16).to_numpy()
     assert pd.DataFrame(coarse).nunique().tolist() == [16] * 7
     model = HistGradientBoostingClassifier(max_iter=5, max_bins=16).fit(coarse, y)
     assert np.array_equal(model.decision_function(x), model.decision_function(coarse))

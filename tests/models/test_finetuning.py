@@ -48,14 +48,16 @@ def last_wins(monkeypatch):
 
 
 @pytest.mark.parametrize("stages", [None, 1, 0])
-def test_only_the_last_stages_move_and_the_stored_network_is_the_one_judged(
+def test_only_the_last_stages_move_and_the_stored_network_is_the_one_scored(
     tmp_path, flags, last_wins, stages
 ):
     more = {} if stages is None else {"trained_stages": stages}
     summary = train(tmp_path, **flags, **more, finetune=True, epochs=2, batch_size=8, lr=0.02)
     stored = RunFolder(tmp_path).load_checkpoint()[0].model
     start = Backbone(str(flags["backbone"])).network().state_dict()
-    moved = [name for name in start if not torch.equal(start[name], stored[f"featurizer.{name}"])]
+    moved = [
+        name for name in start if not np.array_equal(start[name], stored[f"featurizer.{name}"])
+    ]
     stem = {"conv1", "bn1", "layer1", "layer2"}
     expected = {1: {"layer4"}, None: {"layer3", "layer4"}, 0: {*stem, "layer3", "layer4"}}
     assert {name.split(".")[0] for name in moved} == expected[stages]

@@ -20,9 +20,13 @@ def records(folder):
 def group_losses(folder, arrays):
     """Of the run's model, on the training rows."""
     model, rows = RunFolder(folder).load_checkpoint()[0].model, arrays["split"] == "train"
-    logits = torch.tensor(arrays["x"][rows]).double() @ model["classifier.weight"].T
+    logits = arrays["x"][rows] @ model["classifier.weight"].T
     y, group = arrays["y"][rows], (2 * arrays["y"] + arrays["attribute"])[rows]
-    losses = -(logits + model["classifier.bias"]).log_softmax(1).numpy()[np.arange(len(y)), y]
+    losses = (
+        -torch.tensor(logits + model["classifier.bias"])
+        .log_softmax(1)
+        .numpy()[np.arange(len(y)), y]
+    )
     return np.array([losses[group == g].mean() for g in range(4)])
 
 

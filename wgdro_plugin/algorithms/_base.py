@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 import torch
@@ -10,10 +9,9 @@ from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._registry import Part
 from wgdro_plugin._settings import Config
+from wgdro_plugin.algorithms._method import Method
 from wgdro_plugin.data._split import Split
-from wgdro_plugin.groups._estimators import ESTIMATORS
 from wgdro_plugin.tasks import Target
 
 Layers = Callable[[Tensor], Tensor]
@@ -51,22 +49,9 @@ class Batch:
     rows: Tensor | None = None  # (n,) positions in the training split, where the loop knows them
 
 
-@dataclass(frozen=True)
-class LastLayer:
-    weight: np.ndarray  # (n_classes, n_features)
-    bias: np.ndarray
-    score: float  # on validation rows that were held back while tuning
-    chosen: Config
-
-
-class Algorithm(Part, nn.Module):
+class Algorithm(Method, nn.Module):
     """A loss on a batch. The caller's optimiser also trains the parameters of any submodule."""
 
-    _home = __package__
-    stackable: ClassVar[bool] = False  # whether `loss` accepts a non-empty `Task.stack`
-    fits_on_validation: ClassVar[bool] = False  # whether it has a `refit`
-    needs_classes: ClassVar[bool] = False  # else it also takes a numeric target
-    needs_inputs: ClassVar[bool] = False  # else `Batch.x` may be the output of frozen layers
     group_sizes: Tensor
 
     def __init__(self, config: Config, task: Task) -> None:
@@ -74,16 +59,6 @@ class Algorithm(Part, nn.Module):
         self.config, self.task = config, task
         sizes = torch.tensor(task.group_sizes, dtype=torch.float32)
         self.register_buffer("group_sizes", sizes, persistent=False)
-
-    @classmethod
-    def estimator(cls, config: Config) -> str:
-        """The name of the group estimator that gives its memberships."""
-        return "none"
-
-    @classmethod
-    def selection(cls, config: Config) -> str:
-        """Its default rule for choosing a checkpoint."""
-        return ESTIMATORS.named(cls.estimator(config)).selection
 
     def loss(self, batch: Batch) -> Tensor:
         """The objective, with shape `Task.stack`."""
@@ -103,10 +78,10 @@ class Algorithm(Part, nn.Module):
         """The training step of every loop, up to its optimiser: the objective, and its batch."""
         features = featurizer(x)
         logits = classifier(features)
-        judged = logits
+        reduced = logits
         if margins is not None:
-            judged = logits - margins[:, None] * one_hot(y, self.task.n_classes)
-        losses = self.task.target.losses(judged, y)
+            reduced = logits - margins[:, None] * one_hot(y, self.task.n_classes)
+        losses = self.task.target.losses(reduced, y)
         batch = Batch(
             x, y, features, logits, losses, memberships, featurizer, classifier, progress, rows
         )
@@ -116,16 +91,3 @@ class Algorithm(Part, nn.Module):
                 f"the loss of {self.name} must be one number, as a tensor. Take a mean"
             )
         return loss, batch
-
-    @classmethod
-    def refit(
-        cls,
-        features: np.ndarray,
-        y: np.ndarray,
-        group: np.ndarray,
-        n_classes: int,
-        config: Config,
-        train_features: Callable[[], np.ndarray] | None = None,
-    ) -> LastLayer:
-        """A new last layer, from the validation rows and their observed groups."""
-        raise NotImplementedError

@@ -9,8 +9,8 @@ from sklearn.preprocessing import StandardScaler
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._registry import register
 from wgdro_plugin._settings import Config, Setting
-from wgdro_plugin.algorithms._base import LastLayer
-from wgdro_plugin.algorithms._erm import ERM
+from wgdro_plugin.algorithms._method import LastLayer
+from wgdro_plugin.algorithms._weighted_sums import ERM
 from wgdro_plugin.data._observed import MISSING
 
 _INVERSE_PENALTIES = (1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)

@@ -34,10 +34,8 @@ def weight_setting(name: str, default: float, words: str) -> Setting[float]:
 
 
 class Generalizer(Algorithm):
-    least_domains: ClassVar[int] = 0  # from 1 on, its groups are domains: given, or denoised
     input_axes: ClassVar[tuple[int, ...]] = ()  # of a batch of numbers, if it changes its inputs
     networks: ClassVar[tuple[str, ...]] = ()  # of our small ones, if it reaches inside them
-    not_in_hosts: ClassVar[str] = ""  # the reason
     passes: ClassVar[int] = 1  # over the training rows, in an epoch of a small network
     needs_classes = needs_inputs = _is_newer_than_plugins = True
 
@@ -46,13 +44,7 @@ class Generalizer(Algorithm):
         return config["group_estimator"] if cls.least_domains else "none"
 
     @classmethod
-    def validation_rows(cls, val: Split, config: Config) -> Split:
-        """What a checkpoint is judged on."""
-        return val
-
-    @classmethod
     def check_data(cls, train: Split, config: Config) -> None:
-        """Before anything is trained or stored."""
         inputs, group = train.inputs, train.observed.group
         if config.get("finetune"):
             cls.check_inputs(4 if isinstance(inputs, Images) else None, config)

@@ -12,7 +12,7 @@ from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._split import Examples
 from wgdro_plugin.data.loaders._digits import SHORTCUT_SHARE, SIDE, digits_on_photos
 from wgdro_plugin.groups._pipeline import find_groups
-from wgdro_plugin.models._network import class_logits
+from wgdro_plugin.models._stored import class_logits
 from wgdro_plugin.training._config import resolve_config
 from wgdro_plugin.training._fit import fit_model
 from wgdro_plugin.training._scoring import Scorer

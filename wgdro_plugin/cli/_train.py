@@ -6,7 +6,7 @@ from typing import Any
 from wgdro_plugin._flags import Parser
 from wgdro_plugin._registry import load_plugins
 from wgdro_plugin._settings import Job, Setting
-from wgdro_plugin.algorithms import ALGORITHMS, our_names
+from wgdro_plugin.algorithms import ALGORITHMS, MODULES
 from wgdro_plugin.data._options import DATA_SETTINGS
 from wgdro_plugin.groups import _options
 from wgdro_plugin.groups._estimators import ESTIMATORS, with_estimators
@@ -47,7 +47,9 @@ def _parser(whole: bool) -> Parser:
     """The `whole` one has the flags of every algorithm, and waits for torch to learn them."""
     parser = Parser("train", __doc__, usage=_USAGE)
     parser.add_argument("--output_dir", default="out", help="the run's folder (default: out)")
-    algorithm = replace(_config.ALGORITHM, help=", ".join(ALGORITHMS if whole else our_names()))
+    algorithm = replace(
+        _config.ALGORITHM, help=", ".join(MODULES | dict(ALGORITHMS if whole else {}))
+    )
     run = _config.run_settings()[len(DATA_SETTINGS) :]
     estimator = _options.estimator_setting("em_published", "few_label")
     groups = (*_options.DRO_SETTINGS, estimator, _options.HARD_ASSIGNMENTS)

@@ -167,7 +167,7 @@ class WeightedGroupDROBase(BaseEstimator):
 
         train, memberships, val, validation, val_weights = self._divided(groups, weights)
         progress = fit_model(train, memberships, val, validation, config)
-        weight, bias = (progress.model[f"classifier.{p}"].numpy() for p in ("weight", "bias"))
+        weight, bias = (progress.model[f"classifier.{p}"] for p in ("weight", "bias"))
         self.validation_score_ = progress.best_score[0]
         assert self._encoding is not None
         self.coef_names_ = np.array(self._encoding.names, object)

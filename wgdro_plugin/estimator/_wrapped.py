@@ -17,7 +17,7 @@ from sklearn.utils import _safe_indexing
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._matrix import MatrixEncoding
 from wgdro_plugin.estimator._arguments import Array
-from wgdro_plugin.models._snapping import snapped
+from wgdro_plugin.models._quantile_binning import quantile_binned
 from wgdro_plugin.tables import without_identifiers
 
 
@@ -113,7 +113,7 @@ class Fitter:
         }
         x = self.inputs(rows)
         if isinstance(model, HistGradientBoostingClassifier | HistGradientBoostingRegressor):
-            x = snapped(x, model.max_bins)
+            x = quantile_binned(x, model.max_bins)
         # With routing, every step of a pipeline would have to ask for the weights, or decline.
         with config_context(enable_metadata_routing=False):
             return model.fit(x, self.y[rows], **more, **{self.weight_name: weights})

@@ -7,7 +7,7 @@ from torch import nn
 
 from wgdro_plugin._runtime import seeded
 from wgdro_plugin._settings import Condition, Config, Setting
-from wgdro_plugin.algorithms._base import Algorithm
+from wgdro_plugin.algorithms._method import Method
 from wgdro_plugin.groups._pipeline import Groups
 from wgdro_plugin.models._head_start import frozen_head, start_at
 
@@ -20,7 +20,7 @@ RANDOM_HEAD = Setting(
 )
 
 
-def takes_head_start(algorithm: type[Algorithm] | None) -> bool:
+def takes_head_start(algorithm: type[Method] | None) -> bool:
     """These have read the frozen features anyway, for the two-stage EM."""
     return algorithm is not None and algorithm.name in ("WGDRO_EM", "WGDRO_FewLabel")
 
@@ -36,7 +36,7 @@ def is_pretrained(new_network: Callable[[], nn.Module]) -> bool:
 
 
 def start_at_frozen_head(
-    classifier: nn.Linear, algorithm: type[Algorithm], groups: Groups, config: Config
+    classifier: nn.Linear, algorithm: type[Method], groups: Groups, config: Config
 ) -> str:
     """The splits' features must be the inputs of `classifier`. Returns what to tell the user."""
     assert groups.val is not None

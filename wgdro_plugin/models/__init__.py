@@ -1,21 +1,32 @@
-"""Private: what is trained. Each module here is imported at the first look-up."""
+"""Private: what is trained. A model is imported when it is chosen, as most of them load torch."""
 
 from typing import TYPE_CHECKING
 
-from wgdro_plugin._registry import Registry
 from wgdro_plugin._settings import Config
+from wgdro_plugin.algorithms import algorithm_class
 
 if TYPE_CHECKING:
+    from wgdro_plugin.data._split import Split
     from wgdro_plugin.models._base import Model
 
-_MODELS = Registry["type[Model]"]("model", __name__)
 
-
-def model_class(config: Config) -> "type[Model]":
+def model_class(config: Config, train: "Split") -> "type[Model]":
     if config.get("network"):
-        return _MODELS["small"]
+        from wgdro_plugin.models._small import Small
+
+        return Small
     if config.get("recipe") == "anchored":
-        return _MODELS["anchored"]
+        from wgdro_plugin.models._anchored import Anchored
+
+        return Anchored
+    if config.get("finetune"):
+        from wgdro_plugin.models._finetune import FineTune
+
+        return FineTune
     if config.get("model") == "boosted":
-        return _MODELS["boosted"]
-    return _MODELS["finetune" if config.get("finetune") else "linear"]
+        from wgdro_plugin.models._boosted import Boosted
+
+        return Boosted
+    from wgdro_plugin.models._numpy_head import head_class
+
+    return head_class(algorithm_class(config["algorithm"]), train, config)

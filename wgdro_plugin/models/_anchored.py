@@ -2,9 +2,9 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,20 +12,19 @@ import torch
 from torch import Tensor, nn
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._registry import register
-from wgdro_plugin._runtime import default_device, seeded
-from wgdro_plugin._settings import Config
-from wgdro_plugin.algorithms import algorithm_class
-from wgdro_plugin.algorithms._base import Algorithm
+from wgdro_plugin._runtime import default_device
+from wgdro_plugin.algorithms._method import Method
+from wgdro_plugin.algorithms._weighted_sums import ERM
 from wgdro_plugin.backbones._image_format import View
 from wgdro_plugin.backbones._stages import TrainedStages, freeze, stages_of
-from wgdro_plugin.data._split import Examples
-from wgdro_plugin.models import _options
+from wgdro_plugin.data._split import Split
 from wgdro_plugin.models._base import Candidate, Weights
 from wgdro_plugin.models._batches import BatchLoader, BatchRequest
-from wgdro_plugin.models._finetune import FineTune
 from wgdro_plugin.models._head_start import Margins, frozen_head, start_at
-from wgdro_plugin.models._network import FROZEN_STAGES, Network, outputs
+from wgdro_plugin.models._minibatch import MinibatchModel, RoundPlan, Step
+from wgdro_plugin.models._network import Network, as_arrays, outputs
+from wgdro_plugin.models._options import ModelOptions
+from wgdro_plugin.models._stored import FROZEN_STAGES
 from wgdro_plugin.tasks import Classification
 
 _LEAST_STEPS = 120  # where `epochs` is not given
@@ -40,58 +39,40 @@ class _CentredHead(nn.Linear):
 
     centre: Tensor
 
-    def __init__(self, head: Weights, centre: Tensor) -> None:
+    def __init__(self, head: Weights, centre: np.ndarray) -> None:
         super().__init__(*head["classifier.weight"].shape[::-1])
-        self.register_buffer("centre", centre.float())
+        self.register_buffer("centre", torch.tensor(centre).float())
         bias = head["classifier.bias"] + head["classifier.weight"] @ centre
         start_at(self, head | {"classifier.bias": bias})
 
     def forward(self, features: Tensor) -> Tensor:
         return super().forward(features - self.centre)
 
-    def plain(self) -> Weights:
+    def plain(self) -> dict[str, Tensor]:
         weight, bias = self.weight.detach().double(), self.bias.detach().double()
         bias = bias - weight @ self.centre.double()
-        return {"classifier.weight": weight.cpu(), "classifier.bias": bias.cpu()}
+        return {"classifier.weight": weight, "classifier.bias": bias}
 
 
-@register
-class Anchored(FineTune):
-    trained_stages, augment = _options.TRAINED_STAGES, _options.AUGMENT
-
-    def prepare(self, algorithm: type[Algorithm], memberships: np.ndarray) -> None:
-        self.memberships, self.networks = memberships, list[Network]()
-        self.head = self._frozen_head(algorithm)
-        self._cut(algorithm)
-        self._build(algorithm, memberships, self._network_from(self.head))
+class Anchored(MinibatchModel):
+    def prepare(self, memberships: np.ndarray) -> None:
+        self.frozen_head = partial(self._frozen_head, memberships)
+        self.head, self.networks = self.frozen_head(self.method), list[Network]()
+        self._cut()
+        self._build(memberships, self._network_from(self.head))
         self.trained = [weight for weight in self.network.parameters() if weight.requires_grad]
         self.averages = [weight.detach().clone() for weight in self.trained]
-        self._plan()
+        self._draw()
         featurizer = self.network.featurizer
         stages = featurizer if isinstance(featurizer, TrainedStages) else None
         self.loader = BatchLoader(self.train, stages)
         self.val_loader = BatchLoader(self.val, stages)
         chances, self.margins = self.sampling.probabilities, None
         if chances is not None and isinstance(self.target, Classification):
-            self.margins = None if algorithm.needs_inputs else Margins(chances)
+            self.margins = None if self.method.needs_inputs else Margins(chances)
 
     def train_round(self, index: int) -> list[Candidate]:
-        if index == 0:
-            return [self.head]
-        steps = range(*self.stops[index - 1 : index + 1])
-        self._set_modes()
-        requests = [self._request(step) for step in steps]
-        with seeded(int(np.random.default_rng([self.seed, index]).integers(2**31))):
-            batches = zip(steps, self.loader.batches(requests), strict=True)
-            losses = [self._anchored_step(step, x) for step, x in batches]
-        with self._averaged():
-            found = outputs(self.network, self.val_loader.in_order())
-        epoch = math.ceil(steps.stop / self.steps_per_epoch)
-        position: dict[str, Any] = {"epoch": epoch, "step": steps.stop}
-        self.shift = np.zeros(found.shape[1])
-        if self.margins and len(self.shift) == 2:
-            self.shift[1] = position["threshold_shift"] = self._best_shift(found)
-        return [self._candidate(position, losses, found + self.shift)]
+        return super().train_round(index) if index else [self.head]
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"averages": self.averages}
@@ -101,36 +82,32 @@ class Anchored(FineTune):
         self.averages = [average.to(self.device) for average in state["averages"]]
 
     @staticmethod
-    def check(train: Examples, config: Config) -> None:
-        if config["lr"] * config["weight_decay"] >= 1:
+    def check(algorithm: type[Method], train: Split, options: ModelOptions) -> None:
+        if options.lr * (options.weight_decay or 0) >= 1:
             raise InputError("lr × weight_decay is 1 or more, which undoes every step. Lower one")
-        if config["trained_stages"] and train.backbone:
-            _frozen_stages(train.backbone.network_for(train.inputs), config["trained_stages"])
+        if options.trained_stages and train.backbone:
+            _frozen_stages(train.backbone.network_for(train.inputs), options.trained_stages)
 
-    @staticmethod
-    def read(examples: Examples) -> None:
-        len(examples.features)
-
-    def _frozen_head(self, algorithm: type[Algorithm]) -> Candidate:
+    def _frozen_head(self, memberships: np.ndarray, algorithm: type[Method]) -> Candidate:
         assert self.validation is not None
-        splits = self.train, self.memberships, self.val
-        return frozen_head(algorithm, *splits, self.validation, self.config)
+        splits = self.train, memberships, self.val
+        return frozen_head(algorithm, *splits, self.validation, self.method_config)
 
-    def _cut(self, algorithm: type[Algorithm]) -> None:
+    def _cut(self) -> None:
         backbone, inputs = self.train.backbone, self.train.inputs
         assert backbone is not None
         featurizer = backbone.network_for(inputs).to(default_device())
-        self.n_frozen = _frozen_stages(featurizer, self.trained_stages)
+        self.n_frozen = _frozen_stages(featurizer, self.options.trained_stages)
         freeze(featurizer, self.n_frozen)
         stages = None
         example = backbone.example(inputs)  # this loads what the loader's thread needs
-        if self.n_frozen and not algorithm.needs_inputs:
+        if self.n_frozen and not self.method.needs_inputs:
             stages = TrainedStages.of(featurizer, self.n_frozen, example)
         self.pretrained = stages or featurizer
 
     def _network_from(self, head: Candidate) -> Network:
         network = Network(copy.deepcopy(self.pretrained), self.target.n_outputs)
-        centre = torch.tensor(self.train.features.mean(0, dtype=np.float64))
+        centre = self.train.features.mean(0, dtype=np.float64)
         network.classifier = _CentredHead(head.weights(), centre)
         self.networks.append(network)
         return network
@@ -141,7 +118,7 @@ class Anchored(FineTune):
 
     @cached_property
     def _plain_head(self) -> Candidate:
-        return self._frozen_head(algorithm_class("ERM"))
+        return self.frozen_head(ERM)
 
     def _new_optimizer(self) -> torch.optim.Optimizer:
         """Steps are a share of each tensor's size, which differs widely between backbones."""
@@ -156,32 +133,45 @@ class Anchored(FineTune):
             groups.append({"params": [weight], "scale": scale})
         return torch.optim.Adam(groups, fused=True)
 
-    def _plan(self) -> None:
+    def _draw(self) -> None:
         """Every draw is fixed beforehand, so a resumed run draws what it would have drawn."""
-        self.steps_per_epoch = -(-len(self.train) // self.batch_size)
-        epochs = self.epochs or math.ceil(_LEAST_STEPS / self.steps_per_epoch)
-        rng = np.random.default_rng(self.seed)
-        self.draws = [b for _ in range(epochs) for b in self.sampling.epoch(self.batch_size, rng)]
+        batch_size = self.options.batch_size
+        self.steps_per_epoch = -(-len(self.train) // batch_size)
+        epochs = self.options.epochs or math.ceil(_LEAST_STEPS / self.steps_per_epoch)
+        rng = np.random.default_rng(self.options.seed)
+        self.draws = [b for _ in range(epochs) for b in self.sampling.epoch(batch_size, rng)]
         self.first_step = np.empty(len(self.train), int)
         for step, rows in reversed(list(enumerate(self.draws))):
             self.first_step[rows] = step
         # Evaluations should take no more than a third of the time.
-        between = max(_LEAST_STEPS_PER_ROUND, len(self.val) / self.batch_size / 1.5)
+        between = max(_LEAST_STEPS_PER_ROUND, len(self.val) / batch_size / 1.5)
         n_evaluations = max(round(len(self.draws) / between), epochs)
         self.stops = np.linspace(0, len(self.draws), n_evaluations + 1).round().astype(int).tolist()
         self.n_rounds = len(self.stops)
 
-    def _request(self, step: int) -> BatchRequest:
-        """An image is plain in the first step that draws it, and varied from then on."""
-        rows = self.draws[step]
-        varied = np.flatnonzero(self.first_step[rows] < step).tolist()
-        if self.augment in (None, "none"):
-            return BatchRequest(rows, {})
-        mirrors = self.augment == "crop_flip"
-        views = {place: View((self.seed, step, place), mirrors) for place in varied}
-        return BatchRequest(rows, views)
+    def _plan(self, index: int) -> RoundPlan:
+        start, stop = self.stops[index - 1 : index + 1]
+        seed = int(np.random.default_rng([self.options.seed, index]).integers(2**31))
+        position = {"epoch": math.ceil(stop / self.steps_per_epoch), "step": stop}
+        return RoundPlan([[self._planned(number) for number in range(start, stop)]], seed, position)
 
-    def _set_modes(self) -> None:
+    def _planned(self, number: int) -> Step:
+        rows, lr = self.draws[number], self.options.lr * min(1, (number + 1) / _WARM_UP_STEPS)
+        margins = self.margins.of(rows, number * self.options.batch_size) if self.margins else None
+        return Step(number, rows, number / len(self.draws), lr, margins)
+
+    def _inputs(self, steps: list[Step]) -> Iterable[Tensor]:
+        return self.loader.batches(map(self._request, steps))
+
+    def _request(self, step: Step) -> BatchRequest:
+        """An image is plain in the first step that draws it, and varied from then on."""
+        if self.options.augment == "none":
+            return BatchRequest(step.rows, {})
+        varied = np.flatnonzero(self.first_step[step.rows] < step.number).tolist()
+        seed, mirrors = (self.options.seed, step.number), self.options.augment == "crop_flip"
+        return BatchRequest(step.rows, {place: View((*seed, place), mirrors) for place in varied})
+
+    def _start_pass(self, number: int) -> None:
         """Batch statistics would undo the frozen head at once. Frozen stages have no dropout."""
         self.modules.train()
         for module in (module for network in self.networks for module in network.modules()):
@@ -191,18 +181,22 @@ class Anchored(FineTune):
             ):
                 module.eval()
 
-    def _anchored_step(self, step: int, x: Tensor) -> Tensor:
-        rows, rate = self.draws[step], self.lr * min(1, (step + 1) / _WARM_UP_STEPS)
-        for group in self.optimizer.param_groups:
-            group["lr"] = rate * group["scale"]
-        margins = self.margins.of(rows, step * self.batch_size) if self.margins else None
-        loss = self._step(x, rows, step / len(self.draws), margins)
+    def _step(self, step: Step, x: Tensor) -> Tensor:
+        loss, decay = super()._step(step, x), self.options.weight_decay or 0
         with torch.no_grad():
-            for weight, anchor in self.anchors if self.weight_decay else ():
-                weight.lerp_(anchor, rate * (self.weight_decay or 0))
+            for weight, anchor in self.anchors if decay else ():
+                weight.lerp_(anchor, step.lr * decay)
             for average, weight in zip(self.averages, self.trained, strict=True):
-                average.lerp_(weight, 4 / (step + 4))  # it lags by a fifth of the steps so far
+                average.lerp_(weight, 4 / (step.number + 4))  # it lags by a fifth of the steps
         return loss
+
+    def _evaluate(self) -> tuple[np.ndarray, dict[str, Any]]:
+        with self._averaged():
+            found = outputs(self.network, self.val_loader.in_order())
+        self.shift, chosen = np.zeros(found.shape[1]), {}
+        if self.margins and len(self.shift) == 2:
+            self.shift[1] = chosen["threshold_shift"] = self._best_shift(found)
+        return found + self.shift, chosen
 
     def _best_shift(self, logits: np.ndarray) -> float:
         """Unequal margins also move the threshold between two classes. Validation moves it back."""
@@ -225,12 +219,10 @@ class Anchored(FineTune):
         assert isinstance(head, _CentredHead)
         with self._averaged():
             whole = featurizer.network if isinstance(featurizer, TrainedStages) else featurizer
-            state = whole.state_dict(prefix="featurizer.")
-            weights = {name: value.to("cpu", copy=True) for name, value in state.items()}
-            weights |= head.plain()
-        weights["classifier.bias"] += torch.tensor(self.shift)
+            weights = as_arrays(whole.state_dict(prefix="featurizer.") | head.plain())
+        weights["classifier.bias"] += self.shift
         if isinstance(featurizer, TrainedStages):
-            weights[FROZEN_STAGES] = torch.tensor(self.n_frozen)
+            weights[FROZEN_STAGES] = np.array(self.n_frozen)
         return weights
 
 

@@ -1,20 +1,28 @@
-"""What a model is to the loop: rounds of training, each of which offers candidates."""
+"""What a model is to the loop: rounds of training that offer candidates. It loads no torch."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from wgdro_plugin._registry import Part
-from wgdro_plugin._settings import Config
-from wgdro_plugin.algorithms._base import Algorithm
+from wgdro_plugin._settings import Config, typed
+from wgdro_plugin.algorithms._method import Method
 from wgdro_plugin.data._split import Examples, Split
 from wgdro_plugin.groups._selection import Validation
+from wgdro_plugin.models._options import ModelOptions
 
-Weights = dict[str, Tensor]
+Weights = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class RowLosses:
+    """What a model saw of each training row in one round."""
+
+    sums: np.ndarray
+    draws: np.ndarray
+    group_weights: np.ndarray | None  # Group DRO's at the round's end, of the `trained_groups`
 
 
 @dataclass(frozen=True)
@@ -23,29 +31,34 @@ class Candidate:
     train_loss: float
     predictions: np.ndarray  # for the validation rows
     weights: Callable[[], Weights]
+    row_losses: RowLosses | None = None
 
 
-class Model(Part):
-    _home = __package__
+def trained_groups(memberships: np.ndarray) -> np.ndarray:
+    """A group with less mass than half an example would only draw weight to a few stray rows."""
+    return memberships.sum(0) >= 0.5
+
+
+class Model:
     on_features: ClassVar[bool] = True
     """Whether it takes all of the frozen features in each step. Its rounds are then quick."""
     n_rounds: int
 
     def __init__(
         self,
-        algorithm: type[Algorithm],
+        algorithm: type[Method],
         train: Split,
         memberships: np.ndarray,
         val: Split,
         config: Config,
         validation: Validation | None = None,  # for a model that starts from a chosen one
     ) -> None:
-        self.validation = validation
-        self.train, self.val, self.config = train, val, config
-        self.target = train.observed.space.target
-        self.prepare(algorithm, memberships)
+        self.method, self.method_config = algorithm, config
+        self.options, self.validation = typed(ModelOptions, config), validation
+        self.train, self.val, self.target = train, val, train.observed.space.target
+        self.prepare(memberships)
 
-    def prepare(self, algorithm: type[Algorithm], memberships: np.ndarray) -> None:
+    def prepare(self, memberships: np.ndarray) -> None:
         """Build what is trained, and set `n_rounds`."""
         raise NotImplementedError
 
@@ -59,22 +72,15 @@ class Model(Part):
         raise NotImplementedError
 
     @staticmethod
-    def check(train: Examples, config: Config) -> None:
+    def context(seed: int) -> AbstractContextManager[None]:
+        """It is built and trained inside this."""
+        return nullcontext()
+
+    @staticmethod
+    def check(algorithm: type[Method], train: Split, options: ModelOptions) -> None:
         """Refuse settings that do not suit these rows, before anything is stored."""
 
     @staticmethod
     def read(examples: Examples) -> None:
         """Embed or decode what it will need."""
         len(examples.features)
-
-
-class TorchModel(Model):
-    modules: nn.Module
-    optimizer: torch.optim.Optimizer
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"modules": self.modules.state_dict(), "optimizer": self.optimizer.state_dict()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.modules.load_state_dict(state["modules"])
-        self.optimizer.load_state_dict(state["optimizer"])

@@ -3,57 +3,51 @@
 from typing import Any
 
 import numpy as np
-import torch
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._registry import register
-from wgdro_plugin._settings import SEED, Config
-from wgdro_plugin.algorithms import algorithm_class
-from wgdro_plugin.algorithms._base import Algorithm
-from wgdro_plugin.algorithms._erm import ERM
-from wgdro_plugin.algorithms._group_dro import GroupDRO
-from wgdro_plugin.algorithms._weighted_erm import WeightedERM
-from wgdro_plugin.data._split import Examples, Split
-from wgdro_plugin.groups._options import STEP_SIZE
-from wgdro_plugin.models import _options
+from wgdro_plugin.algorithms._method import Method
+from wgdro_plugin.algorithms._weighted_sums import WeightedSum
+from wgdro_plugin.data._split import Split
 from wgdro_plugin.models._base import Candidate, Model
+from wgdro_plugin.models._options import ModelOptions
+from wgdro_plugin.models._quantile_binning import quantile_binned
 from wgdro_plugin.models._reweighting import MOST_ROUNDS, Committee, Reweighting
-from wgdro_plugin.models._snapping import snapped
 from wgdro_plugin.models._stored_trees import Arrays, as_arrays, tree_outputs
 from wgdro_plugin.tables import originals
 
 _CHECKED_ROWS = 50
 
 
-@register
 class Boosted(Model):
-    seed, lr, weight_decay, steps = SEED, _options.LR, _options.WEIGHT_DECAY, _options.STEPS
-    step_size = STEP_SIZE
     n_rounds = MOST_ROUNDS
 
     @staticmethod
-    def check(train: Examples, config: Config) -> None:
+    def check(algorithm: type[Method], train: Split, options: ModelOptions) -> None:
         """Refuse what sample weights cannot express."""
-        assert isinstance(train, Split)
-        algorithm, observed = algorithm_class(config["algorithm"]), train.observed
+        observed = train.observed
         if len(np.unique(observed.y)) < observed.space.n_classes and observed.numbers is None:
             raise InputError("model boosted needs training rows of every class. Add some")
-        is_weighing = algorithm.loss in (ERM.loss, WeightedERM.loss, GroupDRO.loss)
-        if not is_weighing or algorithm.fits_on_validation:
+        if not issubclass(algorithm, WeightedSum) or algorithm.fits_on_validation:
             raise InputError(
                 f"{algorithm.name} needs gradients, which model boosted has not. Choose ERM, "
                 "ClassBalancedERM, WeightedERM, GroupDRO or one of the WGDRO algorithms"
             )
-        for name in ("hard_max", "group_adjustment"):
-            if config.get(name):
-                raise InputError(f"{name} does not apply to model boosted. Leave it out")
+        if options.hard_max or options.group_adjustment:
+            name = "hard_max" if options.hard_max else "group_adjustment"
+            raise InputError(f"{name} does not apply to model boosted. Leave it out")
 
-    def prepare(self, algorithm: type[Algorithm], memberships: np.ndarray) -> None:
-        x, observed = self.train.features, self.train.observed
-        self.x, original = snapped(x), originals(x, observed.y)
+    def prepare(self, memberships: np.ndarray) -> None:
+        x, observed, options = self.train.features, self.train.observed, self.options
+        self.x, original = quantile_binned(x), originals(x, observed.y)
         self.rounds = Reweighting(
-            self._fit, x.__getitem__, observed, memberships, original, self.step_size, self.seed
+            self._fit,
+            x.__getitem__,
+            observed,
+            memberships,
+            original,
+            options.step_size,
+            options.seed,
         )
 
     def train_round(self, index: int) -> list[Candidate]:
@@ -61,7 +55,7 @@ class Boosted(Model):
             return []
         trees = self._stored(found.committee)
         predictions = self.target.predictions(tree_outputs(trees, self.val.features))
-        weights = {f"trees.{name}": torch.tensor(array) for name, array in trees.items()}
+        weights = {f"trees.{name}": array for name, array in trees.items()}
         return [
             Candidate({"step": index + 1}, float(found.losses.max()), predictions, weights.copy)
         ]
@@ -73,16 +67,16 @@ class Boosted(Model):
         self.rounds.state = state
 
     def _fit(self, rows: np.ndarray, weights: np.ndarray) -> Any:
-        observed = self.train.observed
+        observed, options = self.train.observed, self.options
         y, regression = observed.targets[rows], observed.space.regression
         # Its early stopping holds out a part of every class.
         may_stop = regression is not None or (np.bincount(y).min() > 1 and y.max() < len(y) / 20)
         model = (HistGradientBoostingRegressor if regression else HistGradientBoostingClassifier)(
-            learning_rate=self.lr,
-            max_iter=self.steps or 100,
-            l2_regularization=self.weight_decay or 0.0,
-            early_stopping="auto" if may_stop and not self.steps else False,
-            random_state=self.seed,
+            learning_rate=options.lr,
+            max_iter=options.steps or 100,
+            l2_regularization=options.weight_decay or 0.0,
+            early_stopping="auto" if may_stop and not options.steps else False,
+            random_state=options.seed,
         )
         return model.fit(self.x[rows], y, sample_weight=weights)
 

@@ -8,20 +8,20 @@ from torch import Tensor, nn
 
 from wgdro_plugin._runtime import one_thread
 from wgdro_plugin._settings import Config
-from wgdro_plugin.algorithms import algorithm_class
-from wgdro_plugin.algorithms._base import Algorithm
+from wgdro_plugin.algorithms._method import Method
+from wgdro_plugin.algorithms._weighted_sums import ERM
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._options import FULL_BATCH_STEP_SIZE
 from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.models._base import Candidate, Weights
-from wgdro_plugin.models._linear_head import LinearHead
+from wgdro_plugin.models._numpy_head import head_class
 from wgdro_plugin.models._options import FROZEN_LR
 
 _MARGIN = 3.0
 
 
 def frozen_head(
-    algorithm: type[Algorithm],
+    algorithm: type[Method],
     train: Split,
     memberships: np.ndarray,
     val: Split,
@@ -32,9 +32,9 @@ def frozen_head(
     frozen = {"lr": FROZEN_LR, "weight_decay": None, "steps": None}
     config = config | frozen | {"step_size": FULL_BATCH_STEP_SIZE}
     if algorithm.needs_inputs:
-        algorithm = algorithm_class("ERM")
+        algorithm = ERM
     with one_thread(), torch.enable_grad():
-        head = LinearHead(algorithm, train, memberships, val, config)
+        head = head_class(algorithm, train, config)(algorithm, train, memberships, val, config)
         best, chosen = (-np.inf, -np.inf), None
         for index in range(head.n_rounds):
             for candidate in head.train_round(index):
@@ -46,8 +46,8 @@ def frozen_head(
 
 @torch.no_grad()
 def start_at(classifier: nn.Linear, head: Weights) -> None:
-    classifier.weight.copy_(head["classifier.weight"])
-    classifier.bias.copy_(head["classifier.bias"])
+    classifier.weight.copy_(torch.tensor(head["classifier.weight"]))
+    classifier.bias.copy_(torch.tensor(head["classifier.bias"]))
 
 
 @dataclass(frozen=True)

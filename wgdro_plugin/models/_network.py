@@ -1,6 +1,6 @@
-"""A backbone with a linear head, and the use of stored weights."""
+"""A backbone with a linear head, and a stored one's features."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import torch
@@ -12,10 +12,6 @@ from wgdro_plugin.data._split import Examples
 from wgdro_plugin.models._base import Weights
 from wgdro_plugin.models._batches import BatchLoader
 from wgdro_plugin.models._small_networks import SmallFeaturizer
-from wgdro_plugin.models._stored_trees import tree_outputs
-
-FROZEN_STAGES = "frozen_stages"  # among the weights, where the network was trained from a cut
-_ROWS_PER_BLOCK = 8192
 
 
 class Network(nn.Module):
@@ -38,32 +34,21 @@ def outputs(network: nn.Module, batches: Iterable[Tensor]) -> np.ndarray:
     return torch.cat([network(x) for x in batches]).cpu().numpy()
 
 
-def last_features(weights: Weights, split: Examples) -> np.ndarray:
-    """The input of the model's last layer."""
-    tuned = {
-        name.removeprefix("featurizer."): value
-        for name, value in weights.items()
-        if name.startswith("featurizer.")
-    }
-    if not tuned:
-        return split.features
-    if "layout" in tuned:
-        return SmallFeaturizer.stored(tuned).features(split.array)
+def as_arrays(state: Mapping[str, Tensor]) -> Weights:
+    """Copies. NumPy has no bfloat16, and float32 holds it exactly."""
+    wide = {k: v.float() if v.dtype == torch.bfloat16 else v for k, v in state.items()}
+    return {name: value.numpy(force=True).copy() for name, value in wide.items()}
+
+
+def stored_features(weights: Weights, n_frozen: int | None, split: Examples) -> np.ndarray:
+    """The output of the featurizer with these `weights`, cut as it was in training."""
+    state = {name: torch.from_numpy(array) for name, array in weights.items()}
+    if "layout" in state:
+        return SmallFeaturizer.stored(state).features(split.array)
     assert split.backbone is not None
     featurizer = split.backbone.network_for(split.inputs, pretrained=False).to(default_device())
-    featurizer.load_state_dict(tuned)
-    if FROZEN_STAGES not in weights:
+    featurizer.load_state_dict(state)
+    if n_frozen is None:
         return outputs(featurizer, BatchLoader(split).in_order())
-    example = split.backbone.example(split.inputs)
-    stages = TrainedStages(featurizer, int(weights[FROZEN_STAGES]), example)
+    stages = TrainedStages(featurizer, n_frozen, split.backbone.example(split.inputs))
     return outputs(stages, BatchLoader(split, stages.eval()).in_order())
-
-
-def class_logits(weights: Weights, split: Examples) -> np.ndarray:
-    if "trees.value" in weights:
-        trees = {name.removeprefix("trees."): value.numpy() for name, value in weights.items()}
-        return tree_outputs(trees, split.features)
-    weight, bias = (weights[f"classifier.{part}"].double().numpy() for part in ("weight", "bias"))
-    features = last_features(weights, split)
-    blocks = np.array_split(features, len(features) // _ROWS_PER_BLOCK + 1)
-    return np.concatenate([block.astype(np.float64) @ weight.T + bias for block in blocks])

@@ -1,10 +1,33 @@
 """The settings of the models. `--help` reads them, so nothing heavy is imported."""
 
+from dataclasses import dataclass
+
 from wgdro_plugin._settings import Condition, Config, Setting
 from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.data._options import has_text
 
 FROZEN_LR = 0.1
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """What the models read of a run's settings. One that does not apply keeps its default."""
+
+    seed: int = 0
+    network: str = ""
+    lr: float = FROZEN_LR
+    weight_decay: float | None = None
+    steps: int | None = None
+    epochs: int = 0
+    batch_size: int = 0
+    sampler: str = "shuffle"
+    mixed_precision: bool = False
+    trained_stages: int | None = None
+    augment: str = "none"
+    # Boosted trees take these in the algorithm's place.
+    step_size: float | None = None
+    hard_max: bool = False
+    group_adjustment: float = 0.0
 
 
 def _is_anchored(config: Config) -> bool:

@@ -50,7 +50,7 @@ def outputs_of(model: Any, X: Any, n_outputs: int) -> np.ndarray:
 class Round:
     committee: Committee
     out_of_fold: np.ndarray  # its outputs for the training rows
-    losses: np.ndarray  # each judged group's error rate, or mean squared error
+    losses: np.ndarray  # each scored group's error rate, or mean squared error
 
 
 class Reweighting:
@@ -72,7 +72,7 @@ class Reweighting:
     ) -> None:
         self.fit, self.inputs, self.observed, self.step_size = fit, inputs, observed, step_size
         self.memberships = memberships[:, memberships.sum(0) >= LEAST_COUNT]
-        self.judged, self.judge_of = _judged(self.memberships, observed)
+        self.scored, self.scored_as = _scored_groups(self.memberships, observed)
         self.fold = _folds(observed, self.memberships, original, np.random.default_rng(seed))
         self.state: dict[str, Any] = {
             "weights": [1.0] * self.memberships.shape[1],
@@ -94,15 +94,15 @@ class Reweighting:
             misses = (outputs[:, 0] - observed.targets) ** 2
         else:
             # A class that always trains has no honest outputs to set the rule by.
-            is_held_out = (self.fold >= 0) @ self.judged > 0
+            is_held_out = (self.fold >= 0) @ self.scored > 0
             if self.step_size is not None and is_held_out.any():
-                offsets = worst_group_offsets(outputs, observed.y, self.judged[:, is_held_out])
+                offsets = worst_group_offsets(outputs, observed.y, self.scored[:, is_held_out])
             misses = (outputs + offsets).argmax(1) != observed.y
-        losses = misses @ self.judged / self.judged.sum(0)
+        losses = misses @ self.scored / self.scored.sum(0)
         floored = losses + _LOSS_FLOOR * ((losses.mean() or 1) if observed.space.regression else 1)
         ratios = floored / floored.mean()
         pace = (self.step_size or 0) / FULL_BATCH_STEP_SIZE
-        moved = group_weights * np.exp((pace * np.log(ratios)).clip(-5, 5))[self.judge_of]
+        moved = group_weights * np.exp((pace * np.log(ratios)).clip(-5, 5))[self.scored_as]
         is_even = ratios.max() < _EVEN_ENOUGH[observed.space.by_class]
         is_done = not pace or is_even or losses.max() >= self.state["worst"]
         self.state = {
@@ -122,17 +122,17 @@ class Reweighting:
         return members, outputs
 
 
-def _judged(memberships: np.ndarray, observed: Observed) -> tuple[np.ndarray, np.ndarray]:
-    """The memberships of what is judged, and which of them each group follows.
+def _scored_groups(memberships: np.ndarray, observed: Observed) -> tuple[np.ndarray, np.ndarray]:
+    """The memberships of what is scored, and which of them each group follows.
 
-    A group that is too small to judge follows its whole class, or for numbers all rows.
+    A group that is too small to score follows its whole class, or for numbers all rows.
     """
     y = observed.y * (observed.numbers is None)
     classes = one_hot(y, y.max() + 1)
     n_groups, is_large = memberships.shape[1], memberships.sum(0) >= FEWEST_JUDGED
     wanted = np.where(is_large, np.arange(n_groups), n_groups + (classes.T @ memberships).argmax(0))
-    columns, judge_of = np.unique(wanted, return_inverse=True)
-    return np.hstack([memberships, classes * memberships.sum(1)[:, None]])[:, columns], judge_of
+    columns, scored_as = np.unique(wanted, return_inverse=True)
+    return np.hstack([memberships, classes * memberships.sum(1)[:, None]])[:, columns], scored_as
 
 
 def _folds(

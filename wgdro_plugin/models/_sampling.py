@@ -6,10 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-
-def trained_groups(memberships: np.ndarray) -> np.ndarray:
-    """A group with less mass than half an example would only draw weight to a few stray rows."""
-    return memberships.sum(0) >= 0.5
+from wgdro_plugin.models._base import trained_groups
 
 
 @dataclass(frozen=True)

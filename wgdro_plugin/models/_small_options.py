@@ -24,7 +24,7 @@ _WITHOUT = Condition("without network", lambda config: False)
 
 def implied_groups(config: Config) -> Config:
     algorithm = algorithm_class(config["algorithm"])
-    if not getattr(algorithm, "least_domains", 0) or by_domain(config):
+    if not algorithm.least_domains or by_domain(config):
         return {}
     if "groups" in config:
         raise InputError(f"{algorithm.name} compares domains. Set groups to domain")

@@ -10,7 +10,6 @@ from wgdro_plugin.algorithms import ALGORITHMS, algorithm_class, settings_of
 from wgdro_plugin.data._options import DATA_SETTINGS, absolute_path, by_domain, has_images, has_text
 from wgdro_plugin.data.noise._simulation import noise_settings
 from wgdro_plugin.groups._estimators import ESTIMATORS
-from wgdro_plugin.models import model_class
 from wgdro_plugin.models._options import MODEL_SETTINGS, TRAINED
 from wgdro_plugin.models._small_options import NETWORK, for_network, implied
 from wgdro_plugin.training._released import released_setting, without_lacked
@@ -139,7 +138,7 @@ def resolve_config(
             raise unknown_name("setting", name, all_settings())
         if not drop_unused:
             raise only_for_others(name, ALGORITHMS)
-    config["full_batch"] = model_class(config).on_features
+    config["full_batch"] = not (config.get("finetune") or config.get("network"))
     config = resolve(dated(rest), given, config, drop_unused=drop_unused)
     del config["full_batch"]
     if config.get("group_model") == "cnn" and (has_text(config) or not has_images(config)):

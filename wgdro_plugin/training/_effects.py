@@ -7,7 +7,7 @@ import numpy as np
 from wgdro_plugin.data._matrix import with_gap_marks
 from wgdro_plugin.data._split import Examples, Split
 from wgdro_plugin.models._base import Weights
-from wgdro_plugin.models._network import class_logits
+from wgdro_plugin.models._stored import class_logits
 from wgdro_plugin.reports._effects import feature_effects
 from wgdro_plugin.tables import TableEncoder
 
@@ -21,9 +21,9 @@ def effects_of(model: Weights, val: Split, about: dict[str, Any]) -> list[dict[s
     names = with_gap_marks(encoder.feature_names, rules)
     columns = with_gap_marks(encoder.source_columns, rules, mark="")
     if "trees.gain" in model:
-        use = model["trees.gain"].numpy()
+        use = model["trees.gain"]
     else:
-        use = np.abs(model["classifier.weight"].numpy()).max(0) * x.std(0)
+        use = np.abs(model["classifier.weight"]).max(0) * x.std(0)
 
     def outputs(x: np.ndarray) -> np.ndarray:
         return class_logits(model, Examples(x)) * (regression.scale if regression else 1)

@@ -3,16 +3,13 @@
 from collections.abc import Callable
 
 import numpy as np
-import torch
 
-from wgdro_plugin._runtime import repeatable, seeded
 from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms import algorithm_class
-from wgdro_plugin.algorithms._generalizer import Generalizer
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.models import model_class
-from wgdro_plugin.models._network import last_features
+from wgdro_plugin.models._stored import last_features
 from wgdro_plugin.training._group_log import GroupLog
 from wgdro_plugin.training._loop import Progress, run_rounds
 
@@ -28,13 +25,11 @@ def fit_model(
 ) -> Progress:
     """Train from `progress`, or from the start, to the end."""
     algorithm, progress = algorithm_class(config["algorithm"]), progress or Progress()
-    model = model_class(config)
-    if issubclass(algorithm, Generalizer):
-        val = algorithm.validation_rows(val, config)
+    model, val = model_class(config, train), algorithm.validation_rows(val, config)
     if not (model.on_features and algorithm.fits_on_validation):  # else the refit replaces it all
-        with seeded(config["seed"]), repeatable(), torch.enable_grad():
+        with model.context(config["seed"]):
             learner = model(algorithm, train, memberships, val, config, validation)
-            log = GroupLog(learner, memberships) if save else None
+            log = GroupLog(train.observed, memberships) if save else None
             run_rounds(learner, validation, progress, save, log)
     if algorithm.fits_on_validation:
         _refit(train, val, config, progress)
@@ -51,8 +46,8 @@ def _refit(train: Split, val: Split, config: Config, progress: Progress) -> None
         config,
         lambda: last_features(progress.model, train),
     )
-    progress.model["classifier.weight"] = torch.tensor(layer.weight)
-    progress.model["classifier.bias"] = torch.tensor(layer.bias)
+    progress.model["classifier.weight"] = layer.weight
+    progress.model["classifier.bias"] = layer.bias
     progress.best_score = (layer.score, layer.score)
     progress.best_position = progress.best_position | layer.chosen
     if not progress.records:

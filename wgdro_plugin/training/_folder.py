@@ -1,6 +1,5 @@
 """A run's folder. docs/formats.md describes its files."""
 
-import io
 import json
 import zipfile
 from collections.abc import Iterator
@@ -9,7 +8,6 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-import torch
 from filelock import FileLock, Timeout
 
 from wgdro_plugin import _files
@@ -24,6 +22,7 @@ from wgdro_plugin.training._config import resolve_config
 from wgdro_plugin.training._loop import Progress
 from wgdro_plugin.training._released import LACKED
 from wgdro_plugin.training._summary import FORMAT
+from wgdro_plugin.training._torch_file import write_torch_file
 
 _GROUP_ARRAYS = ("train", "val", "train_counts", "figures")
 _MAY_MOVE = ("data", "root_dir", "memberships", "labels")  # their content is in the fingerprint
@@ -139,15 +138,17 @@ class RunFolder:
 
     def save_checkpoint(self, progress: Progress, about: dict[str, Any]) -> None:
         content = {field.name: getattr(progress, field.name) for field in fields(progress)}
-        buffer = io.BytesIO()  # torch.save would turn a full disk into an obscure error
-        torch.save({"format": FORMAT, "about": about, **content}, buffer)
         with _files.atomic_write(self.checkpoint_file) as file:
-            file.write(buffer.getbuffer())
+            write_torch_file(file, {"format": FORMAT, "about": about, **content})
         lines = "".join(json.dumps(record) + "\n" for record in progress.records)
         _files.write_text(self.path / "results.jsonl", lines)
 
     def load_checkpoint(self) -> tuple[Progress, dict[str, Any]]:
         """The progress, and what prediction needs besides the weights."""
+        import torch
+
+        from wgdro_plugin.models._network import as_arrays
+
         path = self.checkpoint_file
         try:
             with zipfile.ZipFile(path) as archive:  # torch.load does not verify checksums
@@ -161,4 +162,5 @@ class RunFolder:
             ) from error
         _files.check_format(path, content.pop("format", None), FORMAT)
         about = content.pop("about")
+        content["model"] = as_arrays(content["model"])
         return Progress(**content), about

@@ -40,7 +40,7 @@ def run_rounds(
     saved_at = time.monotonic()
     for index in progress_bar(range(progress.rounds_done, learner.n_rounds), "training"):
         candidates = learner.train_round(index)
-        by_group = log.entries(len(candidates)) if log else [{}] * len(candidates)
+        by_group = log.entries(candidates) if log else [{}] * len(candidates)
         for candidate, entry in zip(candidates, by_group, strict=True):
             _consider(candidate, validation, progress)
             progress.records[-1] |= entry

@@ -12,7 +12,7 @@ from wgdro_plugin.data._options import is_image_folder, is_table
 from wgdro_plugin.data._split import Examples
 from wgdro_plugin.data.loaders._unlabeled import read_unlabeled
 from wgdro_plugin.models._calibration import Calibration, probabilities
-from wgdro_plugin.models._network import class_logits
+from wgdro_plugin.models._stored import class_logits
 from wgdro_plugin.tasks import Regression
 from wgdro_plugin.training._folder import RunFolder
 from wgdro_plugin.training._summary import read_json

@@ -14,7 +14,7 @@ from scipy.special import log_softmax
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import write_json
 from wgdro_plugin._runtime import one_thread
-from wgdro_plugin._settings import Config
+from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.data._dataset import SPLITS, Dataset
 from wgdro_plugin.data._options import matrix_file
@@ -27,8 +27,8 @@ from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.groups._supplied import read_memberships
 from wgdro_plugin.models import model_class
 from wgdro_plugin.models._calibration import fit_calibration
-from wgdro_plugin.models._network import class_logits
-from wgdro_plugin.models._small import check_suited
+from wgdro_plugin.models._options import ModelOptions
+from wgdro_plugin.models._stored import class_logits
 from wgdro_plugin.reports._measures import Outputs
 from wgdro_plugin.training import _tensorboard
 from wgdro_plugin.training._effects import effects_of
@@ -75,7 +75,6 @@ class _Run:
     def __init__(self, config: Config, dataset: Dataset, folder: RunFolder) -> None:
         self.config, self.dataset, self.folder = config, dataset, folder
         self.algorithm = algorithm_class(config["algorithm"])
-        self.model = model_class(config)
         self.fingerprint, self.supplied = dataset.fingerprint(), None
         check_has_attribute(dataset.name, dataset.attribute_values, config, self.algorithm)
         self._check_target()
@@ -86,7 +85,7 @@ class _Run:
         if file := matrix_file(config["group_noise"]):
             self.fingerprint += _digest(read_matrix(file))
         self.train, self.val = dataset.training_splits(config)
-        check_suited(self.algorithm, self.train, config)
+        self.model = model_class(config, self.train)
         self.splits = {"train": self.train, "val": self.val}
         for name in sorted({"test", *np.unique(dataset.split).tolist()} - {"train", "val"}):
             rows = dataset.rows(name)
@@ -105,7 +104,8 @@ class _Run:
 
     def read_inputs(self) -> None:
         """Embed or decode everything now, on all cores, so a bad file stops the run early."""
-        self.model.check(self.train, self.config)
+        self.algorithm.check_data(self.train, self.config)
+        self.model.check(self.algorithm, self.train, typed(ModelOptions, self.config))
         denoised = not scores_on_given_groups(self.dataset, self.config)
         for split in self.splits.values():
             self.model.read(split)
@@ -198,7 +198,7 @@ class _Run:
         rule = validation.describe()
         if self.algorithm.fits_on_validation:
             rule["description"] += ", on the half of the rows held back while tuning"
-        rule["description"] += getattr(self.algorithm, "validated_on", "")
+        rule["description"] += self.algorithm.validated_on
         return {**rule, "score": progress.best_score[0], **progress.best_position}
 
     def _scores(

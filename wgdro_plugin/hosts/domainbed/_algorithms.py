@@ -11,6 +11,7 @@ from wgdro_plugin._errors import InputError, unknown_name
 from wgdro_plugin._settings import Config, resolve
 from wgdro_plugin.algorithms import ALGORITHMS, algorithm_class
 from wgdro_plugin.algorithms._base import Task
+from wgdro_plugin.algorithms._losses import loss_module
 from wgdro_plugin.hosts._groups import check_hostable
 from wgdro_plugin.hosts._head_start import start_at_frozen_head
 from wgdro_plugin.hosts.domainbed._host import host_module, offer, wrap
@@ -117,7 +118,7 @@ class _Hosted(nn.Module):
         sizes = self.source.group_sizes
         task = Task(Classification(n_classes), sizes, self.featurizer.n_outputs, new_network)
         self.register_buffer("n_groups", torch.tensor(task.n_groups, device=device))
-        self.method = self.kind(self.config, task).to(device)
+        self.method = loss_module(self.kind, self.config, task).to(device)
         self.optimizer = torch.optim.Adam(
             [*self.network.parameters(), *self.method.parameters()],
             self.hparams["lr"],

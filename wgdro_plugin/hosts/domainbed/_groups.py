@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from wgdro_plugin._runtime import SHOW_PROGRESS, default_device, one_thread, seeded
 from wgdro_plugin._settings import Config
-from wgdro_plugin.algorithms._base import Algorithm
+from wgdro_plugin.algorithms._method import Method
 from wgdro_plugin.groups._pipeline import Groups, estimator_for, find_groups
 from wgdro_plugin.groups._report import estimate_figures, noise_remark
 from wgdro_plugin.groups._supplied import read_memberships
@@ -21,7 +21,7 @@ _PRETRAINED = "pretrained features"
 _LONGEST_SIDE = 32  # of the images whose pixels are probed
 
 
-def groups_of(run: Run, config: Config, algorithm: type[Algorithm] | None = None) -> Groups:
+def groups_of(run: Run, config: Config, algorithm: type[Method] | None = None) -> Groups:
     """Estimates them, says what was found, and reports them to the run."""
     estimator, supplied = estimator_for(config, algorithm), None
     if config.get("memberships"):

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
-from wgdro_plugin.algorithms._base import Algorithm
+from wgdro_plugin.algorithms._method import Method
 from wgdro_plugin.data._observed import MISSING, GroupSpace, Observed
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._estimators import hardened
@@ -20,14 +20,14 @@ from wgdro_plugin.hosts.domainbed._run import Run, tell
 from wgdro_plugin.models._sampling import Sampling
 
 
-def runs_online(config: Config, algorithm: type[Algorithm]) -> bool:
+def runs_online(config: Config, algorithm: type[Method]) -> bool:
     return issubclass(estimator_for(config, algorithm), ThesisEstimator)
 
 
 class ByRow:
     """Estimates every training row's memberships, and has the loaders draw by them."""
 
-    def __init__(self, algorithm: type[Algorithm], config: Config, run: Run) -> None:
+    def __init__(self, algorithm: type[Method], config: Config, run: Run) -> None:
         self.groups = groups = groups_of(run, config, algorithm)
         sampling = Sampling.of(groups.estimate.memberships, balanced=True)
         run.draws.probabilities = sampling.probabilities
@@ -50,7 +50,7 @@ class ByEnvironment(nn.Module):
 
     def __init__(
         self,
-        algorithm: type[Algorithm],
+        algorithm: type[Method],
         config: Config,
         n_classes: int,
         labeled: list[bool],

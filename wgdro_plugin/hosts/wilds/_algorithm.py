@@ -11,6 +11,7 @@ from losses import initialize_loss
 from torch import Tensor, nn
 
 from wgdro_plugin.algorithms._base import Task
+from wgdro_plugin.algorithms._losses import loss_module
 from wgdro_plugin.hosts.wilds._groups import NewParts
 from wgdro_plugin.hosts.wilds._options import Plan
 from wgdro_plugin.models._sampling import Sampling
@@ -41,7 +42,9 @@ class AlgorithmAdapter(SingleModelAlgorithm):
         # The host optimises, clips and saves one module, so the algorithm's own state is in it.
         super().__init__(
             config=host,
-            model=nn.ModuleList([featurizer, classifier, plan.algorithm(plan.config, task)]),
+            model=nn.ModuleList(
+                [featurizer, classifier, loss_module(plan.algorithm, plan.config, task)]
+            ),
             grouper=grouper,
             loss=initialize_loss(host.loss_function, host),
             metric=algo_log_metrics[host.algo_log_metric],

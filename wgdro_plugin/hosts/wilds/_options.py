@@ -9,7 +9,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._registry import origin
 from wgdro_plugin._settings import SEED, Config, Setting, resolve
 from wgdro_plugin.algorithms import ALGORITHMS, settings_of
-from wgdro_plugin.algorithms._base import Algorithm
+from wgdro_plugin.algorithms._method import Method
 from wgdro_plugin.data.noise._simulation import is_simulated, noise_settings
 from wgdro_plugin.data.wilds._catalog import benchmark
 from wgdro_plugin.groups._pipeline import default_rule, estimator_for
@@ -36,14 +36,14 @@ def _shared() -> tuple[Setting, ...]:
     return (*noise_settings(), MEMBERSHIPS, _SELECTION, N_COMPONENTS)
 
 
-def offered_algorithms(stock: Iterable[str]) -> dict[str, type[Algorithm]]:
+def offered_algorithms(stock: Iterable[str]) -> dict[str, type[Method]]:
     """The host's loop has no place for a refit, and its own names stay its own."""
     taken = {name.casefold() for name in stock}
     classes = {name: cls for name, cls in ALGORITHMS.items() if name.casefold() not in taken}
     return {name: cls for name, cls in classes.items() if not cls.fits_on_validation}
 
 
-def offered_settings(algorithms: dict[str, type[Algorithm]]) -> dict[str, Setting]:
+def offered_settings(algorithms: dict[str, type[Method]]) -> dict[str, Setting]:
     every = all_settings()
     own = {s.name: every[s.name] for cls in algorithms.values() for s in settings_of(cls)}
     return {setting.name: setting for setting in (*_shared(), RANDOM_HEAD)} | own
@@ -54,7 +54,7 @@ class Plan:
     """What a run asks of us."""
 
     config: Config
-    algorithm: type[Algorithm] | None  # None for one of the host's
+    algorithm: type[Method] | None  # None for one of the host's
 
     @property
     def has_groups(self) -> bool:
@@ -68,7 +68,7 @@ class Plan:
 
 
 def plan_for(
-    host: Namespace, given: dict[str, Any], algorithms: dict[str, type[Algorithm]]
+    host: Namespace, given: dict[str, Any], algorithms: dict[str, type[Method]]
 ) -> Plan | None:
     """From the host's flags, before its defaults, and ours. None for a stock run."""
     algorithm = algorithms.get(host.algorithm)

@@ -11,7 +11,7 @@ from typing import Any
 
 from wgdro_plugin._errors import unknown_name
 from wgdro_plugin._settings import Setting
-from wgdro_plugin.algorithms._base import Algorithm
+from wgdro_plugin.algorithms._method import Method
 from wgdro_plugin.data.noise._simulation import is_simulated
 from wgdro_plugin.hosts.wilds._checks import reported, require
 from wgdro_plugin.hosts.wilds._options import (
@@ -56,7 +56,7 @@ class TrainerParser(argparse.ArgumentParser):
             _Run(plan).join(sys.modules["__main__"])
         return host
 
-    def _add_flags(self, algorithms: dict[str, type[Algorithm]]) -> list[str]:
+    def _add_flags(self, algorithms: dict[str, type[Method]]) -> list[str]:
         section, names = self.add_argument_group("wgdro"), []
         for name, setting in offered_settings(algorithms).items():
             if f"--{name}" not in self._option_string_actions:  # else it reads the host's flag
