@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sweeps._folder import Failure, Run, SweepFolder
-from sweeps._names import digest, run_name
+from sweeps._names import digest, has_same_files
 from sweeps._roles import TABLE_SETTINGS
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._options import splits_by_seed
@@ -51,14 +51,14 @@ def _train(run: Run, path: Path, threads: int) -> None:
     print(f"{verb} at {time.strftime('%F %T')} on {place}", flush=True)
     # A frozen run trains on one thread by itself, and only one at a time embeds, on all cores.
     with thread_count(threads) if run.config.get("finetune") else nullcontext():
-        summary, _ = train_run(run.config, path, _dataset_of(run))
+        summary, _ = train_run(run.config, path, _dataset_of(run), run.chosen)
     print(group_table(summary))
 
 
 def _dataset_of(run: Run) -> "Dataset":
     """The last one stays loaded, with its principal components, for the next run."""
     config = run.config
-    if run_name(config) != run.name:
+    if not has_same_files(run.name, run, config):
         raise InputError("its data file changed after the launch. Launch the sweep again")
     settings = {name: config[name] for name in TABLE_SETTINGS if name in config}
     settings["seed"] = config["seed"] if splits_by_seed(config) else 0

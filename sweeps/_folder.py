@@ -11,15 +11,13 @@ from filelock import FileLock, Timeout
 
 from wgdro_plugin import _files
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._settings import Config
-
-FORMAT = 1  # of sweep.json, failure.json and job.json
+from wgdro_plugin.migrations import FORMAT, upgraded
+from wgdro_plugin.training._identity import Identity
 
 
 @dataclass(frozen=True)
-class Run:
+class Run(Identity):
     name: str  # of its folder
-    config: Config
     variant: str = ""
 
 
@@ -52,9 +50,9 @@ class SweepFolder:
         if not self.plan_file.is_file():
             raise InputError(f"{self.path} holds no sweep. Give the output_dir of a launch")
         try:
-            content = _read(self.plan_file)
+            content = _read(self.plan_file, is_plan=True)
             return Plan([Run(**run) for run in content.pop("runs")], **content)
-        except (TypeError, KeyError) as error:
+        except (AttributeError, TypeError, KeyError) as error:
             raise _damaged(self.plan_file) from error
 
     def write_plan(self, plan: Plan) -> None:
@@ -80,6 +78,9 @@ class SweepFolder:
                 return False
         except OSError as error:  # in a folder that we may only read, we cannot tell
             return isinstance(error, Timeout)
+
+    def has_begun(self, run: Run) -> bool:
+        return self.is_done(run) or (self.run_dir(run) / "config.json").exists()
 
     def is_done(self, run: Run) -> bool:
         return (self.run_dir(run) / "summary.json").exists()
@@ -110,11 +111,13 @@ class SweepFolder:
         return self.path / "slurm" / f"{job}_0_log.out"
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path, is_plan: bool = False) -> dict[str, Any]:
     try:
         content = dict(json.loads(path.read_bytes()))
     except (TypeError, ValueError) as error:
         raise _damaged(path) from error
+    if is_plan:
+        upgraded("sweep", content, path)
     _files.check_format(path, content.pop("format", None), FORMAT)
     return content
 

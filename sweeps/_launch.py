@@ -3,7 +3,7 @@
 import shlex
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,6 +15,7 @@ from sweeps._plan import check_data, plan_runs
 from sweeps._report._comparison import compare
 from sweeps._report._options import check_published, report_options
 from sweeps._report._results import Result
+from sweeps._resume import with_stored_runs
 from sweeps._roles import printable, spelled
 from sweeps._status import log_command
 from sweeps._sweep_file import read_sweep_file
@@ -22,7 +23,6 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 
 _USUAL_THREADS = 4
-_RELEASED_PROTOCOL = {"backbone": "resnet50.a1_in1k", "crop": "center"}  # of the thesis's presets
 _Launcher = Callable[[list[Run]], Any]
 
 
@@ -43,16 +43,15 @@ class Launch:
             raise InputError(f"{folder.path} is a file. Choose another output_dir")
         if options["launcher"] == "slurm" and not options["dry_run"]:
             _slurm.check_usable(folder.path)
-        runs = plan_runs(sweep)
-        if folder.plan_file.exists():
-            runs = _released_runs(sweep_name, flags, folder, runs) or runs
+        runs = with_stored_runs(plan_runs(sweep), folder)
         if options["threads"] and not any(run.config.get("finetune") for run in runs):
             raise InputError("threads applies only to fine-tuning. Leave it out")
-        earlier = folder.read_plan() if folder.plan_file.exists() else None
-        usual = earlier.threads if earlier else min(_USUAL_THREADS, count_cores())
+        stored = folder.read_plan() if folder.plan_file.exists() else None
+        usual = stored.threads if stored else min(_USUAL_THREADS, count_cores())
         plan = Plan(runs, options["threads"] or usual, report, sweep.published)
         launch = cls(folder, plan, resources, options)
-        compare([Result.planned(run, folder.run_dir(run)) for run in runs], report)  # checks names
+        planned = [Result.planned(run.config, folder.run_dir(run), run.variant) for run in runs]
+        compare(planned, report)  # checks names
         check_data(launch.missing())
         return launch
 
@@ -118,22 +117,6 @@ class Launch:
         if failure is None:
             return "done"
         return f"failed: {failure.error}. Its log: {log_command(self.folder, run)}"
-
-
-def _released_runs(name: str, flags: Config, folder: SweepFolder, runs: list[Run]) -> list[Run]:
-    """The sweep as release 0.1.0 planned it, if that began it. Defaults must not mix in a table."""
-    planned = {run.name for run in folder.read_plan().runs} - {run.name for run in runs}
-    if not planned:
-        return []
-    for older in ({}, _RELEASED_PROTOCOL):
-        with suppress(InputError):  # that release would have refused it
-            released = plan_runs(read_sweep_file(name, older | flags), as_released=True)
-            if planned & {run.name for run in released}:
-                _say("Release 0.1.0 began this sweep, so it keeps that release's defaults")
-                return released
-        if not read_sweep_file(name, flags).top.fixed.get("crop"):
-            break
-    return []
 
 
 def _as_words(config: Config) -> str:

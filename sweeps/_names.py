@@ -9,14 +9,24 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._options import matrix_file
 from wgdro_plugin.tables import is_parquet_folder
-from wgdro_plugin.training._released import without_lacked
+from wgdro_plugin.training._identity import Identity
+
+
+def has_same_files(name: str, run: Identity, config: Config) -> bool:
+    """Whether the files that `config` names hold what they did when `run` got its `name`."""
+    stored = hashed(run)
+    files = {k: config[k] for k in ("data", "memberships", "group_noise") if stored.get(k)}
+    return name == run_name(stored | files)
+
+
+def hashed(run: Identity) -> Config:
+    """What its name was made from."""
+    return run.named_by or run.config | ({"revisions": run.revisions} if run.revisions else {})
 
 
 def run_name(config: Config) -> str:
     """Files count by their content: moved data keeps its runs, and changed data gets new ones."""
-    identity = without_lacked(config) | {
-        k: digest(config[k]) for k in ("data", "memberships") if config.get(k)
-    }
+    identity = config | {k: digest(config[k]) for k in ("data", "memberships") if config.get(k)}
     identity.pop("tensorboard", None)  # it changes no result
     if config.get("image_column"):  # its paths start at the table's folder
         identity["images"] = str(Path(config["data"]).parent)

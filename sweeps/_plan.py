@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from itertools import chain, product
+from itertools import product
 
 from sweeps._folder import Run
 from sweeps._hold_out import Turns
-from sweeps._names import run_name
+from sweeps._names import hashed, run_name
 from sweeps._roles import TABLE_SETTINGS
 from sweeps._search import Factor, count_trials, draw_trials, searched_names
 from sweeps._sweep_file import TABLES, Block, SweepFile, check_keys
@@ -15,12 +16,12 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._limits import check_limit
 from wgdro_plugin._settings import Config, Setting
 from wgdro_plugin.training._config import all_settings, resolve_config
-from wgdro_plugin.training._released import LACKED
+from wgdro_plugin.training._identity import revisions_of
 
 MAX_RUNS = 20_000
 
 
-def plan_runs(sweep: SweepFile, as_released: bool = False) -> list[Run]:
+def plan_runs(sweep: SweepFile) -> list[Run]:
     """Runs that differ only in settings without an effect on them are one run."""
     variants = sweep.variants or [Block({}, {})]
     size = sum(math.prod(map(len, (sweep.top.axes | v.axes).values())) for v in variants)
@@ -34,19 +35,22 @@ def plan_runs(sweep: SweepFile, as_released: bool = False) -> list[Run]:
     for name in searched_names(sweep.search):
         if any(name in block.axes for block in (sweep.top, *variants)):
             raise InputError(f"{name} is under [search] and also has a value. Keep one of the two")
-    trials = draw_trials(sweep.search, settings, as_released)
+    trials = draw_trials(sweep.search, settings)
     runs: dict[str, Run] = {}
     applied: set[str] = set()
     turns = Turns()
     for variant in variants:
-        configs = list(_configs(sweep.top.axes | variant.axes, trials, as_released))
-        names = set().union(*configs, LACKED if as_released else ())
+        configs = list(_configs(sweep.top.axes | variant.axes, trials))
+        names = {name for config, _ in configs for name in config}
         _check_applied(variant.axes, names, settings, "of its variant")
         applied |= names - variant.axes.keys()
-        size += sum(len(turns.of(config)) - 1 for config in configs)
+        size += sum(len(turns.of(config)) - 1 for config, _ in configs)
         check_limit("runs in this sweep", size, MAX_RUNS, cure)
-        for config in chain.from_iterable(map(turns.of, configs)):
-            run = Run(run_name(config), config, variant.name)
+        for config, chosen in ((turn, named) for c, named in configs for turn in turns.of(c)):
+            run = Run(
+                "", variant.name, config=config, chosen=chosen, revisions=revisions_of(config)
+            )
+            run = replace(run, name=run_name(hashed(run)))
             if (other := runs.setdefault(run.name, run)).variant != run.variant:
                 raise InputError(
                     f"the variants {other.variant!r} and {run.variant!r} hold the same run, "
@@ -81,8 +85,9 @@ def _check_names(block: Block, settings: dict[str, Setting], other_keys: list[st
             raise InputError(f"{name} has a list of values. Move it under [grid]")
 
 
-def _configs(axes: dict[str, list], trials: list[Config], as_released: bool) -> Iterator[Config]:
-    resolved = partial(resolve_config, drop_unused=True, as_released=as_released)
+def _configs(axes: dict[str, list], trials: list[Config]) -> Iterator[tuple[Config, list[str]]]:
+    """Each run's settings, and the names of those that are not defaults."""
+    resolved = partial(resolve_config, drop_unused=True)
     for values in product(*axes.values()):
         given = dict(zip(axes, values, strict=True))
         if given.get("data") and given.get("dataset"):
@@ -96,7 +101,8 @@ def _configs(axes: dict[str, list], trials: list[Config], as_released: bool) -> 
             factors = {k: v for k, v in trial.items() if isinstance(v, Factor)}
             config = resolved({k: v for k, v in trial.items() if k not in factors} | given)
             scaled = (k for k in factors if k in config and k not in given)
-            yield config | {name: factors[name].of(config[name]) for name in scaled}
+            config |= {name: factors[name].of(config[name]) for name in scaled}
+            yield config, [name for name in trial | given if name in config]
 
 
 def _check_applied(

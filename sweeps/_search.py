@@ -12,7 +12,6 @@ from sweeps._roles import role_of
 from sweeps._sweep_file import check_keys
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config, Setting, resolve
-from wgdro_plugin.training._released import released_setting
 
 _OWN = (
     Setting("trials", int, 10, "settings tried, the defaults included", within="[1, inf)"),
@@ -41,17 +40,12 @@ def searched_names(search: dict[str, Any] | None) -> list[str]:
     return [name for name in search or {} if name not in (setting.name for setting in _OWN)]
 
 
-def draw_trials(
-    search: dict[str, Any] | None, settings: dict[str, Setting], as_released: bool = False
-) -> list[Config]:
+def draw_trials(search: dict[str, Any] | None, settings: dict[str, Setting]) -> list[Config]:
     """Where `search` names no setting, all that have a range of their own are drawn."""
     if search is None:
         return [{}]
     check_keys("key of [search]", search, [*(setting.name for setting in _OWN), *settings])
-    if as_released:
-        settings = {name: released_setting(setting) for name, setting in settings.items()}
-    else:
-        settings = settings | {name: _around_default(settings[name]) for name in _AROUND_DEFAULT}
+    settings = settings | {name: _around_default(settings[name]) for name in _AROUND_DEFAULT}
     ranges = {name: search[name] for name in searched_names(search)} or {
         name: "default" for name, setting in settings.items() if setting.search
     }

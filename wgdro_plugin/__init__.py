@@ -4,7 +4,7 @@ The names in ``__all__`` are the whole public API. They load on first use, becau
 hook and the ``trees`` package import this module and must not pay for torch.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "GroupEstimate": "wgdro_plugin.groups._estimate",

@@ -22,7 +22,7 @@ class Part:
     _home: ClassVar[str]  # the package whose modules hold ours of this kind
     name: ClassVar[str]  # by default, that of the class
     settings: ClassVar[tuple[Setting, ...]] = ()
-    _is_newer_than_plugins: ClassVar[bool] = False  # one written for 0.1.0 may then have its name
+    revision: ClassVar[int] = 1  # raised when it computes something else than stored runs did
     config: Config
 
     @classmethod
@@ -49,8 +49,7 @@ def register(cls: _Class) -> _Class:
     if not cls._is_ours():
         _import_modules(cls._home)
     other = _CLASSES[cls._home].get(_folded(cls.name), cls)
-    yields = other._is_ours() and other._is_newer_than_plugins
-    if origin(other) != origin(cls) and not yields:  # the same file or notebook cell may run again
+    if origin(other) != origin(cls):  # the same file or notebook cell may run again
         raise InputError(f"{origin(cls)} takes the name of {origin(other)}. Rename it")
     _CLASSES[cls._home][_folded(cls.name)] = cls
     return cls

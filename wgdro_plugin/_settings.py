@@ -46,7 +46,6 @@ class Setting(Generic[_Value]):
     within: str = ""  # an interval such as "[0, 1)"
     only: Condition | None = None
     normalize: Callable[[Any], Any] | None = None
-    only_if_given: bool = False  # else absent: a later setting leaves stored configurations alone
     search: Callable[[Any], Any] | None = None  # draws a value from a numpy RandomState
     common: Job | None = None  # most users need it for this job; else only --help_all lists it
 
@@ -129,8 +128,6 @@ def resolve(
     config = dict(context or {})
     for setting in settings:
         value = given.get(setting.name)
-        if value is None and setting.only_if_given:
-            continue
         if setting.applies_in(config):
             config[setting.name] = (
                 setting.default_in(config) if value is None else setting.parse(value)

@@ -11,7 +11,7 @@ from sweeps._report._results import Result, read_records
 from sweeps._roles import column_settings
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data.noise._simulation import NOISE_SETTINGS, noise_settings
-from wgdro_plugin.training._summary import read_json
+from wgdro_plugin.training._summary import read_summary
 
 _RULE = {
     "rule": "training_domain",
@@ -78,7 +78,9 @@ def _result(folder: Path, records: list[dict[str, Any]]) -> Result:
     )
     result.curve = [(r["step"], _training_domain_score(folder, r, test)) for r in records]
     summary = folder / "summary.json"
-    if summary.exists() and "test" in read_json(summary):  # only on our datasets has it accuracies
+    if summary.exists() and "test" in read_summary(
+        summary
+    ):  # only on our datasets has it accuracies
         return result.read_summary()
     if (folder / "done").exists():
         best = max(range(len(records)), key=[score for _, score in result.curve].__getitem__)

@@ -12,7 +12,8 @@ from wgdro_plugin.backbones._image_files import open_image
 from wgdro_plugin.backbones._inputs import Images
 from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.training._folder import RunFolder
-from wgdro_plugin.training._summary import read_json
+from wgdro_plugin.training._identity import read_record
+from wgdro_plugin.training._summary import read_summary
 
 
 def examples_plot(comparison: Comparison, row: str) -> Plot | None:
@@ -22,9 +23,9 @@ def examples_plot(comparison: Comparison, row: str) -> Plot | None:
         return None
     run = next((r for r in runs if r.settings["column"]["labeled_fraction"] < 1), runs[0])
     folder = RunFolder(run.path)
-    memberships, config = folder.load_groups()["train"], read_json(folder.summary_file)["config"]
-    dataset = load_dataset(config).as_in_run(folder.fingerprint())
-    if not folder.fingerprint().startswith(dataset.fingerprint()):
+    memberships, config = folder.load_groups()["train"], read_summary(folder.summary_file)["config"]
+    dataset = load_dataset(config)
+    if not read_record(run.path).fingerprint.startswith(dataset.fingerprint()):
         raise InputError(f"{dataset.name} has changed since the run. Launch the sweep again")
     rows = dataset.rows("train")
     if memberships.shape != (len(rows), len(dataset.group_names)):

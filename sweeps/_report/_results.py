@@ -16,7 +16,8 @@ from wgdro_plugin.data.noise._simulation import GROUP_NOISE
 from wgdro_plugin.data.wilds._catalog import BENCHMARKS
 from wgdro_plugin.groups._by_group import DENOISED_GROUPS
 from wgdro_plugin.groups._report import rate_is_unknown
-from wgdro_plugin.training._summary import read_json
+from wgdro_plugin.training._identity import read_record
+from wgdro_plugin.training._summary import read_summary
 
 
 @dataclass(kw_only=True)
@@ -54,17 +55,14 @@ class Result:
         return self.groups_by_split.get(split, [])
 
     @classmethod
-    def planned(cls, run: Run, path: Path) -> Self:
-        config = run.config
-        if config.get("finetune"):  # release 0.1.0 had one recipe, and did not name it
-            config = config | {"recipe": config.get("recipe", "thesis")}
+    def planned(cls, config: Config, path: Path, variant: str = "") -> Self:
         # A plugin's noise must be loaded, or its settings would be taken for hyperparameters.
         GROUP_NOISE.parse(config.get("group_noise", "none"))
         settings: dict[str, Config] = {role: {} for role in ("table", "column", "row", "tuned")}
         for name, value in config.items():
-            if name == "hold_out":  # a column, as DomainBed's test environment is
+            if name == "hold_out" and value:  # a column, as DomainBed's test environment is
                 settings["column"] |= {name: True, "test_env": printable(spelled(value))}
-            elif name != "seed":
+            elif name not in ("seed", "hold_out", "tensorboard"):
                 settings[role_of(name, value)][name] = value
         dataset = config.get("dataset") or Path(config["data"]).stem
         if config.get("backbone"):
@@ -73,7 +71,7 @@ class Result:
         return cls(
             path=path,
             dataset=dataset,
-            method=run.variant or config["algorithm"],
+            method=variant or config["algorithm"],
             algorithm=config["algorithm"],
             seed=str(config["seed"]),
             settings=settings,
@@ -83,7 +81,7 @@ class Result:
         path = self.path / "summary.json"
         if not path.exists():
             return self
-        summary = read_json(path)
+        summary = read_summary(path)
         try:
             self.selection, self.groups_are = summary["selection"], summary["test"]["groups_are"]
             self.groups_by_split = {s: listed_groups(summary, s) for s in ("train", "test")}
@@ -116,7 +114,9 @@ class Result:
 
 
 def sweep_results(folder: SweepFolder, runs: list[Run]) -> list[Result]:
-    results = [Result.planned(run, folder.run_dir(run)).read_summary() for run in runs]
+    results = [
+        Result.planned(run.config, folder.run_dir(run), run.variant).read_summary() for run in runs
+    ]
     for run, result in zip(runs, results, strict=True):
         if result.state != "done" and folder.failure(run):
             result.state = "failed"
@@ -125,8 +125,8 @@ def sweep_results(folder: SweepFolder, runs: list[Run]) -> list[Result]:
 
 def train_result(path: Path) -> Result:
     """Of a folder that `wgdro train` wrote."""
-    config = read_json(path / "config.json")["config"]
-    return Result.planned(Run(path.name, config), path).read_summary()
+    config = read_record(path).config
+    return Result.planned(config, path).read_summary()
 
 
 def read_records(folder: Path) -> list[dict[str, Any]]:

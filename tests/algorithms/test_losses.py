@@ -18,10 +18,10 @@ from wgdro_plugin.training._config import resolve_config
 N, WIDTH = 12, 6
 
 
-def setup(name, progress=0.5, as_released=False, **settings):
+def setup(name, progress=0.5, **settings):
     torch.manual_seed(0)
     task = Task(Classification(3), np.ones(4), WIDTH, lambda: nn.Linear(WIDTH, 3))
-    config = resolve_config({"algorithm": name, **settings}, as_released=as_released)
+    config = resolve_config({"algorithm": name, **settings})
     algorithm = loss_module(algorithm_class(name), config, task)
     x, y, classifier = torch.randn(N, WIDTH), torch.arange(N) % 3, task.new_network()
     logits = classifier(x)
@@ -51,7 +51,8 @@ def test_arl_descends_in_the_learner_and_ascends_in_the_adversary():
 
 
 def test_lff_weighs_by_relative_difficulty_and_biases_its_second_model():
-    algorithm, batch = setup("LfF", as_released=True)
+    algorithm, batch = setup("LfF")
+    algorithm._difficulties = lambda batch, losses, kept: losses  # they have a test of their own
     p = algorithm.biased(batch.x).softmax(1)[range(N), batch.y]
     loss, weight = algorithm.loss(batch), algorithm.biased.weight
     torch.testing.assert_close(

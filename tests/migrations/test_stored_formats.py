@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.migrations.stored import contents
 from tests.synthetic import refusal, train, wgdro
 from wgdro_plugin.backbones._feature_cache import cached_features
 from wgdro_plugin.backbones._inputs import Texts
-from wgdro_plugin.training._config import resolve_config
 
 FLAGS = {"target": "outcome", "attribute": "site", "steps": 6, "weight_decay": 0.3}
 
@@ -62,16 +62,15 @@ def test_a_run_that_stored_no_reading_predicts_with_its_flags(stored):
     pd.testing.assert_frame_equal(pd.read_csv(output), pd.read_csv(folder / "predictions.csv"))
 
 
-def test_a_run_that_split_copies_keeps_its_splits_with_a_warning(stored, caplog):
+def test_a_run_that_split_copies_is_complete_but_cannot_be_continued(stored, caplog, capsys):
     run, data = stored / "copies" / "run", stored / "copies" / "t.tsv"
     finished = json.loads((run / "summary.json").read_text())
     assert train(run, data=data, **COPIES) == finished
+    assert "read the data otherwise" in caplog.text
     (run / "summary.json").unlink()
-    resumed = train(run, data=data, **COPIES)
-    for split in ("train", "val", "test"):
-        for now, before in zip(resumed[split]["groups"], finished[split]["groups"], strict=True):
-            assert now == pytest.approx(before, abs=0.001)  # the release saw a trace of noise
-    assert "repeat the inputs of a row in another split" in caplog.text
+    before = contents(run)
+    assert "read it otherwise" in refusal(capsys, "train", output_dir=run, data=data, **COPIES)
+    assert contents(run) == before
 
 
 @pytest.mark.parametrize("content", ["{", "[]", '{"format": 1}'])
@@ -81,11 +80,6 @@ def test_the_cure_for_a_damaged_configuration_works(stored, capsys, content):
     assert f"delete all of {run}" in refusal(capsys, "train", output_dir=run, **flags)
     shutil.rmtree(run)
     assert train(run, **flags)["test"]["count"] == 32
-
-
-def test_later_flags_leave_the_configuration_of_a_table_as_it_was(stored):
-    before = json.loads((stored / "finished" / "config.json").read_text())["config"]
-    assert resolve_config({"data": before["data"], **FLAGS}) == before  # sweeps hash it
 
 
 @pytest.mark.parametrize("name", ["constant", "instance", "several", "given"])

@@ -75,7 +75,8 @@ def invent_sweep(folder, entries, report=None, published=None):
     runs, outcome_keys = [], ("worst", "score", "variant", "groups_are", "rule", "more")
     for index, entry in enumerate(entries):
         given = {"data": "/birds.npz"} | {k: v for k, v in entry.items() if k not in outcome_keys}
-        runs.append(run := Run(f"run{index}", resolve_config(given), entry.get("variant", "")))
+        identity = {"config": resolve_config(given), "chosen": list(given), "revisions": {}}
+        runs.append(run := Run(f"run{index}", entry.get("variant", ""), **identity))
         (folder / "runs" / run.name).mkdir(parents=True)
         if "worst" in entry:
             summary = _summary(run.config, entry)

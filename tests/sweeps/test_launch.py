@@ -173,7 +173,7 @@ def test_workers_divide_the_cores_or_take_a_gpu_each(monkeypatch):
 
 @pytest.mark.parametrize(
     ("content", "words"),
-    [("{", "damaged"), ('{"format": 1}', "damaged"), (json.dumps({"format": 2}), "Upgrade")],
+    [("{", "damaged"), ('{"format": 1}', "damaged"), (json.dumps({"format": 3}), "Upgrade")],
 )
 def test_a_plan_that_cannot_be_read_is_named(tmp_path, sweeps, content, words):
     (tmp_path / "sweep.json").write_text(content)

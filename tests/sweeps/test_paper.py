@@ -45,7 +45,10 @@ def test_the_chosen_metric_drives_every_table(tmp_path, sweeps, no_plots):
 def test_the_chosen_metric_drives_the_plots(tmp_path):
     entries = [*seeds("ERM", [0.5]), *seeds("ERM", [0.3], group_noise="uniform:0.3")]
     runs = invent_sweep(tmp_path, entries)
-    results = [Result.planned(run, tmp_path / "runs" / run.name).read_summary() for run in runs]
+    results = [
+        Result.planned(run.config, tmp_path / "runs" / run.name, run.variant).read_summary()
+        for run in runs
+    ]
     (comparison,) = compare(results, report_options({"metrics": "average_accuracy"}))
     panel = next(comparison_plots(comparison)).figure.axes[0]
     assert panel.get_ylabel() == "average accuracy (%)"

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import binomtest
 
 from sweeps._folder import Failure, SweepFolder
-from sweeps._names import run_name
+from sweeps._names import has_same_files
 from tests.sweeps.helpers import AWKWARD, cells, invent_sweep, make_features, seeds, sheet
 from wgdro_plugin.training._config import resolve_config
 from wgdro_plugin.training._run import train_run
@@ -149,4 +149,4 @@ def test_a_stored_sweep_of_format_1_opens(tmp_path, sweeps):
     run = folder.read_plan().runs[0]
     assert folder.job(run) == "7_0"
     # Were names to change, a launch on a user's old folder would redo every run.
-    assert run_name(run.config | {"data": str(FIXTURE / "features.npz")}) == run.name
+    assert has_same_files(run.name, run, run.config | {"data": str(FIXTURE / "features.npz")})

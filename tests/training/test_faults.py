@@ -139,7 +139,7 @@ def test_a_bad_checkpoint_is_named_and_runs_no_code(tmp_path, features_file, cap
     if damage == "pickled":
         torch.save({"format": 1, "model": Payload(str(tmp_path / "ran"))}, path)
     elif damage == "newer":
-        torch.save(torch.load(path) | {"format": 2}, path)
+        torch.save(torch.load(path) | {"format": 3}, path)
     else:
         weights = torch.load(path)["model"]["classifier.bias"].numpy().tobytes()
         flipped = whole.replace(weights, weights[::-1])
@@ -171,6 +171,6 @@ def test_a_loss_that_turns_nan_stops_the_run(tmp_path, images, capsys):
 def test_two_processes_do_not_share_a_folder(tmp_path, features_file, capsys):
     train(tmp_path / "model", data=features_file, steps=2)
     stored = json.loads((tmp_path / "model" / "config.json").read_text())
-    with RunFolder(tmp_path / "run").claimed(stored["config"], stored["fingerprint"]):
+    with RunFolder(tmp_path / "run").claimed(stored["config"], [], stored["fingerprint"]):
         line = refusal(capsys, "train", data=features_file, steps=2, output_dir=tmp_path / "run")
     assert "another process is training" in line

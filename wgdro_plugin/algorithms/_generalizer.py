@@ -37,7 +37,7 @@ class Generalizer(Algorithm):
     input_axes: ClassVar[tuple[int, ...]] = ()  # of a batch of numbers, if it changes its inputs
     networks: ClassVar[tuple[str, ...]] = ()  # of our small ones, if it reaches inside them
     passes: ClassVar[int] = 1  # over the training rows, in an epoch of a small network
-    needs_classes = needs_inputs = _is_newer_than_plugins = True
+    needs_classes = needs_inputs = True
 
     @classmethod
     def estimator(cls, config: Config) -> str:

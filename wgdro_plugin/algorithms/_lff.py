@@ -22,7 +22,7 @@ class LfF(Algorithm):
         search=lambda random: random.uniform(0.3, 0.9),
     )
     needs_classes = True
-    average: Setting[float | None] = Setting(
+    average = Setting(
         "lff_average",
         float,
         0.7,
@@ -39,8 +39,7 @@ class LfF(Algorithm):
     def loss(self, batch: Batch) -> Tensor:
         biased = nn.functional.cross_entropy(self.biased(batch.x), batch.y, reduction="none")
         losses = torch.stack([biased, batch.losses], 1).detach()
-        if self.average is not None:  # the runs of release 0.1.0 go on without
-            losses = self._difficulties(batch, losses, self.average)
+        losses = self._difficulties(batch, losses, self.average)
         weights = losses[:, 0] / (losses.sum(1) + 1e-8)
         generalised = (1 - (-self.q * biased).exp()) / self.q
         return (weights * batch.losses + generalised).mean()

@@ -32,6 +32,5 @@ class RowMemory(nn.Module):
         return blended
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
-        saved = state.setdefault(f"{prefix}table", self.table[:0])  # release 0.1.0 saved none
-        self.table = self.table.new_empty(saved.shape)
+        self.table = self.table.new_empty(state[f"{prefix}table"].shape)
         super()._load_from_state_dict(state, prefix, *rest)

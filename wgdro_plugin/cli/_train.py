@@ -31,7 +31,7 @@ def main(arguments: list[str]) -> None:
     SHOW_PROGRESS.set(True)
     folder = RunFolder(output_dir)
     config = folder.config_for(given)
-    summary, was_complete = train_run(config, output_dir)
+    summary, was_complete = train_run(config, output_dir, chosen=given)
     if was_complete:
         print(f"The run in {output_dir} is already complete.")
     print(group_table(summary), *_remarks(summary), *_effects(summary), sep="\n")
@@ -92,7 +92,7 @@ def _remarks(summary: dict[str, Any]) -> list[str]:
     remarks = [f"\nSelected by {summary['selection']['description']}."]
     if summary.get("report"):
         remarks += headlines(summary["report"], "Worst test group")
-    if not summary["classes"] and "task" not in summary["config"]:
+    if not summary["classes"] and not summary["config"].get("task"):
         remarks.append("The target is read as numbers. For class codes, add --task classification.")
     if summary["fits_on_validation"]:
         remarks.append("This algorithm fits on the validation rows, so their figures flatter it.")

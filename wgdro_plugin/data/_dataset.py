@@ -38,7 +38,6 @@ class Dataset:
     answers: Answers | None = None  # which of the labels came from a file of answers
     lines: np.ndarray | None = None  # where each row is in its table
     preprocessing: dict[str, Any] = field(default_factory=dict)  # what `predict` must repeat
-    earlier: Callable[[], "Dataset"] | None = None  # as release 0.1.0 read and split it
     official_metrics: Callable[[np.ndarray, np.ndarray], dict[str, float]] | None = None
     """A benchmark's own scores, from row numbers and the predictions for them."""
     judged: JudgedGroups | None = None
@@ -127,9 +126,3 @@ class Dataset:
         if self.partial is not None:
             digest.update(self.partial.tobytes())
         return digest.hexdigest()[:32]
-
-    def as_in_run(self, fingerprint: str) -> "Dataset":
-        """As the stored run of this fingerprint had it."""
-        if self.earlier is None or not fingerprint or fingerprint.startswith(self.fingerprint()):
-            return self
-        return self.earlier()

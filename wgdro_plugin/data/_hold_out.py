@@ -86,7 +86,6 @@ def with_domains(dataset: Dataset, config: Config) -> Dataset:
         attribute_values=[values[i] for i in order],
         by_class=False,
         n_unseen=len(unseen),
-        earlier=None,
         official_metrics=None,  # they are defined on the official splits
     )
 

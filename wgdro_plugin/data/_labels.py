@@ -82,22 +82,22 @@ class Attributes:
     partial: np.ndarray | None = None
 
     @classmethod
-    def of(cls, columns: Mapping[str, Column], n_rows: int, apart: bool = True) -> "Attributes":
-        """Unless several are kept `apart`, they act as one, as in release 0.1.0."""
+    def of(cls, columns: Mapping[str, Column], n_rows: int) -> "Attributes":
         if not columns:
             return cls(np.zeros(n_rows, np.int64), [])
         parts = list(columns.values())
-        codes, combinations = combined_codes(parts, list(columns), covers_gaps=apart)
+        codes, combinations = combined_codes(parts, list(columns))
         values = [", ".join(combination) for combination in combinations]
-        if len(parts) == 1 or not apart:
+        if len(parts) == 1:
             return cls(codes, values)
         crossing = Crossing(tuple(columns), combinations)
         return cls(codes, values, crossing, crossing.partial(parts))
 
 
-def attribute_codes(columns: Sequence[pd.Series], n_rows: int = 0) -> tuple[np.ndarray, list[str]]:
-    found = Attributes.of({str(c.name): label_codes(c) for c in columns}, n_rows, apart=False)
-    return found.codes, found.values
+def attribute_codes(columns: Sequence[pd.Series]) -> tuple[np.ndarray, list[str]]:
+    coded, names = [label_codes(column) for column in columns], [column.name for column in columns]
+    codes, combinations = combined_codes(coded, names, covers_gaps=False)
+    return codes, [", ".join(combination) for combination in combinations]
 
 
 def split_names(column: pd.Series) -> np.ndarray:

@@ -105,15 +105,13 @@ GROUPS = Setting(
     None,
     "domain: a group is an attribute value alone, and plain accuracy selects",
     choices=("class_attribute", "domain"),
-    only_if_given=True,
 )
 HOLD_OUT = Setting(
     "hold_out",
     list,
     None,
     "attribute values that are the test set, and never train; implies --groups domain",
-    only=Condition("with groups domain", lambda c: c.get("groups", "domain") == "domain"),
-    only_if_given=True,
+    only=Condition("with groups domain", lambda c: c.get("groups") in (None, "domain")),
     common=Job.SPLITS,
 )
 TASK: Setting[str | None] = Setting(
@@ -123,7 +121,6 @@ TASK: Setting[str | None] = Setting(
     "(default: regression for a target of 20 or more numbers that are not class codes)",
     choices=("classification", "regression"),
     only=Condition("with data", lambda config: config["data"]),
-    only_if_given=True,
     common=Job.DATA,
 )
 _FORECAST = Condition("with time_column", lambda config: config.get("time_column"))
@@ -137,7 +134,6 @@ FORECAST_SETTINGS = (
             "to a table without image_column or text_column",
             lambda c: is_table(c) and not c["image_column"] and not c["text_column"],
         ),
-        only_if_given=True,
         common=Job.INPUTS,
     ),
     Setting("window", int, 24, "rows that a forecast sees", within="[1, 10000]", only=_FORECAST),
@@ -161,7 +157,6 @@ LABELS = Setting(
     "the answers.csv of `wgdro label` or `wgdro audit`, filled in",
     only=Condition("to one attribute, without hold_out or time_column", takes_answers),
     normalize=absolute_path,
-    only_if_given=True,
     common=Job.GROUPS,
 )
 DATA_SETTINGS = (
@@ -209,7 +204,6 @@ DATA_SETTINGS = (
         "cut a numeric attribute at its quartiles (age), or where you say (age=30,50)",
         only=Condition("to a table with an attribute", lambda config: config.get("attribute")),
         normalize=_checked_bins,
-        only_if_given=True,
         common=Job.GROUPS,
     ),
     GROUPS,
@@ -274,11 +268,10 @@ DATA_SETTINGS = (
     Setting(
         "crop",
         str,
-        "center",
-        "keep a central square, or squash the image and keep 87.5% of each side",
+        None,
+        "keep a central square (the default), or squash the image and keep 87.5% of each side",
         choices=("center", "squash"),
         only=Condition("to images", has_images),
-        only_if_given=True,
     ),
     Setting(
         "pixel_scale",

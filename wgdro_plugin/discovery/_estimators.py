@@ -53,7 +53,7 @@ class Periods(GroupEstimator):
 
     n_periods = PERIODS
     settings = (n_periods,)
-    reads_labels, _is_newer_than_plugins = False, True
+    reads_labels = False
 
     def memberships(self, train: "Split") -> np.ndarray:
         if len(train) < 2 * _PARTS:
@@ -78,7 +78,7 @@ class Latent(GroupEstimator):
 
     seed, n_domains, reversal = SEED, LATENT_DOMAINS, CLASS_REVERSAL
     settings = (n_domains, reversal)
-    reads_labels, _is_newer_than_plugins = False, True
+    reads_labels = False
 
     def memberships(self, train: "Split") -> np.ndarray:
         from wgdro_plugin.discovery._latent_domains import latent_memberships

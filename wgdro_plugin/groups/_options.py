@@ -13,13 +13,12 @@ STEP_SIZE = Setting(
     only=Condition("without hard_max", lambda config: not config["hard_max"]),
     search=lambda random: 10 ** random.uniform(-3, -1),
 )
-GROUP_ADJUSTMENT: Setting[float | None] = Setting(
+GROUP_ADJUSTMENT = Setting(
     "group_adjustment",
     float,
     0.0,
     "C: a group of n rows counts with its loss plus C/√n",
     within="[0, inf)",
-    only_if_given=True,
     search=lambda random: random.uniform(0, 5),
 )
 DRO_SETTINGS = (HARD_MAX, STEP_SIZE, GROUP_ADJUSTMENT)

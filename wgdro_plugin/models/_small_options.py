@@ -16,7 +16,6 @@ NETWORK = Setting(
     "the algorithm needs a network)",
     choices=NETWORKS,
     only=Condition("without finetune", lambda config: not config.get("finetune")),
-    only_if_given=True,
 )
 DEFAULTS = {"lr": 0.003, "weight_decay": 5e-4, "epochs": 30, "batch_size": 64}
 _WITHOUT = Condition("without network", lambda config: False)
@@ -26,7 +25,7 @@ def implied_groups(config: Config) -> Config:
     algorithm = algorithm_class(config["algorithm"])
     if not algorithm.least_domains or by_domain(config):
         return {}
-    if "groups" in config:
+    if config.get("groups"):
         raise InputError(f"{algorithm.name} compares domains. Set groups to domain")
     return {"groups": "domain"}
 
@@ -39,7 +38,7 @@ def implied(config: Config) -> Config:
         raise InputError(
             f"{algorithm.name} needs a small network ({', '.join(networks)}). Leave out finetune"
         )
-    if "network" in config or config.get("finetune"):
+    if config.get("network") or config.get("finetune"):
         return found
     if config.get("time_column") or networks == ("gru",):
         return found | {"network": "gru"}

@@ -17,17 +17,14 @@ def _separator(text: str) -> str:
     return name if name in ("tab", "space") else text
 
 
-_LATER_SETTINGS = (
+READING_SETTINGS = (
+    Setting("encoding", str, "utf-8", "of a text file"),
+    Setting("decimal", str, None, "the table's decimal mark, if it is ambiguous"),
     Setting("separator", str, None, "tab, space, or a character", normalize=_separator),
     Setting("header", str, None, "no: the columns are column_1, ...", choices=("yes", "no")),
     Setting("quoting", str, None, "none: quotes are plain text", choices=("double", "none")),
     Setting("date_order", str, None, "if dates are ambiguous", choices=("dmy", "mdy", "ymd")),
     Setting("sheet", str, None, "the sheet of an Excel file that has several"),
-)
-READING_SETTINGS = (
-    Setting("encoding", str, "utf-8", "of a text file"),
-    Setting("decimal", str, None, "the table's decimal mark, if it is ambiguous"),
-    *(replace(setting, only_if_given=True) for setting in _LATER_SETTINGS),
 )
 REREADING_SETTINGS = tuple(
     replace(setting, default=None, help=f"{setting.help} (default: as in training)")

@@ -12,7 +12,6 @@ from wgdro_plugin.data.noise._simulation import noise_settings
 from wgdro_plugin.groups._estimators import ESTIMATORS
 from wgdro_plugin.models._options import MODEL_SETTINGS, TRAINED
 from wgdro_plugin.models._small_options import NETWORK, for_network, implied
-from wgdro_plugin.training._released import released_setting, without_lacked
 
 N_COMPONENTS = Setting(
     "n_components",
@@ -61,7 +60,6 @@ _MODEL = Setting(
     "a linear model, or gradient-boosted trees (default: linear)",
     choices=("linear", "boosted"),
     only=Condition("to frozen features", lambda c: not (c.get("finetune") or c.get("network"))),
-    only_if_given=True,
     common=Job.MODEL,
 )
 _TEST_GROUPS = Setting(
@@ -72,9 +70,7 @@ _TEST_GROUPS = Setting(
     choices=("auto", "given", "denoised"),
     only=Condition("without hold_out", lambda config: not config.get("hold_out")),
 )
-_TENSORBOARD = Setting(
-    "tensorboard", bool, False, "also log for TensorBoard, in the run's folder", only_if_given=True
-)
+_TENSORBOARD = Setting("tensorboard", bool, False, "also log for TensorBoard, in the run's folder")
 TRAINING_SETTINGS: tuple[Setting, ...] = (SELECTION, _TENSORBOARD, N_COMPONENTS, *MODEL_SETTINGS)
 
 
@@ -109,27 +105,18 @@ def only_for_others(name: str, algorithms: Iterable[str]) -> InputError:
     return InputError(f"{name} applies only to {', '.join(takers)}. Leave it out")
 
 
-def resolve_config(
-    given: Mapping[str, Any], *, drop_unused: bool = False, as_released: bool = False
-) -> Config:
+def resolve_config(given: Mapping[str, Any], *, drop_unused: bool = False) -> Config:
     """The full, checked configuration of a run, from the settings that were `given`.
 
     Settings that would have no effect are refused, unless `drop_unused`, as a sweep needs.
-    `as_released` gives the configuration that release 0.1.0 made of them.
     """
-
-    def dated(settings: Iterable[Setting]) -> Iterable[Setting]:
-        return map(released_setting, settings) if as_released else settings
-
     first = run_settings()
-    config = resolve(dated(first), given, drop_unused=drop_unused)
+    config = resolve(first, given, drop_unused=drop_unused)
     config |= implied(config)
     training = TRAINING_SETTINGS
     if config.get("network"):
         training = (replace(SELECTION, only=None), N_COMPONENTS, *map(for_network, MODEL_SETTINGS))
     rest = (*settings_of(algorithm_class(config["algorithm"])), *training)
-    if config.get("text_column") and not config["finetune"]:
-        del config["finetune"]  # release 0.1.0 had no such key for text, and sweeps hash the keys
     check_names(config["algorithm"], (*first, *rest))
     known = {setting.name for setting in (*first, *rest)}
     for name in (name for name in given if name not in known):
@@ -139,8 +126,8 @@ def resolve_config(
         if not drop_unused:
             raise only_for_others(name, ALGORITHMS)
     config["full_batch"] = not (config.get("finetune") or config.get("network"))
-    config = resolve(dated(rest), given, config, drop_unused=drop_unused)
+    config = resolve(rest, given, config, drop_unused=drop_unused)
     del config["full_batch"]
     if config.get("group_model") == "cnn" and (has_text(config) or not has_images(config)):
         raise InputError("group_model cnn needs images. Choose linear")
-    return without_lacked(config) if as_released else config
+    return config

@@ -3,39 +3,28 @@
 import json
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from wgdro_plugin import _files
+from wgdro_plugin import __version__, _files
 from wgdro_plugin._arrays import read_arrays, write_arrays
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
-from wgdro_plugin.data._options import matrix_file
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._report import estimate_figures
 from wgdro_plugin.groups._selection import Validation
+from wgdro_plugin.migrations import FORMAT, upgraded
 from wgdro_plugin.training._config import resolve_config
+from wgdro_plugin.training._identity import Record, changed_methods, read_record, revisions_of
 from wgdro_plugin.training._loop import Progress
-from wgdro_plugin.training._released import LACKED
-from wgdro_plugin.training._summary import FORMAT
 from wgdro_plugin.training._torch_file import write_torch_file
 
 _GROUP_ARRAYS = ("train", "val", "train_counts", "figures")
-_MAY_MOVE = ("data", "root_dir", "memberships", "labels")  # their content is in the fingerprint
-
-
-def _changed(before: Config, config: Config) -> list[str]:
-    changed = [
-        k for k in before if k not in (*_MAY_MOVE, "tensorboard") and before[k] != config.get(k)
-    ]
-    changed += [k for k in LACKED if k not in before and config.get(k, LACKED[k]) != LACKED[k]]
-    if all(matrix_file(c.get("group_noise", "")) for c in (before, config)):  # it may move too
-        return [k for k in changed if k != "group_noise"]
-    return changed
+_CURE = "Choose another output_dir"
 
 
 class RunFolder:
@@ -46,58 +35,58 @@ class RunFolder:
         self.checkpoint_file = self.path / "checkpoint.pt"
         self.summary_file = self.path / "summary.json"
 
-    def fingerprint(self) -> str:
-        """Of the data that the stored run had, or "" if there is none."""
-        return self._stored()["fingerprint"] if self.config_file.is_file() else ""
-
     def config_for(self, given: Config) -> Config:
-        """A run that release 0.1.0 began keeps that release's defaults."""
+        """The settings of this command. A stored run keeps the defaults that it began with."""
         config = resolve_config(given)
-        if self.config_file.is_file() and _changed(before := self._stored()["config"], config):
-            with suppress(InputError):  # that release would have refused these settings
-                released = resolve_config(given, as_released=True)
-                return min(config, released, key=lambda other: len(_changed(before, other)))
-        return config
+        if not self.config_file.is_file():
+            return config
+        stored = read_record(self.path)
+        self._refuse(stored, config, stored.conflicts(config, given))
+        return stored.resumed(config)
 
-    def _stored(self) -> dict[str, Any]:
-        try:
-            stored = json.loads(self.config_file.read_bytes())
-            _files.check_format(self.config_file, stored["format"], FORMAT)
-            return {"config": dict(stored["config"]), "fingerprint": str(stored["fingerprint"])}
-        except InputError:
-            raise
-        except (LookupError, TypeError, ValueError) as error:
-            raise InputError(
-                f"{self.config_file} is damaged, so the run cannot be checked against these "
-                f"settings. Restore it, choose another output_dir, or delete all of {self.path}"
-            ) from error
-
-    def check(self, config: Config, fingerprint: str) -> None:
-        """Refuse a folder that belongs to another run."""
-        cure = "Choose another output_dir"
+    def check(self, config: Config) -> None:
+        """Refuse a folder that belongs to another run, or whose run cannot be continued."""
         if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"{self.path} is a file. {cure}")
+            raise InputError(f"{self.path} is a file. {_CURE}")
         if not self.config_file.exists():
             for name in ("summary.json", "results.jsonl", "checkpoint.pt", "memberships.npz"):
                 if (self.path / name).exists():
                     raise InputError(
                         f"{self.path} holds a {name} from something else, or has lost its "
-                        f"config.json. {cure}, or delete this one"
+                        f"config.json. {_CURE}, or delete this one"
                     )
             return
-        stored = self._stored()
-        before = stored["config"]
-        if changed := _changed(before, config):
-            name, before = changed[0], LACKED | before
+        stored, today = read_record(self.path), revisions_of(config)
+        self._refuse(stored, config, stored.conflicts(config, stored.config))
+        if edited := stored.edited_plugins(today):
+            raise InputError(f"the plugin {edited[0]} has changed since {self.path} began. {_CURE}")
+        if not self.summary_file.exists() and (changed := changed_methods(stored.revisions, today)):
+            raise InputError(
+                f"the run in {self.path} cannot be continued: wgdro {stored.version} began it, and "
+                f"{changed[0]} has changed since. {_CURE}, or finish it with that version"
+            )
+
+    def _refuse(self, stored: Record, config: Config, conflicts: list[str]) -> None:
+        if conflicts:
+            name = conflicts[0]
             raise InputError(
                 f"{self.path} holds a run with another configuration: {name} is "
-                f"{before[name]!r} there and {config.get(name)!r} here. {cure}"
+                f"{stored.config.get(name)!r} there and {config.get(name)!r} here. {_CURE}"
             )
-        if stored["fingerprint"] != fingerprint:
-            raise InputError(f"{self.path} holds a run on other data, or the data changed. {cure}")
+
+    def check_data(self, fingerprint: str) -> None:
+        if (
+            self.config_file.exists()
+            and (stored := read_record(self.path)).fingerprint != fingerprint
+        ):
+            is_ours = stored.version == __version__
+            read = "" if is_ours else f", or wgdro {stored.version} read it otherwise"
+            raise InputError(
+                f"{self.path} holds a run on other data, or the data changed{read}. {_CURE}"
+            )
 
     @contextmanager
-    def claimed(self, config: Config, fingerprint: str) -> Iterator[None]:
+    def claimed(self, config: Config, chosen: list[str], fingerprint: str) -> Iterator[None]:
         self.path.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.path / ".lock", timeout=0)
         try:
@@ -105,11 +94,13 @@ class RunFolder:
         except Timeout:
             raise InputError(f"another process is training in {self.path}. Wait for it") from None
         try:
-            self.check(config, fingerprint)
+            self.check(config)
+            self.check_data(fingerprint)
             _files.remove_partial_files(self.path)
             if not self.config_file.exists():
-                content = {"format": FORMAT, "config": config, "fingerprint": fingerprint}
-                _files.write_json(self.config_file, content)
+                record = {"format": FORMAT, "version": __version__, "fingerprint": fingerprint}
+                record |= {"config": config, "chosen": chosen, "revisions": revisions_of(config)}
+                _files.write_json(self.config_file, record)
             yield
         finally:
             lock.release()
@@ -133,8 +124,8 @@ class RunFolder:
             raise InputError(
                 f"{self.memberships_file} is damaged. Delete it and run the same command again"
             ) from error
-        _files.check_format(self.memberships_file, arrays.pop("format").item(), FORMAT)
-        return arrays | {"figures": json.loads(arrays["figures"].item())}
+        plain = {"format": arrays["format"].item(), "figures": json.loads(arrays["figures"].item())}
+        return upgraded("memberships", arrays | plain, self.memberships_file)
 
     def save_checkpoint(self, progress: Progress, about: dict[str, Any]) -> None:
         content = {field.name: getattr(progress, field.name) for field in fields(progress)}
@@ -160,7 +151,7 @@ class RunFolder:
                 f"{path} is damaged, or holds more than tensors and plain values. Restore it, or "
                 "delete it and any summary.json beside it, and train again"
             ) from error
-        _files.check_format(path, content.pop("format", None), FORMAT)
+        del upgraded("checkpoint", content, path)["format"]
         about = content.pop("about")
         content["model"] = as_arrays(content["model"])
         return Progress(**content), about

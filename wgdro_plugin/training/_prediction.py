@@ -15,7 +15,6 @@ from wgdro_plugin.models._calibration import Calibration, probabilities
 from wgdro_plugin.models._stored import class_logits
 from wgdro_plugin.tasks import Regression
 from wgdro_plugin.training._folder import RunFolder
-from wgdro_plugin.training._summary import read_json
 
 
 def predict_table(run_dir: str, config: Config) -> pd.DataFrame:
@@ -29,8 +28,6 @@ def predict_table(run_dir: str, config: Config) -> pd.DataFrame:
     layout = model.get("featurizer.layout")  # of a small network
     finetuned = layout is None and any(name.startswith("featurizer.") for name in model)
     preprocessing = _preprocessing(about["preprocessing"], config, finetuned)
-    if "reading" not in preprocessing:  # release 0.1.0 kept its flags only with the settings
-        preprocessing["reading"] = read_json(folder.summary_file)["config"]
     inputs, table = read_unlabeled(config, preprocessing)
     first = model["trees.gain" if "trees.gain" in model else "classifier.weight"]
     shape = tuple(first.shape[-1:] if layout is None else layout[1:].tolist())
@@ -60,7 +57,7 @@ def _calibration(about: dict[str, Any]) -> Calibration:
         raise InputError("--calibrate applies only to classes. Leave it out")
     if "calibration" not in about:
         raise InputError(
-            "this run is from release 0.1.0, which stored no calibration. Move its summary.json "
+            "this run stored no calibration. Move its summary.json "
             "away and repeat the train command, which keeps the model and adds one"
         )
     return about["calibration"]

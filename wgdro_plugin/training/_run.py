@@ -1,7 +1,8 @@
 """One run, from a configuration to a finished folder."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+import logging
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import asdict
 from functools import cached_property
@@ -25,6 +26,7 @@ from wgdro_plugin.groups._estimate import GroupEstimate, inferred_names
 from wgdro_plugin.groups._pipeline import Groups, check_has_attribute, estimator_for, find_groups
 from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.groups._supplied import read_memberships
+from wgdro_plugin.migrations import may_read_otherwise
 from wgdro_plugin.models import model_class
 from wgdro_plugin.models._calibration import fit_calibration
 from wgdro_plugin.models._options import ModelOptions
@@ -34,37 +36,61 @@ from wgdro_plugin.training import _tensorboard
 from wgdro_plugin.training._effects import effects_of
 from wgdro_plugin.training._fit import fit_model
 from wgdro_plugin.training._folder import RunFolder
+from wgdro_plugin.training._identity import revisions_of
 from wgdro_plugin.training._loop import Progress
 from wgdro_plugin.training._scoring import Scorer, oracle_validation, scores_on_given_groups
-from wgdro_plugin.training._summary import read_json, summary_header
+from wgdro_plugin.training._summary import read_summary, summary_header
 
 
 def train_run(
-    config: Config, output_dir: str | Path, dataset: Dataset | None = None
+    config: Config,
+    output_dir: str | Path,
+    dataset: Dataset | None = None,
+    chosen: Iterable[str] | None = None,
 ) -> tuple[dict[str, Any], bool]:
     """Start or resume the run of a resolved `config`; a sweep hands in its loaded `dataset`.
 
-    Returns its summary, and whether it was complete already.
+    `chosen` names the settings that are not defaults. Returns the run's summary, and whether it
+    was complete already.
     """
     folder = RunFolder(output_dir)
-    run = _Run(config, (dataset or load_dataset(config)).as_in_run(folder.fingerprint()), folder)
-    folder.check(config, run.fingerprint)
+    folder.check(config)
     if config.get("tensorboard"):
         _tensorboard.check_installed()
     if folder.summary_file.exists():
-        with run.logging() as log:
-            log(folder.load_checkpoint()[0].records if config.get("tensorboard") else [])
-        return read_json(folder.summary_file), True
+        return _finished(config, folder, dataset), True
+    run = _Run(config, dataset or load_dataset(config), folder)
+    folder.check_data(run.fingerprint)
+    named = [name for name in (config if chosen is None else chosen) if name in config]
     run.read_inputs()
     with one_thread() if run.model.on_features else nullcontext():
         # Whatever can refuse the input comes before the folder is tied to this configuration.
         groups = None if folder.memberships_file.exists() else run.estimate_groups()
-        with folder.claimed(config, run.fingerprint):
+        with folder.claimed(config, named, run.fingerprint):
             if groups is not None:
                 folder.save_groups(*groups)
             summary = run.train_and_score()
             write_json(folder.summary_file, summary)
     return summary, False
+
+
+def _finished(config: Config, folder: RunFolder, dataset: Dataset | None) -> dict[str, Any]:
+    """The summary of a finished run, unless its data has changed."""
+    summary = read_summary(folder.summary_file)
+    try:
+        dataset = dataset or load_dataset(config)
+        folder.check_data(_Run(config, dataset, folder).fingerprint)
+    except InputError:
+        if not may_read_otherwise(summary, folder.load_checkpoint()[1], dataset):
+            raise
+        logging.getLogger(__name__).warning(
+            f"wgdro {summary['packages']['wgdro']} made this run, and read the data otherwise than "
+            "this version. For figures on the data as it is read now, choose another output_dir"
+        )
+    if config.get("tensorboard"):
+        with closing(_tensorboard.Board(folder.path, summary["group_names"])) as board:
+            board.show(folder.load_checkpoint()[0].records)
+    return summary
 
 
 def _digest(array: np.ndarray) -> str:
@@ -155,6 +181,7 @@ class _Run:
         self._write_predictions(predictions)
         return {
             **summary_header(config),
+            "revisions": revisions_of(config, not scores_on_given_groups(self.dataset, config)),
             "dataset": self.dataset.name,
             "classes": self._classes,
             "attribute_values": self.dataset.attribute_values,

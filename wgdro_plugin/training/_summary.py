@@ -8,12 +8,11 @@ from typing import Any
 
 from wgdro_plugin import __version__
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._files import check_format
 from wgdro_plugin._settings import Config
 from wgdro_plugin.groups._by_group import FEWEST_JUDGED
+from wgdro_plugin.migrations import FORMAT, upgraded
 from wgdro_plugin.reports._display import SMALL_GROUPS, aligned, number
 
-FORMAT = 1  # of every file in a run's folder
 _PACKAGES = ("torch", "torchvision", "timm", "wilds", "numpy", "scipy", "scikit-learn", "pandas")
 
 
@@ -23,14 +22,13 @@ def summary_header(config: Config) -> dict[str, Any]:
     return {"format": FORMAT, "config": config, "packages": packages}
 
 
-def read_json(path: Path) -> dict[str, Any]:
-    """A run's config.json or summary.json."""
+def read_summary(path: Path) -> dict[str, Any]:
+    """A summary.json or audit.json, in today's form."""
     try:
         content = dict(json.loads(path.read_bytes()))
     except (TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged. Delete it and run the same command again") from error
-    check_format(path, content.get("format"), FORMAT)
-    return content
+    return upgraded("summary", content, path)
 
 
 def group_table(summary: dict[str, Any]) -> str:

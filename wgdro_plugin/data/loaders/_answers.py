@@ -45,7 +45,6 @@ def with_answers(dataset: Dataset, config: Config) -> Dataset:
         attribute_values=values,
         answers=answers,
         labels_are_true=bool(dataset.labels_are_true and can_be_scored),
-        earlier=None,
     )
 
 

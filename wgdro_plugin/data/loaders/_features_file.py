@@ -2,7 +2,6 @@
 
 import json
 import sys
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +45,6 @@ def load_features_file(path: str, task: str | None = None, *, needs_split: bool 
     warn_of_shared_rows(originals(x.reshape(len(x), -1), y), split, columns["y"].index, warn_once)
     if x.ndim == 2:
         warn_of_copied_labels(x, {"the target": y, "the attribute": attribute}, warn_once)
-    was_classes = not task and numbers is not None and len(np.unique(numbers)) <= len(y) / 2
     return Dataset(
         name=Path(path).stem,
         inputs=x,
@@ -60,8 +58,6 @@ def load_features_file(path: str, task: str | None = None, *, needs_split: bool 
         by_class=about.get("by_class", True),
         labels_are_true=about.get("labels_are_true", bool(values)),
         preprocessing=about.get("preprocessing", {}),
-        # Release 0.1.0 took any target for classes.
-        earlier=partial(load_features_file, path, "classification") if was_classes else None,
     ).with_numbers(numbers)
 
 

@@ -1,8 +1,6 @@
 """A user's own table: columns of features, of image paths or of text."""
 
 import shlex
-from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,8 +27,7 @@ from wgdro_plugin.tables import (
 _HELD_OUT_SHARE = 0.2
 
 
-def load_table(config: Config, *, as_released: bool = False) -> Dataset:
-    """With `as_released` splits are drawn row by row, and images are not stretched, as in 0.1.0."""
+def load_table(config: Config) -> Dataset:
     if is_image_folder(config["data"]):
         raise InputError(
             f"{config['data']} is a folder. List its images in a table with their labels, and "
@@ -38,8 +35,8 @@ def load_table(config: Config, *, as_released: bool = False) -> Dataset:
         )
     table = Table(config["data"], config)
     roles, lines = column_roles(table, config), table.cells.index
-    y, classes, numbers = read_target(table, roles["target"][0], config.get("task"), as_released)
-    attributes = read_attributes(table, roles["attribute"], config, as_released)
+    y, classes, numbers = read_target(table, roles["target"][0], config.get("task"))
+    attributes = read_attributes(table, roles["attribute"], config)
     attribute, values = attributes.codes, attributes.values
     given = _labels.split_names(table.labels(roles["split"][0])) if roles["split"] else None
     if given is not None and "train" not in given:
@@ -50,8 +47,7 @@ def load_table(config: Config, *, as_released: bool = False) -> Dataset:
     if preprocessing:
         raw = _raw_inputs(table, preprocessing)
         if isinstance(raw, Images):
-            preprocessing["stretches"] = not as_released
-            raw = raw.unstretched() if as_released else raw
+            preprocessing["stretches"] = True
         inputs: Inputs = raw
         original = originals(raw.digests(), y)
     else:
@@ -63,7 +59,7 @@ def load_table(config: Config, *, as_released: bool = False) -> Dataset:
         unseen = unseen_values(values, config)
         split = domain_split(given, y, attribute, unseen, config["seed"], original)
     else:
-        split = _split(given, y, np.arange(len(y)) if as_released else original, config["seed"])
+        split = _split(given, y, original, config["seed"])
     warn_of_shared_rows(original, split, lines, warn_once)
     if not preprocessing:
         encoder = TableEncoder.fit(features[split == "train"], len(features))
@@ -83,23 +79,17 @@ def load_table(config: Config, *, as_released: bool = False) -> Dataset:
         labels_are_true=False,
         lines=lines.to_numpy(),
         preprocessing=preprocessing | {"reading": table.reading()},
-        earlier=partial(load_table, config, as_released=True),
     ).with_numbers(numbers)
 
 
 def read_target(
-    table: Table, name: str, task: str | None, prefers_classes: bool = False
+    table: Table, name: str, task: str | None
 ) -> tuple[np.ndarray, list[str], np.ndarray | None]:
-    """As `_labels.target_codes`. Release 0.1.0 took any target for classes, where it could."""
-    if prefers_classes and task is None:
-        with suppress(InputError):
-            return _labels.target_codes(table.labels(name), "classification")
+    """As `_labels.target_codes`."""
     return _labels.target_codes(*table.target(name, task))
 
 
-def read_attributes(
-    table: Table, names: list[str], config: Config, as_released: bool = False
-) -> _labels.Attributes:
+def read_attributes(table: Table, names: list[str], config: Config) -> _labels.Attributes:
     edges, columns = {}, {}
     for name, cuts in map(parse_bins, config.get("bins") or ()):
         if (name := table.find(name, "--bins")) not in names:
@@ -110,7 +100,7 @@ def read_attributes(
             columns[name] = _numbers.binned(table.values([name])[name], edges[name])
         else:
             columns[name] = _labels.label_codes(table.labels(name))
-    attributes = _labels.Attributes.of(columns, len(table.cells), apart=not as_released)
+    attributes = _labels.Attributes.of(columns, len(table.cells))
     for name, (_, values) in columns.items():
         cure = f"--bins {shlex.quote(name)}"
         _numbers.warn_of_many(name, values, f"{cure} (quartiles), or {cure}=30,50", warn_once)

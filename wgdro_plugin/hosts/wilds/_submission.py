@@ -14,7 +14,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import atomic_write
 from wgdro_plugin.data.wilds._catalog import benchmark
 from wgdro_plugin.data.wilds._file_names import official_name, write_predictions
-from wgdro_plugin.training._summary import read_json
+from wgdro_plugin.training._summary import read_summary
 
 _NAME = re.compile(r"(.+)_split:(.+)_(?:seed:(0|[1-9]\d*)|fold:[A-E])_epoch:best_pred\.csv")
 _FORM = "<dataset>_split:<split>_seed:<n>_epoch:best_pred.csv"
@@ -155,7 +155,7 @@ def _check_one_experiment(folders: Iterable[Path]) -> None:
 
 def _settings(folder: Path) -> dict[str, Any]:
     if (folder / "summary.json").exists():
-        config = read_json(folder / "summary.json")["config"]
+        config = read_summary(folder / "summary.json")["config"]
         return {name: value for name, value in config.items() if name not in _OWN_TO_A_RUN}
     if (folder / "log.txt").exists():
         header = (folder / "log.txt").read_text(errors="replace").partition("\n\n")[0]

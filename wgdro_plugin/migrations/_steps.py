@@ -1,0 +1,46 @@
+"""The steps from format 1 to today's, by the kind of file."""
+
+import importlib
+import pkgutil
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from wgdro_plugin._files import check_format
+
+FORMAT = 2  # of every kind
+Kind = Literal[
+    "config",  # config.json
+    "summary",  # summary.json and audit.json
+    "memberships",  # the arrays of memberships.npz, with `figures` decoded
+    "checkpoint",  # checkpoint.pt
+    "sweep",  # sweep.json
+    "pickle",  # {"class": its public name, "state": its attributes}
+]
+Content = dict[str, Any]
+_Step = TypeVar("_Step", bound=Callable[[Content, Path], None])
+_STEPS: dict[Kind, list[Callable[[Content, Path], None]]] = defaultdict(list)
+
+
+def step(*kinds: Kind) -> Callable[[_Step], _Step]:
+    """Marks a function of the content and its path. It must not rely on another module's steps."""
+
+    def add(function: _Step) -> _Step:
+        for kind in kinds:
+            _STEPS[kind].append(function)
+        return function
+
+    return add
+
+
+def upgraded(kind: Kind, content: Content, path: str | Path) -> Content:
+    """`content` in today's form. That of a later release is refused."""
+    check_format(path, content.get("format"), FORMAT)
+    if content["format"] < FORMAT:
+        for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+            importlib.import_module(f"{__package__}.{module.name}")
+        for function in _STEPS[kind]:
+            function(content, Path(path))
+        content["format"] = FORMAT
+    return content

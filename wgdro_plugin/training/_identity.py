@@ -1,0 +1,119 @@
+"""Whether a command asks for a stored run, and whether today's code does what that run did."""
+
+import hashlib
+import json
+import sys
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin._registry import Part
+from wgdro_plugin._settings import Config
+from wgdro_plugin.algorithms import algorithm_class
+from wgdro_plugin.data._options import has_images, has_text, matrix_file
+from wgdro_plugin.data.noise._simulation import NOISES
+from wgdro_plugin.groups._estimators import ESTIMATORS
+from wgdro_plugin.migrations import upgraded
+from wgdro_plugin.models import model_class
+from wgdro_plugin.training._config import resolve_config
+
+INPUT_REVISIONS = {"text features": 1, "image features": 1}
+Revisions = dict[str, int | str]  # by method: ours if it is not 1, or the digest of a plugin's code
+_MAY_MOVE = ("data", "root_dir", "memberships", "labels")  # their content is checked instead
+
+
+@dataclass(frozen=True, kw_only=True)
+class Identity:
+    config: Config
+    chosen: list[str]  # the settings that were named; the others are the defaults of their day
+    revisions: Revisions
+    named_by: Config | None = None  # what a sweep hashed for its name, if not these
+
+    def conflicts(self, config: Config, chosen: Collection[str]) -> list[str]:
+        """The settings on which this run's command and another one disagree."""
+        named = dict.fromkeys([*(name for name in self.chosen if name in config), *chosen])
+        stored, other = without_places(self.config), without_places(config)
+        return [name for name in named if stored.get(name) != other.get(name)]
+
+    def resumed(self, config: Config) -> Config:
+        """This run's settings, with the places of today's `config`, and any that it lacks."""
+        stored, compared = self.config, without_places(config)
+        places = {k: v for k, v in config.items() if k not in compared or compared[k] != v}
+        if any(stored.get(name, value) != value for name, value in config.items()):
+            known = {k: stored.get(k, v) for k, v in config.items()} | places
+            with suppress(InputError):  # a finished run may hold a value that is no longer offered
+                config = resolve_config(known, drop_unused=True)
+        return config | stored | places
+
+    def edited_plugins(self, today: Revisions) -> list[str]:
+        digests = {k: v for k, v in self.revisions.items() if isinstance(v, str)}
+        return [name for name, digest in digests.items() if today.get(name, digest) != digest]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record(Identity):
+    """A run's config.json."""
+
+    fingerprint: str  # of the data
+    version: str  # of wgdro
+
+
+def read_record(folder: Path) -> Record:
+    path = folder / "config.json"
+    try:
+        stored = upgraded("config", {**json.loads(path.read_bytes())}, path)
+        return Record(**{f.name: stored[f.name] for f in fields(Record) if f.name in stored})
+    except InputError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{path} is damaged, so the run cannot be checked against these settings. "
+            f"Restore it, choose another output_dir, or delete all of {folder}"
+        ) from error
+
+
+def without_places(config: Config) -> Config:
+    """What decides a run's result, apart from the content of its files."""
+    found = config | {name: "a file" for name in _MAY_MOVE if config.get(name)}
+    found.pop("tensorboard", None)
+    if matrix_file(config.get("group_noise", "")):
+        found["group_noise"] = "a matrix"
+    return found
+
+
+def revisions_of(config: Config, denoises_test: bool = False) -> Revisions:
+    algorithm = algorithm_class(config["algorithm"])
+    parts: list[type[Part]] = [algorithm, ESTIMATORS.named(algorithm.estimator(config))]
+    parts.append(model_class(config))
+    if denoises_test or config.get("selection") == "denoised":
+        parts.append(ESTIMATORS["em"])
+    if (noise := config["group_noise"].partition(":")[0]) in NOISES:
+        parts.append(NOISES[noise])
+    found: Revisions = {
+        part.name: part.revision if part._is_ours() else _digest(part) for part in parts
+    }
+    if has_text(config) or has_images(config):
+        inputs = "text features" if has_text(config) else "image features"
+        found[inputs] = INPUT_REVISIONS[inputs]
+    return {name: revision for name, revision in found.items() if revision != 1}
+
+
+def changed_methods(stored: Mapping[str, Any], today: Revisions) -> list[str]:
+    """A plugin whose digest is not stored counts as unchanged."""
+    known = [*stored, *(name for name, revision in today.items() if isinstance(revision, int))]
+    return [name for name in dict.fromkeys(known) if stored.get(name) != today.get(name)]
+
+
+@cache
+def _digest(part: type[Part]) -> str:
+    """Of the files that define a plugin, as they were when it was first used."""
+    digest = hashlib.sha256(str(part.revision).encode())
+    for cls in part.__mro__:
+        file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+        if file and issubclass(cls, Part) and not cls._is_ours():
+            digest.update(Path(file).read_bytes())
+    return digest.hexdigest()[:12]
