@@ -11,6 +11,7 @@ from trees._engine.tree import Tree, feature_shares
 from trees._fitted import node_numbers, sample_for, trees_of
 from trees._regrets import KINDS, measure
 from wgdro_plugin._errors import InputError, unknown_name
+from wgdro_plugin._render import frame_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -126,7 +127,7 @@ class Audit:
         return self._trees[number], _without_negative_contrast(cuts), self._labels
 
     def __repr__(self) -> str:
-        top = self.by_feature().head(10).to_string(float_format="{:.4g}".format)
+        top = frame_table(self.by_feature().head(10), ".4g")
         return f"Audit of {len(self._cuts):,} cuts. The least stable features:\n{top}"
 
 

@@ -1,6 +1,7 @@
 """Mistakes that a user can mend, and how a command reports them."""
 
 import difflib
+import io
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -33,6 +34,8 @@ def unavailable_backbone(name: str, error: Exception) -> InputError:
 
 def run_command(program: str, command: Callable[[], int | None]) -> int:
     """The exit status of `command`; what the user can mend is one line, not a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack a letter of a user's label
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return command() or 0
     except BrokenPipeError:  # the reader, such as `head`, has seen enough

@@ -1,14 +1,22 @@
-"""Atomic writes: a reader sees the old file or the whole new one."""
+"""Writing files: each is whole, those of one result change together, and none is a stranger's."""
 
 import errno
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from wgdro_plugin._errors import InputError
+
+# What tells a kind of file: a regular expression that its start matches, or a test of its path.
+Signature = str | Callable[[Path], object]
+_START_BYTES = 1 << 20
+# The files of the open `written_together` block: each one's new content, or None to remove it.
+_PENDING: ContextVar[dict[Path, Path | None] | None] = ContextVar("pending", default=None)
 
 
 def cache_root() -> Path:
@@ -16,28 +24,86 @@ def cache_root() -> Path:
     return Path(os.path.expanduser(os.environ.get("WGDRO_CACHE_DIR") or usual))
 
 
+def check_replaceable(outputs: Mapping[Path, Signature], command: str, flag: str) -> None:
+    """Refuse to write where a file of another kind lies. Call it before the work."""
+    for path, signature in outputs.items():
+        if path.exists() and not (path.is_file() and _is_empty_or(signature, path)):
+            raise InputError(
+                f"{path} exists and is no output of `{command}`, so it is left as it is. "
+                f"Choose another {flag}, or move it away"
+            )
+
+
+def _is_empty_or(signature: Signature, path: Path) -> bool:
+    if not path.stat().st_size:
+        return True
+    return bool(signature(path)) if callable(signature) else starts_as(signature, path)
+
+
+def starts_as(pattern: str, path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return re.match(pattern, file.read(_START_BYTES)) is not None
+
+
+@contextmanager
+def written_together() -> Iterator[dict[Path, Path | None]]:
+    """The files that the block writes or removes change at its end: all, or after an error none.
+
+    Until then each lies beside its place under another name. An inner block joins the outer one.
+    """
+    if (pending := _PENDING.get()) is not None:
+        yield pending
+        return
+    pending = {}
+    token = _PENDING.set(pending)
+    try:
+        yield pending
+        for path, partial in pending.items():
+            if partial is None:
+                path.unlink(missing_ok=True)
+            else:
+                partial.replace(path)
+    finally:
+        _PENDING.reset(token)
+        for partial in filter(None, pending.values()):
+            with suppress(OSError):
+                partial.unlink()
+
+
 @contextmanager
 def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
     """A binary file that replaces `path` only if the block ends without an error."""
     path = Path(path)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        cure = "Free some space" if full else "Choose a place that you can write to"
-        raise InputError(
-            f"cannot write {path}: {error.strerror or error}. {cure} and run the command again; "
-            "earlier results are intact"
-        ) from error
-    finally:
-        if partial.exists():
-            partial.unlink()
+    with written_together() as pending:
+        try:
+            if path.is_dir():  # the renaming would fail, after that of other files
+                raise IsADirectoryError("it is a folder")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with partial.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            pending[path] = partial
+        except OSError as error:
+            full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            cure = "Free some space" if full else "Choose a place that you can write to"
+            raise InputError(
+                f"cannot write {path}: {error.strerror or error}. {cure} and run the command "
+                "again; earlier results are intact"
+            ) from error
+        finally:
+            if pending.get(path) is None:
+                with suppress(OSError):
+                    partial.unlink()
+
+
+def remove_file(path: Path) -> None:
+    """An output that the new ones outdate."""
+    with written_together() as pending:
+        pending[path] = None
 
 
 def remove_partial_files(folder: Path) -> None:

@@ -4,6 +4,7 @@ import re
 import textwrap
 
 from sweeps._report._table import Table
+from wgdro_plugin._render import text_table
 
 _LINE_WIDTH = 100
 
@@ -12,12 +13,8 @@ def as_terminal(tables: list[Table]) -> str:
     """Notes that several tables in a row share are printed once, after the last."""
     blocks = []
     for table, following in zip(tables, [*tables[1:], None], strict=True):
-        widths = [max(map(len, column)) for column in zip(table.header, *table.rows, strict=True)]
-        lines = [
-            "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
-            for row in (table.header, ["-" * width for width in widths], *table.rows)
-        ]
-        lines = [table.title, *lines, textwrap.fill(table.caption, _LINE_WIDTH)]
+        body = text_table([table.header, *table.rows], table.n_labels)
+        lines = [table.title, body, textwrap.fill(table.caption, _LINE_WIDTH)]
         if following is None or following.notes != table.notes:
             lines += ["", *(_wrapped(note) for note in table.notes)]
         blocks.append("\n".join(lines))

@@ -7,9 +7,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import jinja2
 import matplotlib
 import pandas as pd
 
@@ -27,6 +25,7 @@ from sweeps._report._tables import comparison_tables
 from sweeps._roles import printable
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import atomic_write, write_text
+from wgdro_plugin._render import render_page
 from wgdro_plugin._settings import Config
 from wgdro_plugin.tables import write_csv
 
@@ -69,7 +68,8 @@ def write_report(folder: Path, output_dir: Path, flags: Config, shown: str) -> N
         write_csv(pd.DataFrame(runs), output_dir / "runs.csv")
         images = _save_figures(comparisons, options, output_dir / "figures")
         sections = [*zip(by_dataset, images, strict=True), (ranking, [])]
-        write_text(output_dir / "report.html", _page(options["title"], sections))
+        page = render_page(__package__, "report.html.j2", title=options["title"], sections=sections)
+        write_text(output_dir / "report.html", page)
     print(texts.get(shown) or (output_dir / "report.csv").read_text("utf-8"), end="", flush=True)
     print(printable(f"Wrote {output_dir / 'report.html'}, and more beside it"), file=sys.stderr)
 
@@ -137,9 +137,3 @@ def _save(plot: Plot, path: Path) -> bytes:
     with atomic_write(path) as file:
         file.write(buffer.getvalue())
     return buffer.getvalue()
-
-
-def _page(title: str, sections: list[Any]) -> str:
-    loader = jinja2.PackageLoader("sweeps._report", ".")
-    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
-    return environment.get_template("page.html").render(title=title, sections=sections)

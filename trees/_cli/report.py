@@ -5,8 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from wgdro_plugin._render import frame_table
+
 MOST_FEATURES_SHOWN = 5
-_STYLE: dict[str, Any] = {"float_format": "{:.3f}".format, "na_rep": "-"}
 
 
 def as_text(report: dict[str, Any]) -> str:
@@ -23,17 +24,13 @@ def as_text(report: dict[str, Any]) -> str:
         f"{report['task'].title()} of {report['target']!r} on {sum(rows.values()):,} rows, with "
         f"each of the {len(rows)} values of {report['environment']!r} held out in turn\n\n"
         + _summaries(scores),
-        f"{metrics[0]} in each held-out environment\n" + each.to_string(**_STYLE),
+        f"{metrics[0]} in each held-out environment\n" + frame_table(each, ".3f"),
         "Regret weights\n"
         + "\n".join(
             f"{name}: {', '.join(f'{w:g}' for w in row)}" for name, row in weights.iterrows()
         ),
         "Least stable features, in an ordinary forest\n"
-        + (
-            unstable.to_string(index=False, float_format="{:.3g}".format)
-            if len(unstable)
-            else "none"
-        ),
+        + (frame_table(unstable.set_index("feature"), ".3g") if len(unstable) else "none"),
         _instability(report),
     ]
     return "\n\n".join(sections)
@@ -41,10 +38,10 @@ def as_text(report: dict[str, Any]) -> str:
 
 def _summaries(scores: dict[str, Any]) -> str:
     table = {
-        (metric, summary): {name: found[metric][summary] for name, found in scores.items()}
+        f"{summary} {metric}": {name: found[metric][summary] for name, found in scores.items()}
         for metric, summary in product(next(iter(scores.values())), ("mean", "worst"))
     }
-    return pd.DataFrame(table, dtype=float).to_string(**_STYLE)
+    return frame_table(pd.DataFrame(table, dtype=float), ".3f")
 
 
 def _instability(report: dict[str, Any]) -> str:

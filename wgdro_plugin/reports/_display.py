@@ -1,10 +1,9 @@
 """A group report, as `to_dict` gives it, in words, as tables and as a page."""
 
 import math
-from functools import cache
-from importlib import resources
 from typing import Any
 
+from wgdro_plugin._render import render_page, text_table
 from wgdro_plugin.groups._by_group import FEWEST_JUDGED
 
 _Report = dict[str, Any]
@@ -26,14 +25,6 @@ def number(value: float | None, figure: str) -> str:
 
 def between(low: float | None, high: float | None, figure: str) -> str:
     return "-" if low is None else f"{number(low, figure)} to {number(high, figure)}"
-
-
-def aligned(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
-        for name, *cells in rows
-    )
 
 
 def headlines(report: _Report, opening: str = "Worst group") -> list[str]:
@@ -62,7 +53,7 @@ def headlines(report: _Report, opening: str = "Worst group") -> list[str]:
 
 
 def text(report: _Report) -> str:
-    tables = [aligned(rows) for rows in _tables(report).values()]
+    tables = [text_table(rows) for rows in _tables(report).values()]
     return "\n\n".join(["\n".join(headlines(report)), *tables, "\n".join(_footnotes(report))])
 
 
@@ -76,7 +67,9 @@ def page(report: _Report, title: str) -> str:
     def place(value: float) -> float:
         return round(100 * min(max((value - ticks[0]) / (ticks[-1] - ticks[0]), 0), 1), 2)
 
-    return _template().render(
+    return render_page(
+        __package__,
+        "report.html.j2",
         title=title,
         headlines=headlines(report),
         figure=figure,
@@ -89,14 +82,6 @@ def page(report: _Report, title: str) -> str:
         tables=_tables(report),
         footnotes=_footnotes(report),
     )
-
-
-@cache
-def _template() -> Any:
-    import jinja2
-
-    text = resources.files(__package__).joinpath("report.html.j2").read_text("utf-8")
-    return jinja2.Environment(autoescape=True).from_string(text)
 
 
 def _ticks(low: float, high: float) -> list[float]:

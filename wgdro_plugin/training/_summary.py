@@ -8,10 +8,11 @@ from typing import Any
 
 from wgdro_plugin import __version__
 from wgdro_plugin._errors import InputError
+from wgdro_plugin._render import text_table
 from wgdro_plugin._settings import Config
 from wgdro_plugin.groups._by_group import FEWEST_JUDGED
 from wgdro_plugin.migrations import FORMAT, upgraded
-from wgdro_plugin.reports._display import SMALL_GROUPS, aligned, number
+from wgdro_plugin.reports._display import SMALL_GROUPS, number
 
 _PACKAGES = ("torch", "torchvision", "timm", "wilds", "numpy", "scipy", "scikit-learn", "pandas")
 
@@ -60,4 +61,4 @@ def group_table(summary: dict[str, Any]) -> str:
     for key in ("average", "train_weighted"):
         add(key.replace("_", " "), [split[f"{key}_{figure}"] for split in splits])
     has_small = any(g["count"] < FEWEST_JUDGED for split in splits for g in split["groups"])
-    return aligned(rows) + f"\n{SMALL_GROUPS}" * has_small
+    return text_table(rows) + f"\n{SMALL_GROUPS}" * has_small
