@@ -15,12 +15,12 @@ FLAGS = (
 )
 
 
-@pytest.fixture
-def browser(tmp_path):
-    """Sends one WebDriver command to a headless Chromium."""
+@pytest.fixture(scope="session")
+def browser(tmp_path_factory):
+    """Sends one WebDriver command to a headless Chromium, which all tests share."""
     if not shutil.which("chromium") or not shutil.which("chromedriver"):
         pytest.skip("chromium and chromedriver are not on PATH")
-    flags = [*FLAGS.split(), f"--user-data-dir={tmp_path / 'profile'}"]
+    flags = [*FLAGS.split(), f"--user-data-dir={tmp_path_factory.mktemp('profile')}"]
     flags += ["--no-sandbox"] if os.geteuid() == 0 else []
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

@@ -83,7 +83,8 @@ def test_a_second_round_keeps_the_first_and_no_round_overwrites_answers(case, tm
     assert "holds answers" in refusal(capsys, "label", output_dir=tmp_path, **without)
     assert wgdro("label", n=20, output_dir=tmp_path, **flags) == 0
     second = sheet_of(tmp_path)
-    pd.testing.assert_frame_equal(second[:60], first)
+    assert set(second.pop("possible_answers")) == {" | ".join(first["answer"].unique())}
+    pd.testing.assert_frame_equal(second[:60], first.drop(columns="possible_answers"))
     assert (second["row"].nunique(), set(second["answer"][60:])) == (80, {""})
 
 
@@ -121,8 +122,9 @@ def test_files_that_a_spreadsheet_saved_again_still_match(case, tmp_path):
         (lambda s: s.assign(answer=""), "no answer yet"),
         (lambda s: s.drop(columns="check"), "no column 'check'"),
         (lambda s: s.assign(check="w2-0-0"), "upgrade wgdro"),
+        (lambda s: s.assign(check=""), "line 2 is blank"),
         (lambda s: s.assign(row="-1"), "not a row number"),
-        (lambda s: pd.concat([s, s[:3].assign(answer="west")]), "two different answers"),
+        (lambda s: pd.concat([s, s.assign(answer="north")]), "two different answers"),
     ],
 )
 def test_bad_answers_are_refused(case, tmp_path, spoil, cause):
@@ -195,7 +197,7 @@ def test_words_answer_for_images_which_may_move_but_not_change(
     ("more", "cause"),
     [
         ({"values": ["land,water"]}, "two values or more"),
-        ({"values": ["NA", "EU"]}, "read as a gap"),
+        ({"values": ["NA", "EU"]}, "read as a missing value"),
         ({"describe": ["a forest", "A forest"]}, "stands twice"),
         ({"describe": ["a forest", "a lake"]}, "needs images or text"),
         ({"zero_shot_model": "clip"}, "applies only with describe"),

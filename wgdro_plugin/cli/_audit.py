@@ -1,8 +1,10 @@
 """Estimate the noise in group labels, rank the likely mistakes, and say what to label next."""
 
+from pathlib import Path
+
 from wgdro_plugin._flags import Parser
 from wgdro_plugin._settings import SEED, resolve
-from wgdro_plugin.data._options import DATA_SETTINGS
+from wgdro_plugin.data._options import DATA_SETTINGS, takes_answers
 from wgdro_plugin.data.noise._simulation import noise_settings
 from wgdro_plugin.groups._options import NOISE_MODEL_SETTINGS
 from wgdro_plugin.training._config import N_COMPONENTS
@@ -28,6 +30,9 @@ def main(arguments: list[str]) -> None:
     from wgdro_plugin.groups._pipeline import check_has_attribute
     from wgdro_plugin.labelling._audit import audit_labels
     from wgdro_plugin.labelling._audit_report import AuditReport
+    from wgdro_plugin.labelling._questions import Questions
+    from wgdro_plugin.labelling._row_views import RAW_ROWS, RowViews
+    from wgdro_plugin.training._summary import summary_header
 
     SHOW_PROGRESS.set(True)
     dataset = load_dataset(config)
@@ -35,8 +40,11 @@ def main(arguments: list[str]) -> None:
     observed = observe(dataset.given(np.arange(len(dataset.y))), "train", config)
     backbone = backbone_for(dataset.inputs, config)
     split = Split(dataset.inputs, observed, backbone, n_components=config["n_components"])
-    report = AuditReport(dataset, observed, audit_labels(split, config))
-    report.write(given["output_dir"], config)
-    print(report.text(), f"The ranked rows and audit.html are in {given['output_dir']}", sep="\n")
-    if advice := report.ask(given["output_dir"], config):
+    views, folder = RowViews.of(dataset, config), Path(given["output_dir"])
+    report = AuditReport(views, observed, audit_labels(split, config))
+    report.write(folder, summary_header(config))
+    print(report.text(), f"The ranked rows and audit.html are in {folder}.", sep="\n")
+    questions = Questions(views, folder, config.get("labels"))
+    if takes_answers(config) and (advice := report.ask(questions)):
         print(advice)
+    print(RAW_ROWS)

@@ -10,19 +10,20 @@ from wgdro_plugin._files import write_text
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.groups._estimate import inferred_names
-from wgdro_plugin.labelling._row_views import RowViews, render
+from wgdro_plugin.labelling._row_views import RAW_ROWS, RowViews
 from wgdro_plugin.tables import write_csv
 
 _ROWS_SHOWN, _MOST_ROWS_SHOWN = 18, 600  # of a group, and on the page
+_IMAGE_SIDE = 200
 
 
 def show_inferred_groups(config: Config, folder: Path, note: str) -> str:
     """Returns where they are, in words."""
     dataset = load_dataset(config)
-    views, rows = RowViews(dataset, config), dataset.rows("train")
+    views, rows = RowViews.of(dataset, config), dataset.rows("train")
     group = read_arrays(folder / "memberships.npz", "train")["train"].argmax(1)
     names = inferred_names(dataset.classes)
-    table = {"row": rows, "group": np.array(names)[group], **views.lines(rows)}
+    table = {"row": rows, "group": np.array(names)[group], **views.places(rows)}
     if views.items is not None:
         table[views.item_kind] = views.items.items[rows]
     write_csv(pd.DataFrame(table), folder / "groups.csv")
@@ -30,10 +31,7 @@ def show_inferred_groups(config: Config, folder: Path, note: str) -> str:
     n_shown = int(np.clip(_MOST_ROWS_SHOWN // len(names), 1, _ROWS_SHOWN))
     for number in np.unique(group):
         own = rows[group == number]
-        sample = np.sort(rng.permutation(own)[:n_shown])
-        cells = pd.DataFrame({"row": sample, **views.cells(sample)})
-        images = views.thumbnails(sample, 200)
-        sections.append({"name": names[number], "size": len(own), "cells": cells, "images": images})
-    page = render("groups.html.j2", name=dataset.name, note=note, sections=sections)
-    write_text(folder / "groups.html", page)
-    return f"The rows of each group are in {folder / 'groups.html'} and groups.csv."
+        cards = views.cards(np.sort(rng.permutation(own)[:n_shown]), _IMAGE_SIDE)
+        sections.append({"name": names[number], "size": len(own), "cards": cards})
+    write_text(folder / "groups.html", views.render("groups.html.j2", note=note, sections=sections))
+    return f"The rows of each group are in {folder / 'groups.html'} and groups.csv. {RAW_ROWS}"

@@ -1,18 +1,19 @@
 """Choose the rows most worth labelling, and write them as a page and as a CSV to fill in."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._flags import Parser
-from wgdro_plugin._settings import SEED, Condition, Config, Job, Setting, resolve
+from wgdro_plugin._settings import SEED, Condition, Job, Setting, resolve, typed
 from wgdro_plugin.data._options import DATA_SETTINGS, FORECAST_SETTINGS, HOLD_OUT, takes_answers
 from wgdro_plugin.data.noise._simulation import noise_settings
 from wgdro_plugin.training._config import N_COMPONENTS
 
 if TYPE_CHECKING:
-    from wgdro_plugin.labelling._questions import Questions
+    from wgdro_plugin.labelling._row_views import RowViews
 
 _OWN = (
     Setting("n", int, 100, "how many rows to choose", within="[1, 5000]", common=Job.QUESTIONS),
@@ -37,6 +38,17 @@ _OWN = (
 )
 
 
+@dataclass(frozen=True)
+class _LabelOptions:
+    n: int
+    seed: int
+    values: Sequence[str] = ()
+    describe: Sequence[str] = ()
+    zero_shot_model: str | None = None
+    backbone: str | None = None
+    labels: str | None = None
+
+
 def main(arguments: list[str]) -> None:
     data = [setting for setting in DATA_SETTINGS if setting not in (HOLD_OUT, *FORECAST_SETTINGS)]
     settings = (*_OWN, *data, N_COMPONENTS, SEED, *noise_settings())
@@ -55,33 +67,35 @@ def main(arguments: list[str]) -> None:
     from wgdro_plugin.data.loaders._load import load_dataset
     from wgdro_plugin.labelling._choice import choose_rows
     from wgdro_plugin.labelling._questions import Questions
+    from wgdro_plugin.labelling._row_views import RAW_ROWS, RowViews
 
     SHOW_PROGRESS.set(True)
-    values, descriptions = _named_values(config)
+    options = typed(_LabelOptions, config)
+    values, descriptions = _named_values(options)
     dataset = load_dataset(config)
-    questions = Questions(dataset, config, folder, values)
-    if questions.would_lose_answers():
-        raise InputError(
-            f"{questions.sheet_file} holds answers. Add --labels {questions.sheet_file} to keep "
-            "them and choose more rows, or choose another output_dir"
-        )
-    model = _zero_shot_model(questions, config) if descriptions else ""
+    views = RowViews.of(dataset, config)
+    questions = Questions(views, folder, options.labels, values, options.seed)
+    listed = questions.kept().asked  # any refusal comes before the slow part
+    model = _zero_shot_model(views, options) if descriptions else ""
     if not dataset.attribute_values:
         dataset = replace(dataset, attribute=np.full(len(dataset.y), MISSING))
     train, val = dataset.training_splits(config)
-    rows = dataset.rows("train")[choose_rows(train, config["n"], config["seed"], val)]
-    if not len(rows):
+    # Rows that an earlier batch left open stay in the file, and come on top of the new ones.
+    n_open = (np.isin(dataset.rows("train"), listed) & ~train.observed.labeled).sum()
+    rows = dataset.rows("train")[choose_rows(train, options.n + n_open, options.seed, val)]
+    rows = rows[~np.isin(rows, listed)][: options.n]
+    if not len(rows) and not n_open:
         raise InputError(
             "every training row has a label already. Leave out --attribute to label another "
             "shortcut, or use `wgdro audit` to check these labels"
         )
     guesses: list[str] = []
-    if descriptions:
+    if descriptions and len(rows):
         from wgdro_plugin.backbones._zero_shot import likeliest_descriptions
 
-        assert questions.items is not None
+        assert views.items is not None
         guesses = [
-            values[i] for i in likeliest_descriptions(questions.items[rows], descriptions, model)
+            values[i] for i in likeliest_descriptions(views.items[rows], descriptions, model)
         ]
     questions.write(rows, {"model_answer": guesses} if guesses else {})
     print(f"Chose {len(rows):,} of the {len(train):,} training rows.")
@@ -95,35 +109,36 @@ def main(arguments: list[str]) -> None:
         f"{'Check' if guesses else 'Answer'} them in {questions.page_file}, or fill in the column "
         f"'answer' of {questions.sheet_file}.\nThen add --labels with that file to `wgdro train`."
     )
+    print(RAW_ROWS)
 
 
-def _named_values(config: Config) -> tuple[list[str], list[str]]:
+def _named_values(options: _LabelOptions) -> tuple[list[str], list[str]]:
     """The values' names, and any descriptions of them."""
     from wgdro_plugin.tables import NA_WORDS, label_key
 
-    pairs = [words.partition("=") for words in config.get("describe") or ()]
+    pairs = [words.partition("=") for words in options.describe]
     descriptions = [(words if equals else name).strip() for name, equals, words in pairs]
-    values = [" ".join(name.split()) for name in config["values"] or (pair[0] for pair in pairs)]
+    values = [" ".join(name.split()) for name in options.values or (pair[0] for pair in pairs)]
     keys, flag = [label_key(value) for value in values], "--describe" if pairs else "--values"
     if len(values) == 1:
         raise InputError(f"{flag} needs two values or more, with spaces between them")
     for value, key in zip(values, keys, strict=True):
         if key in NA_WORDS or keys.count(key) > 1:
-            fault = "is read as a gap" if key in NA_WORDS else "stands twice"
+            fault = "is read as a missing value" if key in NA_WORDS else "stands twice"
             raise InputError(f"the value {value!r} of {flag} {fault}. Rename it")
     if not all(descriptions) or len(set(descriptions)) < len(descriptions):
         raise InputError("each value of --describe needs words of its own, as in land='a forest'")
     return values, descriptions
 
 
-def _zero_shot_model(questions: "Questions", config: Config) -> str:
+def _zero_shot_model(views: "RowViews", options: _LabelOptions) -> str:
     from wgdro_plugin.backbones._inputs import Texts
     from wgdro_plugin.backbones._zero_shot import IMAGE_MODEL
 
-    if questions.items is None:
+    if views.items is None:
         raise InputError("--describe needs images or text. Give --image_column or --text_column")
-    is_text = isinstance(questions.items, Texts)
-    if model := config.get("zero_shot_model") or (is_text and config.get("backbone")):
+    is_text = isinstance(views.items, Texts)
+    if model := options.zero_shot_model or (is_text and options.backbone):
         return model
     example = "sentence-transformers/all-MiniLM-L6-v2" if is_text else IMAGE_MODEL
     raise InputError(f"name the model that reads the words, such as --zero_shot_model {example}")

@@ -7,26 +7,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import write_json, write_text
-from wgdro_plugin._settings import Config
-from wgdro_plugin.backbones._inputs import Images
-from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._observed import Observed
-from wgdro_plugin.data._options import takes_answers
 from wgdro_plugin.groups._report import estimate_figures, noise_sentence, rate_is_unknown
 from wgdro_plugin.labelling._audit import Audit
 from wgdro_plugin.labelling._questions import Questions
-from wgdro_plugin.labelling._row_views import render, thumbnail
+from wgdro_plugin.labelling._row_views import RowViews
 from wgdro_plugin.tables import write_csv
-from wgdro_plugin.training._summary import summary_header
 
-_ROWS_ON_PAGE, _ROWS_TO_CHECK = 60, 100
+_ROWS_ON_PAGE, _ROWS_TO_CHECK, _IMAGE_SIDE = 60, 100, 240
 _MOST_VALUES_SHOWN = 20
+_SUREST = 0.999  # a model's probability is never a certainty
 
 
 @dataclass(frozen=True)
 class AuditReport:
-    dataset: Dataset
+    views: RowViews
     observed: Observed
     audit: Audit
 
@@ -38,61 +35,58 @@ class AuditReport:
         lines += [self._values().to_string(float_format="{:.1f}".format)]
         return "\n".join(line for line in lines if line)
 
-    def write(self, output_dir: str, config: Config) -> None:
-        folder, suspects, wanted = Path(output_dir), self._suspects(), self._wanted()
+    def write(self, folder: Path, header: dict[str, Any]) -> None:
+        """`header` opens audit.json."""
+        suspects, wanted = self._suspects(), self._wanted()
+        page = self.views.render(
+            "audit.html.j2",
+            headline=self._headline(),
+            note=self.audit.estimate.note,
+            transition=self._transition(),
+            values=self._values(),
+            suspects=self._cards(suspects),
+            wanted=self._cards(wanted),
+        )
         write_csv(suspects, folder / "wrong_labels.csv")
         write_csv(wanted, folder / "to_label.csv")
-        write_text(
-            folder / "audit.html",
-            render(
-                "audit.html.j2",
-                name=self.dataset.name,
-                headline=self._headline(),
-                note=self.audit.estimate.note,
-                transition=self._transition(),
-                values=self._values(),
-                suspects=_cards(suspects),
-                wanted=_cards(wanted),
-            ),
-        )
-        figures = estimate_figures(self.audit.estimate)
-        values = {"attribute_values": self.dataset.attribute_values}
-        write_json(folder / "audit.json", summary_header(config) | values | figures)
+        write_text(folder / "audit.html", page)
+        values = {"attribute_values": self._names.tolist()}
+        write_json(folder / "audit.json", header | values | estimate_figures(self.audit.estimate))
 
-    def ask(self, output_dir: str, config: Config) -> str:
+    def ask(self, questions: Questions) -> str:
         """Write the likeliest mistakes as questions, and say how to answer them."""
-        questions = Questions(self.dataset, config, Path(output_dir))
         suspects = self._suspects()
         suspects = suspects[~self.observed.trusted[suspects["row"]]].head(_ROWS_TO_CHECK)
-        if not takes_answers(config) or suspects.empty:
+        if suspects.empty:
             return ""
-        if questions.would_lose_answers():
-            return (
-                f"{questions.sheet_file} holds answers, so it and its page are left as they are. "
-                "Give it as --labels to use them."
-            )
-        questions.write(
-            suspects["row"].to_numpy(), suspects[["given", "suggested"]].to_dict("list")
-        )
+        try:
+            questions.kept()
+        except InputError as error:
+            return f"answers.csv and label.html are left as they are: {error}."
+        hints = {name: suspects[name].tolist() for name in ("given", "suggested")}
+        questions.write(suspects["row"].to_numpy(), hints)
         return (
-            f"Correct the doubtful labels in {questions.page_file} or {questions.sheet_file}, and "
-            "give the answers as --labels."
+            f"Check the first {len(suspects)} in {questions.page_file} or {questions.sheet_file}, "
+            "and give the answers as --labels."
         )
+
+    @property
+    def _names(self) -> np.ndarray:
+        return np.array(self.views.dataset.attribute_values)
 
     def _headline(self) -> str:
         counts = f"{len(self.audit.suspects):,} of {len(self.observed):,} rows are labelled."
         return f"{counts} {noise_sentence(estimate_figures(self.audit.estimate))}"
 
     def _transition(self) -> pd.DataFrame | None:
-        values = self.dataset.attribute_values
         is_unknown = rate_is_unknown(estimate_figures(self.audit.estimate))
-        if is_unknown or len(values) > _MOST_VALUES_SHOWN:  # audit.json has it
+        if is_unknown or len(self._names) > _MOST_VALUES_SHOWN:  # audit.json has it
             return None
-        return pd.DataFrame(self.audit.estimate.transition, index=values, columns=values)
+        return pd.DataFrame(self.audit.estimate.transition, self._names, self._names)
 
     def _values(self) -> pd.DataFrame:
         """Each attribute value's rows before and after, and what was done with its labels."""
-        names, attribute = self.dataset.attribute_values, self.observed.attribute
+        names, attribute = self._names, self.observed.attribute
         columns = {
             "labelled": np.bincount(attribute[attribute >= 0], minlength=len(names)),
             "estimated": self.audit.estimate.memberships.sum(0).reshape(-1, len(names)).sum(0),
@@ -101,42 +95,44 @@ class AuditReport:
         return pd.DataFrame(columns, index=names)
 
     def _suspects(self) -> pd.DataFrame:
-        rows, dataset = self.audit.suspects, self.dataset
-        group = self.observed.group[rows]
+        rows, group = self.audit.suspects, self.observed.group[self.audit.suspects]
         given = np.where(
             self.observed.contradicted[rows],
-            np.array(dataset.group_names)[group],
-            np.array(dataset.attribute_values)[group % len(dataset.attribute_values)],
+            np.array(self.views.dataset.group_names)[group],
+            self._names[group % len(self._names)],
         )
-        return self._identified(rows).assign(
+        return self._ranked(rows).assign(
             given=given,
-            suggested=np.array(dataset.attribute_values)[self.audit.suggestion[rows]],
-            probability_wrong=self.audit.wrong[rows].round(6),
+            suggested=self._names[self.audit.suggestion[rows]],
+            probability_wrong=self._probability_wrong(rows).round(6),
         )
+
+    def _probability_wrong(self, rows: np.ndarray) -> np.ndarray:
+        """NaN where the audit's figure rests on noise that it assumed: there it only ranks."""
+        estimate, wrong = self.audit.estimate, self.audit.wrong[rows]
+        group = self.observed.group[rows]
+        # The memberships hold only the noise that was found, or stated.
+        is_borne_out = np.isclose(wrong, 1 - estimate.memberships[rows, group], atol=0.01)
+        has_rate = self.audit.checked[group % len(self._names)] & ((estimate.noise_rate or 0) > 0)
+        return np.where(is_borne_out & has_rate, np.minimum(wrong, _SUREST), np.nan)
 
     def _wanted(self) -> pd.DataFrame:
         rows = self.audit.wanted
-        return self._identified(rows).assign(
-            likeliest=np.array(self.dataset.attribute_values)[self.audit.suggestion[rows]],
-            probability=self.audit.estimate.memberships[rows].max(1).round(6),
+        return self._ranked(rows).assign(
+            likeliest=self._names[self.audit.suggestion[rows]],
+            probability=np.minimum(self.audit.estimate.memberships[rows].max(1), _SUREST).round(6),
             usefulness=self.audit.usefulness[rows].round(9),
         )
 
-    def _identified(self, rows: np.ndarray) -> pd.DataFrame:
-        dataset, inputs = self.dataset, self.dataset.inputs
-        columns: dict[str, Any] = {"rank": np.arange(1, len(rows) + 1), "row": rows}
-        if dataset.lines is not None:
-            columns["line"] = dataset.lines[rows]
-        if not isinstance(inputs, np.ndarray):
-            columns["path" if isinstance(inputs, Images) else "text"] = inputs.items[rows]
-        columns["class"] = np.array(dataset.classes)[dataset.y[rows]]
-        return pd.DataFrame(columns)
+    def _ranked(self, rows: np.ndarray) -> pd.DataFrame:
+        views, dataset = self.views, self.views.dataset
+        columns = {"rank": np.arange(1, len(rows) + 1), **views.places(rows)}
+        if views.items is not None:
+            columns[views.item_kind] = views.items.items[rows]
+        return pd.DataFrame(columns | {"class": np.array(dataset.classes)[dataset.y[rows]]})
 
-
-def _cards(table: pd.DataFrame) -> list[dict[Any, Any]]:
-    cards = table.head(_ROWS_ON_PAGE).to_dict("records")
-    for card in cards:
-        if "path" in card:
-            card["thumbnail"] = thumbnail(card["path"], 200)
-            card["file"] = Path(card["path"]).name
-    return cards
+    def _cards(self, table: pd.DataFrame) -> list[dict[str, Any]]:
+        top = table.head(_ROWS_ON_PAGE)
+        cards = self.views.cards(top["row"].to_numpy(), _IMAGE_SIDE)
+        figures = top.astype(object).where(top.notna(), None).to_dict("records")
+        return [card | {"figures": own} for card, own in zip(cards, figures, strict=True)]

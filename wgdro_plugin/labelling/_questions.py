@@ -4,27 +4,31 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import write_text
-from wgdro_plugin.backbones._inputs import Texts
-from wgdro_plugin.data.loaders._answers import AnswerSheet
-from wgdro_plugin.labelling._row_views import RowViews, render
-from wgdro_plugin.tables import NA_WORDS, label_key, write_csv
+from wgdro_plugin.data.loaders._answers import OWN_COLUMNS, POSSIBLE, distinct, heading, listed
+from wgdro_plugin.data.loaders._row_checks import seed_in
+from wgdro_plugin.labelling._kept_lines import NO_ROW, KeptLines
+from wgdro_plugin.labelling._row_views import RowViews
+from wgdro_plugin.tables import NA_WORDS, write_csv
 
 _IMAGE_SIDE = 448
+_LONGEST_CELL = 32_000  # characters; a spreadsheet holds 32,767
+_HINTS = ("model_answer", "given", "suggested")
 
 
 @dataclass(frozen=True)
-class Questions(RowViews):
+class Questions:
+    views: RowViews
     folder: Path
-    values: Sequence[str] = ()  # possible answers, beside those that the data has
+    labels: str | None = None  # the file of earlier answers
+    values: Sequence[str] = ()  # possible answers, beside those that it and the data have
+    seed: int | None = None  # of the split, if the rows are chosen from its training rows
 
     @property
     def sheet_file(self) -> Path:
@@ -34,57 +38,76 @@ class Questions(RowViews):
     def page_file(self) -> Path:
         return self.folder / "label.html"
 
-    def would_lose_answers(self) -> bool:
-        """Whether answers.csv holds a person's work that `write` would not carry over."""
-        if not self.sheet_file.exists():
-            return False
-        try:
-            sheet = AnswerSheet.read(self.sheet_file)
-        except InputError:
-            return True
-        carried = self._earlier["answer"]
-        answers = zip(sheet.rows, sheet.person, strict=True)
-        return any(
-            label_key(answer) != label_key(carried.get(row, ""))
-            for row, answer in answers
-            if pd.notna(answer)
-        )
+    def kept(self) -> KeptLines:
+        """It raises an InputError if `write` would lose any of a person's work."""
+        return KeptLines.of(self.views, self.labels, self.sheet_file)
 
     def write(self, rows: np.ndarray, hints: Mapping[str, Sequence[str]]) -> None:
-        """`hints` are columns for these rows. The answers of --labels come before them."""
-        new = pd.DataFrame({"answer": "", **hints}, index=rows)
-        asked = pd.concat([self._earlier, new[~new.index.isin(self._earlier.index)]]).fillna("")
-        asked = asked.loc[:, (asked != "").any() | (asked.columns == "answer")]
-        rows = asked.index.to_numpy(np.int64)
-        shown, lines = self.cells(rows), self.lines(rows)
-        checks = self.checks.codes(rows, self.columns)
-        columns = {"row": rows, **asked.to_dict("list"), **shown, **lines, "check": checks}
-        sheet = pd.DataFrame(columns)
-        page = self._page(sheet, list(shown))
+        """`hints` are columns for these rows. The lines of earlier files come before them."""
+        kept = self.kept()
+        values = distinct([*self.values, *kept.values, *self.views.dataset.attribute_values])
+        sheet = self._sheet(kept, rows, hints, values)
+        page = self._page(sheet, values)
         write_csv(sheet, self.sheet_file)
         write_text(self.page_file, page)
 
-    @cached_property
-    def _earlier(self) -> pd.DataFrame:
-        """The answers of --labels, by row."""
-        if not self.config.get("labels"):
-            return pd.DataFrame({"answer": []}, dtype=object)
-        sheet = AnswerSheet.read(self.config["labels"])
-        answers = pd.DataFrame({"answer": sheet.person, "model_answer": sheet.model})
-        return answers.groupby(sheet.rows.to_numpy(), sort=False).first().fillna("")
+    def _sheet(
+        self,
+        kept: KeptLines,
+        rows: np.ndarray,
+        hints: Mapping[str, Sequence[str]],
+        values: list[str],
+    ) -> pd.DataFrame:
+        """Text, indexed by the data's rows or NO_ROW."""
+        new = pd.DataFrame(hints, pd.MultiIndex.from_product([rows, ["0"]]), dtype=object)
+        order = kept.lines.index.append(new.index).unique()
+        sheet = kept.lines.reindex(order).fillna(new).droplevel(1).reset_index(names="_row")
+        index = sheet.pop("_row").to_numpy(np.int64)
+        asked, is_asked = index[index != NO_ROW], index != NO_ROW
 
-    def _page(self, sheet: pd.DataFrame, shown: list[str]) -> str:
-        known = [*self.values, *self.dataset.attribute_values]
-        values = {label_key(value): value for value in reversed(known)}
-        cells = sheet.astype(str).to_numpy().tolist()
-        content: dict[str, Any] = {
+        shown = self.views.cells(asked).map(_for_a_spreadsheet).set_axis(sheet.index[is_asked])
+        headings = {name: heading(name, kept.notes) for name in shown}
+        earlier = {old: headings[name] for old, name in kept.data_names.items() if name in shown}
+        sheet = sheet.rename(columns=earlier)
+        hinted = [name for name in _HINTS if sheet[name].notna().any()]
+        places = self.views.places(asked)
+        columns = ["row", "answer", POSSIBLE, *hinted, *headings.values(), *[*places][1:], "check"]
+        sheet = sheet.loc[:, ~sheet.columns.duplicated()].reindex(columns=[*columns, *kept.notes])
+        sheet = sheet.astype(object).fillna(shown.rename(columns=headings)).fillna("")
+
+        codes = self.views.checks.codes(asked, self.views.columns)
+        own_seed = "" if self.seed is None else str(self.seed)
+        seeds = [seed_in(code) if code else own_seed for code in sheet["check"][is_asked]]
+        checks = [f"{c}-{seed}" if seed else c for c, seed in zip(codes, seeds, strict=True)]
+        for name, cells in {**places, POSSIBLE: listed(values), "check": checks}.items():
+            sheet.loc[is_asked, name] = cells
+        return sheet.astype(str).set_axis(index)
+
+    def _page(self, sheet: pd.DataFrame, values: list[str]) -> str:
+        views, dataset = self.views, self.views.dataset
+        rows = sheet.index[sheet.index != NO_ROW].unique().to_numpy()
+        cards = views.cards(rows, _IMAGE_SIDE)
+        ends = np.array([0, len(dataset.y) - 1])
+        content = {
             "columns": list(sheet),
-            "cells": cells,
-            "shown": shown,
-            "values": list(dict.fromkeys(values[label_key(value)] for value in known)),
-            "gaps": sorted(NA_WORDS),
-            "images": self.thumbnails(sheet["row"].to_numpy(), _IMAGE_SIDE),
-            "isText": isinstance(self.items, Texts),
-            "store": hashlib.sha256(json.dumps([cells, known]).encode()).hexdigest()[:24],
+            "lines": sheet.to_numpy().tolist(),
+            "shown": [name for name in sheet.loc[:, :"check"] if name not in OWN_COLUMNS],
+            "rowOfLine": sheet.index.tolist(),
+            "cards": [card | {"row": row} for card, row in zip(cards, rows.tolist(), strict=True)],
+            "values": values,
+            "attribute": views.attribute,
+            "blanks": sorted(NA_WORDS),
+            # The browser's answers outlive this page: a later one in this folder finds them.
+            "store": _digest([str(self.folder.resolve()), dataset.name, views.attribute]),
+            "data": _digest([views.columns, views.checks.codes(ends, views.columns)]),
+            "batch": _digest(sheet.to_numpy().tolist()),
         }
-        return render("label.html.j2", name=self.dataset.name, content=content)
+        return views.render("label.html.j2", content=content)
+
+
+def _for_a_spreadsheet(cell: str) -> str:
+    return cell if len(cell) <= _LONGEST_CELL else f"{cell[:_LONGEST_CELL]} [cut: see label.html]"
+
+
+def _digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:24]

@@ -3,8 +3,6 @@
 import base64
 import io
 from dataclasses import dataclass
-from functools import cached_property
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -17,78 +15,91 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.backbones._image_files import open_image
 from wgdro_plugin.backbones._inputs import Images, Texts
 from wgdro_plugin.data._dataset import Dataset
-from wgdro_plugin.data.loaders._answers import heading, row_checks
+from wgdro_plugin.data.loaders._answers import row_checks
 from wgdro_plugin.data.loaders._row_checks import RowChecks
 from wgdro_plugin.data.loaders._table_dataset import column_roles
 
-_MOST_COLUMNS = 40
-_LONGEST_CELL = 5000  # characters; a spreadsheet holds 32,767
+RAW_ROWS = "These files hold raw rows of your data. Share them only as you would share the data."
+_MOST_FEATURES = 40
 
 
 @dataclass(frozen=True)
 class RowViews:
     dataset: Dataset
-    config: Config
+    checks: RowChecks
+    items: Images | Texts | None
+    columns: list[str]  # those of the table that are shown: the inputs, then the target
+    n_hidden: int  # features beyond those
+    attribute: str  # its name, where it has one
 
-    @cached_property
-    def checks(self) -> RowChecks:
-        return row_checks(self.dataset, self.config)
-
-    @cached_property
-    def items(self) -> Images | Texts | None:
-        """A features file may know where its images are."""
-        if not isinstance(self.dataset.inputs, np.ndarray):
-            return self.dataset.inputs
-        if self.checks.table is not None:
-            return None
-        paths = read_arrays(self.config["data"], optional=["path"]).get("path", np.array([]))
-        is_usable = paths.shape == self.dataset.y.shape and Path(str(paths[0])).is_file()
-        return Images(paths.tolist()) if is_usable else None
+    @classmethod
+    def of(cls, dataset: Dataset, config: Config) -> "RowViews":
+        checks = row_checks(dataset, config)
+        items = None if isinstance(dataset.inputs, np.ndarray) else dataset.inputs
+        if checks.table is None:
+            return cls(
+                dataset, checks, items or _images_of(config["data"], checks.n_rows), [], 0, ""
+            )
+        roles = column_roles(checks.table, config)
+        inputs = roles["image"] or roles["text"] or roles["features"]
+        columns = [*inputs[:_MOST_FEATURES], *roles["target"]]
+        n_hidden = len(inputs[_MOST_FEATURES:])
+        return cls(dataset, checks, items, columns, n_hidden, ", ".join(roles["attribute"]))
 
     @property
     def item_kind(self) -> str:
         return "path" if isinstance(self.items, Images) else "text"
 
-    @cached_property
-    def columns(self) -> list[str]:
-        """The table's columns that are shown. The target is last."""
-        if self.checks.table is None:
-            return []
-        roles = column_roles(self.checks.table, self.config)
-        inputs = roles["image"] or roles["text"] or roles["features"][:_MOST_COLUMNS]
-        return [*inputs, *roles["target"]]
-
-    def cells(self, rows: np.ndarray) -> dict[str, list[str]]:
+    def cells(self, rows: np.ndarray) -> pd.DataFrame:
+        """As text. The path or the text comes first, if there is one, and the target last."""
         if (table := self.checks.table) is not None:
-            cells = {heading(name): table.typed(name).iloc[rows] for name in self.columns}
+            lines = self.dataset.lines
+            assert lines is not None  # a forecast's row is shown by the line of its target
+            cells = {name: table.typed(name)[lines[rows]].to_numpy() for name in self.columns}
         else:
             assert self.checks.targets is not None
-            cells = {"class": pd.Series(self.checks.targets[rows])}
-            if self.items is not None:
-                cells = {self.item_kind: pd.Series(self.items.items[rows])} | cells
-        return {
-            name: ["" if pd.isna(cell) else str(cell)[:_LONGEST_CELL] for cell in column]
-            for name, column in cells.items()
-        }
+            cells = {} if self.items is None else {self.item_kind: self.items.items[rows]}
+            cells["class"] = self.checks.targets[rows]
+        return pd.DataFrame(cells, dtype=object).map(lambda c: "" if pd.isna(c) else str(c))
 
-    def lines(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        """A column of the rows' lines in their table, if there is one."""
-        return {} if self.dataset.lines is None else {"line": self.dataset.lines[rows]}
+    def places(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """The columns by which every page and file names these rows."""
+        lines = self.dataset.lines
+        return {"row": rows} | ({} if lines is None else {"line": lines[rows]})
 
-    def thumbnails(self, rows: np.ndarray, side: int) -> list[str] | None:
-        if not isinstance(self.items, Images):
-            return None
-        return [thumbnail(path, side) for path in self.items.items[rows]]
+    def cards(self, rows: np.ndarray, side: int) -> list[dict[str, Any]]:
+        """What a page shows of each row: its place, its cells, and any image or text."""
+        cells, places = self.cells(rows), pd.DataFrame(self.places(rows))
+        texts = cells.pop(cells.columns[0]) if isinstance(self.items, Texts) else None
+        paths = self.items.items[rows] if isinstance(self.items, Images) else None
+        return [
+            {
+                "place": [(name, str(number)) for name, number in places.iloc[i].items()],
+                "cells": list(cells.iloc[i].items()),
+                "text": None if texts is None else texts[i],
+                "image": None if paths is None else _thumbnail(paths[i], side),
+            }
+            for i in range(len(rows))
+        ]
+
+    def render(self, template: str, **content: Any) -> str:
+        pages = jinja2.Environment(
+            loader=jinja2.PackageLoader(__package__, "pages"), autoescape=True
+        )
+        about = {"name": self.dataset.name, "attribute": self.attribute, "n_hidden": self.n_hidden}
+        return pages.get_template(template).render(about | content)
 
 
-def thumbnail(path: str, side: int) -> str:
-    """A JPEG, in base 64."""
+def _images_of(features_file: str, n_rows: int) -> Images | None:
+    """A features file may know where its images are."""
+    paths = read_arrays(features_file, optional=["path"]).get("path", np.array([]))
+    is_usable = paths.shape == (n_rows,) and Path(str(paths[0])).is_file()
+    return Images(paths.tolist()) if is_usable else None
+
+
+def _thumbnail(path: str, side: int) -> str:
+    """A JPEG, as a data URL."""
     image, buffer = open_image(path), io.BytesIO()
     image.thumbnail((side, side))
     image.save(buffer, "JPEG")
-    return base64.b64encode(buffer.getvalue()).decode()
-
-
-def render(template: str, **content: Any) -> str:
-    text = resources.files(__package__).joinpath(template).read_text("utf-8")
-    return jinja2.Environment(autoescape=True).from_string(text).render(content)
+    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"

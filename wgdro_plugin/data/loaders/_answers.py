@@ -1,5 +1,8 @@
 """The file of answers that `--labels` names. docs/labelling.md describes its columns."""
 
+import difflib
+import re
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,29 +19,51 @@ from wgdro_plugin.data._options import is_table
 from wgdro_plugin.data.loaders._row_checks import FORMAT, RowChecks
 from wgdro_plugin.tables import Table, label_key, name_key, warn_once
 
-OWN_COLUMNS = ("row", "answer", "model_answer", "given", "suggested", "line", "check")
-_MOST_NAMED = 5
+POSSIBLE = "possible_answers"
+OWN_COLUMNS = ("row", "answer", POSSIBLE, "model_answer", "given", "suggested", "line", "check")
+_OWN = {name_key(name): name for name in OWN_COLUMNS}
 _SHOWN_AS = "data: "
+_MOST_NAMED = 5
+_ENOUGH_TO_SEE_A_TYPO, _RARE = 10, 0.05  # answers, and a value's share of them
 
 
-def heading(column: str) -> str:
-    """What the file calls a column of the data."""
-    is_taken = name_key(column) in map(name_key, OWN_COLUMNS)
+def heading(column: str, taken: Collection[str] = ()) -> str:
+    """What the file calls a column of the data, beside the user's columns `taken`."""
+    is_taken = name_key(column) in {*_OWN, *map(name_key, taken)}
     return _SHOWN_AS + column if is_taken or not column[:1].isalnum() else column
+
+
+def distinct(values: Iterable[str]) -> list[str]:
+    """Each value once, where it first stands and as it is spelled there."""
+    first: dict[str, str] = {}
+    for value in values:
+        first.setdefault(label_key(value), value)
+    return [value for key, value in first.items() if key]
+
+
+def listed(values: Iterable[str]) -> str:
+    """A cell of the column POSSIBLE."""
+    return " | ".join(value.replace("|", r"\|") for value in values)
 
 
 def row_checks(dataset: Dataset, config: Config) -> RowChecks:
     table = Table(config["data"], config) if is_table(config) else None
-    is_coded = table is not None and isinstance(dataset.inputs, np.ndarray)
+    is_encoded = table is not None and isinstance(dataset.inputs, np.ndarray)
     targets = np.array(dataset.classes)[dataset.y] if dataset.numbers is None else dataset.numbers
-    return RowChecks(len(dataset.y), table, None if is_coded else dataset.inputs, targets)
+    return RowChecks(len(dataset.y), table, None if is_encoded else dataset.inputs, targets)
 
 
 def with_answers(dataset: Dataset, config: Config) -> Dataset:
     sheet = AnswerSheet.read(config["labels"])
     sheet.check_against(row_checks(dataset, config))
     attribute, values, answers = sheet.merged(dataset.attribute, dataset.attribute_values)
-    can_be_scored = (answers.before[dataset.split == "test"] != MISSING).any()
+    is_test = dataset.split == "test"
+    if n_in_test := answers.asked[is_test].sum():
+        warn_once(
+            f"{n_in_test:,} answers in {sheet.path} are on test rows. They decide the groups in "
+            "which `wgdro train` scores those rows, and never train a model"
+        )
+    can_be_scored = (answers.before[is_test] != MISSING).any()
     return replace(
         dataset,
         attribute=attribute,
@@ -50,13 +75,13 @@ def with_answers(dataset: Dataset, config: Config) -> Dataset:
 
 @dataclass(frozen=True)
 class AnswerSheet:
-    """Its series are indexed by the file's lines, and hold only the lines with an answer."""
+    """Everything is indexed by the file's lines. The series hold only the lines with an answer."""
 
-    table: Table
+    path: Path
+    cells: pd.DataFrame  # text; it has each of OWN_COLUMNS, as spelled there
     rows: pd.Series
     person: pd.Series  # NaN where only a model has answered
     model: pd.Series
-    codes: pd.Series
 
     @classmethod
     def read(cls, path: str | Path) -> "AnswerSheet":
@@ -64,72 +89,112 @@ class AnswerSheet:
             raise InputError(f"there is no file of answers {path}. `wgdro label` writes one")
         try:
             table = Table(path, {"header": "yes"})
+            columns = {name: table.typed(name).astype(object).fillna("") for name in table.cells}
         except InputError as error:
             cause = str(error).partition(". ")[0]  # the cures are flags that concern the data
             cure = "Save it as CSV UTF-8" if "utf-8" in cause else "Mend it, or save it anew"
             raise InputError(f"{cause}. {cure}") from error
-        found = {name_key(name): name for name in table.cells}
-        for name in ("row", "answer", "check"):
-            if name not in found:
+        found = {_OWN[name_key(name)]: name for name in columns if name_key(name) in _OWN}
+        cells = pd.DataFrame(columns).astype(str).rename(columns=lambda n: _OWN.get(name_key(n), n))
+        for name in OWN_COLUMNS:
+            if (count := list(cells).count(name)) > 1:
+                raise InputError(f"{path} has {count} columns named {name!r}. Rename your own")
+            if not count and name in ("row", "answer", "check"):
                 raise InputError(
                     f"{path} has no column {name!r}. Fill in the answers.csv that `wgdro label` "
                     "or `wgdro audit` wrote, and keep its columns"
                 )
-        person = table.labels(found["answer"])
-        guesses = found.get(name_key("model_answer"))
-        model = table.labels(guesses) if guesses else person.where(np.zeros(len(person), bool))
+        cells = cells.assign(**{name: "" for name in OWN_COLUMNS if name not in cells})
+        cells["check"] = cells["check"].str.strip().str.lower()
+        blank = pd.Series(np.nan, cells.index, object)
+        person, model = (
+            table.labels(found[name]) if name in found else blank
+            for name in ("answer", "model_answer")
+        )
         kept = person.notna() | model.notna()
-        rows = _row_numbers(table.typed(found["row"])[kept], path)
-        codes = table.typed(found["check"])[kept].fillna("").astype(str).str.strip().str.lower()
-        return cls(table, rows, person[kept], model[kept], codes)
+        rows = _row_numbers(cells["row"])[kept]
+        if rows.isna().any():
+            line = rows.isna().idxmax()
+            raise InputError(
+                f"{path}: the row at {_place(cells, line)} is {cells['row'][line]!r}, not a row "
+                "number. Restore it, or delete that line"
+            )
+        return cls(Path(path), cells, rows.astype(np.int64), person[kept], model[kept])
+
+    @property
+    def codes(self) -> pd.Series:
+        return self.cells["check"][self.rows.index]
+
+    @property
+    def possible_answers(self) -> list[str]:
+        """In the order of their keys on the page."""
+        cells = sorted(self.cells[POSSIBLE].unique(), key=len, reverse=True)
+        values = (value for cell in cells for value in re.split(r"(?<!\\)\|", _undefused(cell)))
+        return distinct(value.strip().replace(r"\|", "|") for value in values)
+
+    def data_columns(self, checks: RowChecks) -> dict[str, str]:
+        """The data's name for each column that shows the data. Any other is the user's own."""
+        if checks.table is None:
+            return {}
+        found: dict[str, str] = {}
+        for name in self.cells:
+            if name not in OWN_COLUMNS and _SHOWN_AS + name not in self.cells:
+                with suppress(InputError):
+                    found[name] = checks.table.find(name.removeprefix(_SHOWN_AS), "data")
+        # A column of notes may be named like one of the data's that is not shown.
+        usual = [found[name] for name in self.cells.loc[:, :"check"] if name in found]
+        every = list(found.values())
+        candidates = [usual, every, *([n for n in every if n != other] for other in every)]
+        sample = self.rows_within(checks.n_rows)
+        sample = sample[self.cells["check"][sample.index].str.contains("-")].head(_MOST_NAMED)
+        names = checks.columns_behind(
+            sample.to_numpy(), self.cells["check"][sample.index], candidates
+        )
+        return {name: column for name, column in found.items() if column in names}
+
+    def rows_within(self, n_rows: int) -> pd.Series:
+        """The row of each line that names one of these, with an answer or not."""
+        numbers = _row_numbers(self.cells["row"])
+        return numbers[numbers < n_rows].astype(np.int64)
 
     def check_against(self, checks: RowChecks) -> None:
-        path, own = self.table.path, [name_key(name) for name in OWN_COLUMNS]
         if self.rows.empty:
             raise InputError(
-                f"{path} has no answer yet. Fill in its column 'answer', or give the answers.csv "
-                "that the page saved, which is probably among your downloads"
+                f"{self.path} has no answer yet. Fill in its column 'answer', or give the "
+                "answers.csv that the page saved, which is probably among your downloads"
             )
         if not (known := self.codes.str.startswith(f"{FORMAT}-")).all():
+            place = f"{self.path}: the check at {_place(self.cells, known.idxmin())}"
             raise InputError(
-                f"{path}: the check at {self._place(known.idxmin())} is not one that this release "
-                "writes. Restore it, or upgrade wgdro"
+                f"{place} is not one that this release writes. Restore it, or upgrade wgdro"
+                if self.codes[known.idxmin()]
+                else f"{place} is blank. Restore it. For a row that you added, leave the answer "
+                "blank too, and `wgdro label --labels` shows the row and fills in its check"
             )
-        shown = [n.removeprefix(_SHOWN_AS) for n in self.table.cells if name_key(n) not in own]
-        columns, lacking = [], []
-        for name in shown if checks.table is not None else ():
-            lacking.append(name)
-            with suppress(InputError):  # it may be the labeller's own notes
-                columns.append(checks.table.names.find(name, "data"))  # type: ignore[union-attr]
-                lacking.pop()
-        stale = self.rows[~checks.match(self.rows.to_numpy(), columns, self.codes.tolist())]
-        if len(stale):
-            named = [self._name(line, shown) for line in stale.index[:_MOST_NAMED]]
+        shown = self.data_columns(checks)
+        matches = checks.match(self.rows.to_numpy(), [*shown.values()], self.codes.tolist())
+        if len(stale := self.rows[~matches]):
+            others = [n for n in self.cells.loc[:, :"check"] if n not in OWN_COLUMNS]
+            named = [self._name(line, others[:1]) for line in stale.index[:_MOST_NAMED]]
             more = f" and {len(stale) - _MOST_NAMED:,} more" * (len(stale) > _MOST_NAMED)
-            gone = f" The data has no column {lacking[0]!r}." if lacking else ""
+            gone = [name for name in others if checks.table is not None and name not in shown]
+            why = f" The data has no column {gone[0]!r}." if gone and not matches.any() else ""
             raise InputError(
-                f"{len(stale):,} of the {len(self.rows):,} answers in {path} no longer match their "
-                f"rows: {'; '.join(named)}{more}.{gone} Give the data as it was when labelled, and "
-                "keep all columns of the answers; or delete these lines"
+                f"{len(stale):,} of the {len(self.rows):,} answers in {self.path} no longer match "
+                f"their rows: {'; '.join(named)}{more}.{why} Give the data as it was when "
+                "labelled, and keep all columns of the answers; or delete these lines"
             )
 
     def merged(
         self, attribute: np.ndarray, values: list[str]
     ) -> tuple[np.ndarray, list[str], Answers]:
-        """The data's attribute and its values with these answers; a model's fill only its gaps."""
+        """The data's attribute and its values with these answers. A model's overrule no label."""
         before = attribute if values else np.full(len(attribute), MISSING)
         given, rows = self.person.fillna(self.model), self.rows.to_numpy()
+        self._refuse_typos(values)
         codes, names = attribute_codes([given.rename("answer")])
+        values = [*values, *(n for n in names if label_key(n) not in map(label_key, values))]
         position = {label_key(value): i for i, value in enumerate(values)}
-        new = [name for name in names if label_key(name) not in position]
-        position |= {label_key(name): len(values) + i for i, name in enumerate(new)}
-        for name in new:
-            if values or (codes == names.index(name)).sum() == 1:
-                line = given.index[np.argmax(codes == names.index(name))]
-                warn_once(
-                    f"{self.table.path}: the answer {name!r} at {self._place(line)} is a new "
-                    "value. Mend it if it is a slip"
-                )
         codes = np.array([position[label_key(name)] for name in names])[codes]
         by_person = self.person.notna().to_numpy()
         after, asked, trusted = before.copy(), *np.zeros((2, len(before)), bool)
@@ -138,24 +203,47 @@ class AnswerSheet:
         trusted[rows[by_person]] = True
         if (differs := by_person & (after[rows] != codes)).any():
             raise InputError(
-                f"{self.table.path} has two different answers for row {rows[differs][0]}. Keep one"
+                f"{self.path} has two different answers for row {rows[differs][0]}. Keep one"
             )
-        return after, [*values, *new], Answers(asked, trusted, before)
+        return after, values, Answers(asked, trusted, before)
 
-    def _place(self, line: int) -> str:
-        return f"{self.rows.index.name or 'row'} {line}"
+    def _refuse_typos(self, values: list[str]) -> None:
+        """An answer is trusted, so a mistyped one would become a group of its own."""
+        counts = self.person.value_counts()
+        listed_here = distinct([*values, *self.possible_answers, *self.model.dropna()])
+        keys = {label_key(value) for value in listed_here}
+        # A value that is listed on its own line alone does not close the list.
+        offered = listed_here if values or (self.cells[POSSIBLE] != "").mean() > 0.5 else []
+        for answer, count in counts[::-1].items():
+            if label_key(answer) in keys:
+                continue
+            others = offered or [value for value in counts.index if counts[value] > count]
+            similar = difflib.get_close_matches(str(answer), others, n=1)
+            is_lone = count == 1 and counts.sum() >= _ENOUGH_TO_SEE_A_TYPO
+            if offered or (others and is_lone) or (similar and count <= _RARE * counts.sum()):
+                line = self.person.index[self.person == answer][0]
+                hint = f" Did you mean {similar[0]!r}?" if similar else ""
+                raise InputError(
+                    f"{self.path}: the answer {answer!r} at {_place(self.cells, line)} is none of "
+                    f"{', '.join(others[:20])}.{hint} Mend it, or blank it if you are unsure. If "
+                    f"it is a real value, write it in that line under a column {POSSIBLE!r} too"
+                )
 
-    def _name(self, line: int, shown: list[str]) -> str:
-        first = self.table.cells[heading(shown[0])][line] if shown else ""
-        return f"row {self.rows[line]} ({str(first)[:60]!r}) at {self._place(line)}"
+    def _name(self, line: int, columns: list[str]) -> str:
+        first = "".join(self.cells.loc[line, columns])
+        return f"row {self.rows[line]} ({first[:60]!r}) at {_place(self.cells, line)}"
 
 
-def _row_numbers(cells: pd.Series, path: str | Path) -> pd.Series:
-    numbers = pd.to_numeric(cells, errors="coerce")
-    if not (valid := (numbers >= 0) & (numbers % 1 == 0) & (numbers < 2**53)).all():
-        line = valid.idxmin()
-        raise InputError(
-            f"{path}: the row at {cells.index.name or 'row'} {line} is {cells[line]!r}, not a row "
-            "number. Restore it, or delete that line"
-        )
-    return numbers.astype(np.int64)
+def _place(cells: pd.DataFrame, line: int) -> str:
+    return f"{cells.index.name or 'row'} {line}"
+
+
+def _undefused(cell: str) -> str:
+    """Without the apostrophe that keeps a spreadsheet from reading "-1 | 1" as a formula."""
+    return re.sub(r"^'(?=\W)", "", cell)
+
+
+def _row_numbers(cells: pd.Series) -> pd.Series:
+    """NaN where a cell is no row number."""
+    numbers = pd.to_numeric(cells, errors="coerce").astype(float)
+    return numbers.where((numbers >= 0) & (numbers % 1 == 0) & (numbers < 2**53))
