@@ -219,7 +219,7 @@ def test_noise_reaches_the_identity_that_forms_the_groups(root):
     seen = dataset.observed(
         "val", {"group_noise": "attribute:0.5", "labeled_fraction": 1, "seed": 0}
     )
-    judged = dataset.as_judged("val", seen.one_hot())
-    black = [g for g, name in enumerate(dataset.judged_names) if name.endswith("black")]
+    judged = dataset.as_scored("val", seen.one_hot())
+    black = [g for g, name in enumerate(dataset.scored_names) if name.endswith("black")]
     assert (judged[:, black] == seen.one_hot()[:, [1, 3]]).all()
     assert (seen.group != dataset.given(dataset.rows("val")).group).any()

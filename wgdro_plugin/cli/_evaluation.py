@@ -12,7 +12,7 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.backbones._backbone import backbone_for
 from wgdro_plugin.backbones._inputs import Inputs
 from wgdro_plugin.data import _labels
-from wgdro_plugin.data._matrix import filled, gap_rules
+from wgdro_plugin.data._matrix import imputation_rules, imputed
 from wgdro_plugin.data._observed import GroupSpace, Observed
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.data.loaders import _table_dataset
@@ -126,4 +126,4 @@ def _inputs(table: Table, roles: dict[str, list[str]], observed: Observed) -> In
         return None
     warn_of_copied_labels(features, {"the attribute": observed.attribute}, warn_once)
     x: np.ndarray = TableEncoder.fit(features).transform(features)
-    return filled(x, gap_rules(x))
+    return imputed(x, imputation_rules(x))

@@ -114,7 +114,7 @@ class Coding:
     def _combined(self, columns: list[Column], names: list[str]) -> tuple[np.ndarray, list[Any]]:
         if self.values and np.any([codes == MISSING for codes, _ in columns], axis=0).all():
             return np.full(len(columns[0][0]), MISSING), []
-        codes, combinations = combined_codes(columns, names, covers_gaps=not self.values)
+        codes, combinations = combined_codes(columns, names, covers_partial=not self.values)
         return codes, [parts[0] if len(parts) == 1 else parts for parts in combinations]
 
     def _matched(self, attributes: Any, name: str) -> pd.DataFrame:

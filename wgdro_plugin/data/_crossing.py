@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-Column = tuple[np.ndarray, Sequence[Any]]  # codes, with −1 for a gap, and their values
+Column = tuple[np.ndarray, Sequence[Any]]  # codes, with −1 where missing, and their values
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Crossing:
         return self if names == list(values) else None
 
     def labels(self, combination: np.ndarray, partial: np.ndarray | None) -> np.ndarray:
-        """(rows, attributes): each row's labels as text, with "" for a gap."""
+        """(rows, attributes): each row's labels as text, with "" where missing."""
         others = -1 if partial is None else partial
         codes = np.where(combination[:, None] >= 0, self.codes[combination], others)
         parts = zip(self.values, codes.T, strict=True)
@@ -51,7 +51,7 @@ class Crossing:
 
 
 def completions(stacked: np.ndarray, found: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
-    """`found` combinations, and all that a row with gaps could be if it fits none of them."""
+    """`found` combinations, and all that a partly labelled row could be if it fits none of them."""
     more: set[tuple[int, ...]] = set()
     for pattern in np.unique(stacked[(stacked < 0).any(1) & (stacked >= 0).any(1)], axis=0):
         if not ((found == pattern) | (pattern < 0)).all(1).any():

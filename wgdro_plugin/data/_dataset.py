@@ -12,7 +12,7 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.backbones._inputs import Inputs
 from wgdro_plugin.data._crossing import Crossing
 from wgdro_plugin.data._numbers import bands
-from wgdro_plugin.data._observed import Answers, GroupSpace, JudgedGroups, Observed
+from wgdro_plugin.data._observed import Answers, GroupSpace, Observed, ScoredGroups
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.data.noise._simulation import observe
 from wgdro_plugin.tasks import Regression
@@ -40,7 +40,7 @@ class Dataset:
     preprocessing: dict[str, Any] = field(default_factory=dict)  # what `predict` must repeat
     official_metrics: Callable[[np.ndarray, np.ndarray], dict[str, float]] | None = None
     """A benchmark's own scores, from row numbers and the predictions for them."""
-    judged: JudgedGroups | None = None
+    scored_groups: ScoredGroups | None = None
     # Principal components, for later runs on the same object. They depend on no label.
     _fitted: dict[Any, dict] = field(default_factory=dict, init=False, repr=False, compare=False)
 
@@ -76,12 +76,13 @@ class Dataset:
         return rows
 
     @property
-    def judged_names(self) -> list[str]:
-        return self.judged.names if self.judged else self.group_names
+    def scored_names(self) -> list[str]:
+        return self.scored_groups.names if self.scored_groups else self.group_names
 
-    def as_judged(self, split: str, memberships: np.ndarray) -> np.ndarray:
+    def as_scored(self, split: str, memberships: np.ndarray) -> np.ndarray:
         """A split's memberships, in the groups by which a model is chosen and scored."""
-        return self.judged.of(self.rows(split), memberships) if self.judged else memberships
+        scored = self.scored_groups
+        return scored.of(self.rows(split), memberships) if scored else memberships
 
     def given(self, rows: np.ndarray) -> Observed:
         given = Observed.of(self.y[rows], self.attribute[rows], self.space)

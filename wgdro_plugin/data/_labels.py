@@ -52,20 +52,20 @@ def class_codes(column: pd.Series) -> tuple[np.ndarray, list[str]]:
 
 
 def combined_codes(
-    columns: Sequence[Column], names: Sequence[object], *, covers_gaps: bool = True
+    columns: Sequence[Column], names: Sequence[object], *, covers_partial: bool = True
 ) -> tuple[np.ndarray, list[tuple[Any, ...]]]:
-    """Codes for the combinations that occur. A row with any gap is MISSING.
+    """Codes for the combinations that occur. A row that lacks any label is MISSING.
 
-    With `covers_gaps`, such a row fits at least one of the combinations.
+    With `covers_partial`, such a row fits at least one of the combinations.
     """
     for (codes, values), name in zip(columns, names, strict=True):
         _check_attribute(repr(name), len(values), int((codes != MISSING).sum()))
     stacked = np.stack([codes for codes, _ in columns], axis=1)
     complete = (stacked != MISSING).all(1)
     found, positions = np.unique(stacked[complete], axis=0, return_inverse=True)
-    if covers_gaps and len(columns) > 1:
+    if covers_partial and len(columns) > 1:
         found = completions(stacked, found, [len(values) for _, values in columns])
-    counted = (stacked != MISSING).any(1) if covers_gaps else complete
+    counted = (stacked != MISSING).any(1) if covers_partial else complete
     _check_attribute(" with ".join(map(repr, names)), len(found), int(counted.sum()))
     combined = np.full(len(stacked), MISSING)
     combined[complete] = positions.ravel()
@@ -96,7 +96,7 @@ class Attributes:
 
 def attribute_codes(columns: Sequence[pd.Series]) -> tuple[np.ndarray, list[str]]:
     coded, names = [label_codes(column) for column in columns], [column.name for column in columns]
-    codes, combinations = combined_codes(coded, names, covers_gaps=False)
+    codes, combinations = combined_codes(coded, names, covers_partial=False)
     return codes, [", ".join(combination) for combination in combinations]
 
 

@@ -1,4 +1,4 @@
-"""Features as Python users pass them, as a dense matrix without gaps."""
+"""Features as Python users pass them, as a dense matrix without missing values."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,8 +17,8 @@ _MOST_CELLS_MADE_DENSE = 50_000_000
 _SPARSE_COMPONENTS = 256
 
 
-def gap_rules(train: np.ndarray) -> dict[str, Any]:
-    """A gap becomes the training mean, and is marked in a column of its own."""
+def imputation_rules(train: np.ndarray) -> dict[str, Any]:
+    """A missing value becomes the training mean, and is marked in a column of its own."""
     known = (~np.isnan(train)).sum(0)
     return {
         "fill_values": (np.nansum(train, 0) / np.maximum(known, 1)).tolist(),
@@ -26,15 +26,17 @@ def gap_rules(train: np.ndarray) -> dict[str, Any]:
     }
 
 
-def filled(x: np.ndarray, rules: dict[str, Any]) -> np.ndarray:
-    gaps = np.isnan(x)
-    if not gaps.any() and not rules["gap_columns"]:
+def imputed(x: np.ndarray, rules: dict[str, Any]) -> np.ndarray:
+    missing = np.isnan(x)
+    if not missing.any() and not rules["gap_columns"]:
         return x
     fill_values = np.array(rules["fill_values"], x.dtype)
-    return np.hstack([np.where(gaps, fill_values, x), gaps[:, rules["gap_columns"]]])
+    return np.hstack([np.where(missing, fill_values, x), missing[:, rules["gap_columns"]]])
 
 
-def with_gap_marks(names: list[str], rules: dict[str, Any], mark: str = "=(missing)") -> list[str]:
+def with_missing_indicators(
+    names: list[str], rules: dict[str, Any], mark: str = "=(missing)"
+) -> list[str]:
     return [*names, *(names[i] + mark for i in rules["gap_columns"])]
 
 
@@ -56,26 +58,26 @@ class MatrixEncoding:
                 raise InputError(str(error).partition(" with --drop")[0]) from None
         elif sparse.issparse(X):
             basis = _sparse_basis(_checked(X), n_components or _SPARSE_COMPONENTS)
-        x = cls([], encoder, {}, basis)._with_gaps(X)
+        x = cls([], encoder, {}, basis)._unimputed(X)
         width = x.shape[1] if basis is None else len(basis)
         names = [f"x{i}" for i in range(width)] if columns is None else list(map(str, columns))
-        rules = gap_rules(x)
-        return cls(names, encoder, rules, basis), filled(x, rules)
+        rules = imputation_rules(x)
+        return cls(names, encoder, rules, basis), imputed(x, rules)
 
     @property
     def names(self) -> list[str]:
         """Of the features that `weights` apply to."""
         encoded = self.encoder.feature_names if self.encoder else self.columns
-        return with_gap_marks(encoded, self.rules)
+        return with_missing_indicators(encoded, self.rules)
 
     def transform(self, X: Any) -> np.ndarray:
-        return filled(self._with_gaps(X), self.rules)
+        return imputed(self._unimputed(X), self.rules)
 
     def weights(self, of_matrix: np.ndarray) -> np.ndarray:
         """A linear model's (outputs, features), for the user's columns and not our components."""
         return of_matrix if self.basis is None else of_matrix @ self.basis.T
 
-    def _with_gaps(self, X: Any) -> np.ndarray:
+    def _unimputed(self, X: Any) -> np.ndarray:
         if self.encoder is not None:
             frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X)
             return self.encoder.transform(frame.set_axis(self.columns or _names(frame), axis=1))
@@ -114,7 +116,7 @@ def _sparse_basis(x: Any, n_components: int) -> np.ndarray | None:
     if x.shape[0] * x.shape[1] <= _MOST_CELLS_MADE_DENSE or x.shape[1] <= n_components:
         return None
     if np.isnan(x.data).any():
-        raise InputError("X is a large sparse matrix, and holds NaN. Fill in the gaps")
+        raise InputError("X is a large sparse matrix, and holds NaN. Fill in the missing values")
     largest = abs(x).max(axis=0).toarray().ravel()
     scale = np.divide(1, largest, out=np.zeros_like(largest), where=largest > 0)
     scaled = x @ sparse.diags_array(scale)

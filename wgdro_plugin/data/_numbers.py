@@ -38,7 +38,7 @@ def bin_names(edges: Sequence[float] | np.ndarray) -> list[str]:
 
 
 def binned(column: pd.Series, edges: Sequence[float]) -> tuple[np.ndarray, list[str]]:
-    """Codes, with −1 for a gap, and the names of the bins that occur. Without edges, quartiles."""
+    """Codes (−1 if missing) and the names of the bins that occur. Without edges, quartiles."""
     numbers = as_numbers(column, "--bins needs numbers")
     known = ~np.isnan(numbers)
     codes = np.full(len(numbers), -1)

@@ -94,6 +94,7 @@ class Observed:
     answers: Answers | None = None
     numbers: np.ndarray | None = None  # a numeric target; `y` then holds its bands
     partial: np.ndarray | None = None  # (rows, attributes): what rows without a group do have
+    subjects: np.ndarray | None = None  # codes: the rows of one person share theirs
 
     def __post_init__(self) -> None:
         _limits.check_limit(
@@ -112,9 +113,8 @@ class Observed:
 
     def take(self, rows: np.ndarray) -> "Observed":
         answers = self.answers and self.answers.take(rows)
-        numbers, partial = (None if a is None else a[rows] for a in (self.numbers, self.partial))
-        taken = replace(self, y=self.y[rows], group=self.group[rows], answers=answers)
-        return replace(taken, numbers=numbers, partial=partial)
+        arrays = {k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, **arrays, answers=answers)
 
     @property
     def targets(self) -> np.ndarray:
@@ -173,7 +173,7 @@ def symmetric_transition(n_values: int, rate: float) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class JudgedGroups:
+class ScoredGroups:
     """The groups of a benchmark's worst-group figure, where they are not those that train."""
 
     names: list[str]

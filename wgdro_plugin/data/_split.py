@@ -8,6 +8,8 @@ import numpy as np
 from wgdro_plugin.backbones._inputs import Inputs
 from wgdro_plugin.data._components import Components
 from wgdro_plugin.data._observed import Observed
+from wgdro_plugin.data._units import units_of
+from wgdro_plugin.tables import originals
 
 if TYPE_CHECKING:
     from wgdro_plugin.backbones._backbone import Backbone
@@ -58,6 +60,11 @@ class Split(Examples):
 
     def held_out(self, inputs: Inputs, observed: Observed) -> "Split":
         return Split(inputs, observed, self.backbone, train=self)
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """For each row, the first row of its subject or of its copies. No fold divides a unit."""
+        return units_of(originals(self.features, self.observed.y), self.observed.subjects)
 
     @cached_property
     def components(self) -> Components:

@@ -14,10 +14,10 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._runtime import progress_bar
 from wgdro_plugin.data._observed import one_hot
 from wgdro_plugin.data._split import Split
+from wgdro_plugin.data._units import first_rows
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._folds import Folds
 from wgdro_plugin.groups._ridge import class_margins
-from wgdro_plugin.tables import originals
 
 _AXES, _STEPS, _MOST_ROWS = 64, 400, 20_000
 _MEAN_OVER_SPREAD = 3.3  # a large mean acts as a bias that is learned first
@@ -56,10 +56,10 @@ def fit_xrm(train: Split, seed: int) -> GroupEstimate:
         raise InputError("XRM needs classes, and the target holds numbers. Label some rows instead")
     rng = np.random.default_rng([seed, 5])
     rows = rng.permutation(len(train))[:_MOST_ROWS]
-    original = originals(train.features[rows], train.observed.y[rows])
-    twins = _fit_twins(train, rows, (rng.random(len(rows)) < 0.5)[original], rng)
+    units = first_rows(train.units[rows])
+    twins = _fit_twins(train, rows, (rng.random(len(rows)) < 0.5)[units], rng)
     share = twins.missed(train).mean()
-    if doubt := _doubt(train, rows, twins, original, seed):
+    if doubt := _doubt(train, rows, twins, units, seed):
         inferred = InferredGroups(None)
         note = f"XRM found no shortcut: {doubt}. The groups are the classes."
     else:
@@ -113,12 +113,12 @@ def _descend(
     return weights.T.reshape(-1, 2, n_classes)
 
 
-def _doubt(train: Split, rows: np.ndarray, twins: Twins, original: np.ndarray, seed: int) -> str:
+def _doubt(train: Split, rows: np.ndarray, twins: Twins, units: np.ndarray, seed: int) -> str:
     """Why the twins' mistakes mark no shortcut, or "". Training for such groups does harm."""
     missed, y, z = twins.missed(train)[rows], train.observed.y[rows], train.z[rows]
     if missed.sum() < _FEWEST_MISSED:
         return "the easiest cue gets nearly every row right"
-    folds = Folds.of(original, 2 * y + missed, seed).held_out
+    folds = Folds.of(units, 2 * y + missed, seed).held_out
     plain, balanced = (class_margins(z, y, g, folds, 1.0) > 0 for g in (y, 2 * y + missed))
     chance = 1 / train.observed.space.n_classes
     worst = min(balanced[part].sum() / max(part.sum(), 1) for part in (missed, ~missed))

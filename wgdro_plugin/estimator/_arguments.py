@@ -31,7 +31,7 @@ _ALGORITHMS = {
 
 
 @dataclass(frozen=True)
-class Rows:
+class TrainingData:
     """The rows that groups are estimated from, and the means to read others alike."""
 
     split: Split
@@ -48,7 +48,7 @@ class Rows:
         *,
         n_components: int | None = None,
         is_numeric: bool = False,
-    ) -> "Rows":
+    ) -> "TrainingData":
         encoding, x = MatrixEncoding.fit(X, n_components)
         y = checked_target(y, is_numeric)
         check_consistent_length(x, y)

@@ -15,7 +15,7 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.data._matrix import MatrixEncoding
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.estimator import _arguments, _wrapped
-from wgdro_plugin.estimator._arguments import Array, Rows, Seed
+from wgdro_plugin.estimator._arguments import Array, Seed, TrainingData
 from wgdro_plugin.estimator._wrapped import Fitter
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._options import STEP_SIZE
@@ -87,7 +87,7 @@ class WeightedGroupDROBase(BaseEstimator):
             self.__dict__.pop(stale, None)
         self._reader, readable = _wrapped.reader_for(self.estimator, X, y)
         options: dict[str, Any] = {"n_components": self.n_components}
-        rows = Rows.of(
+        rows = TrainingData.of(
             readable, y, attributes, attributes_val, is_numeric=self._is_numeric, **options
         )
         validate_data(self, X, skip_check_array=True)

@@ -7,7 +7,13 @@ import pandas as pd
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._observed import MISSING
-from wgdro_plugin.estimator._arguments import Array, Rows, Seed, given_settings, holds_fractions
+from wgdro_plugin.estimator._arguments import (
+    Array,
+    Seed,
+    TrainingData,
+    given_settings,
+    holds_fractions,
+)
 from wgdro_plugin.labelling._choice import choose_rows
 from wgdro_plugin.tables import NA_WORDS, label_key, warn_of_indexes
 
@@ -26,7 +32,7 @@ def rows_to_label(
     y = np.asarray(y)
     if attributes is not None and _is_blank(np.asarray(attributes, object), y):
         attributes = None
-    split = Rows.of(X, y, attributes, is_numeric=holds_fractions(y)).split
+    split = TrainingData.of(X, y, attributes, is_numeric=holds_fractions(y)).split
     if attributes is None:
         split.observed = replace(split.observed, group=np.full(len(split), MISSING))
     return choose_rows(split, int(n), given_settings("constant", random_state)["seed"])

@@ -4,8 +4,8 @@ import numpy as np
 
 from wgdro_plugin.estimator._arguments import (
     Array,
-    Rows,
     Seed,
+    TrainingData,
     estimator_config,
     given_settings,
     holds_fractions,
@@ -37,5 +37,7 @@ def estimate_groups(
         noise_model, random_state, noise_rate=noise_rate, n_components=n_components
     )
     config, y = estimator_config(group_estimator, given), np.asarray(y)
-    rows = Rows.of(X, y, attributes, n_components=n_components, is_numeric=holds_fractions(y))
+    rows = TrainingData.of(
+        X, y, attributes, n_components=n_components, is_numeric=holds_fractions(y)
+    )
     return named(find_groups(rows.split, None, config).estimate, rows.coding)

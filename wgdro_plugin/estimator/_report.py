@@ -10,8 +10,8 @@ from wgdro_plugin.data._coding import Coding
 from wgdro_plugin.data._options import TASK
 from wgdro_plugin.estimator._arguments import (
     Array,
-    Rows,
     Seed,
+    TrainingData,
     checked_target,
     estimator_config,
     given_settings,
@@ -71,7 +71,7 @@ def group_report(
         observed = coding.observed(y, attributes)
     else:
         X = without_identifiers(X, warn_caller) if isinstance(X, pd.DataFrame) else X
-        rows = Rows.of(X, y, attributes, n_components=n_components, is_numeric=is_numeric)
+        rows = TrainingData.of(X, y, attributes, n_components=n_components, is_numeric=is_numeric)
         coding, observed = rows.coding, rows.split.observed
         estimate, belief = Belief.estimated(rows.split, estimator_config("em", given))
         denoised = named(estimate, coding), belief

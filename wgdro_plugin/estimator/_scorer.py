@@ -11,7 +11,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._coding import Coding
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data._split import Split
-from wgdro_plugin.estimator._arguments import Array, Rows, estimator_config, named
+from wgdro_plugin.estimator._arguments import Array, TrainingData, estimator_config, named
 from wgdro_plugin.groups._by_group import present_group_accuracies
 from wgdro_plugin.reports._conditioning import Belief
 from wgdro_plugin.reports._measures import Measures, Outputs
@@ -77,7 +77,7 @@ def _denoised(
         return observed, Belief.of_held_out(last._denoiser, split)
     if len(X.shape if hasattr(X, "shape") else np.shape(X[:1])) != 2:  # such as a list of texts
         X = _last_input(estimator, X)
-    rows = Rows.of(X, y, attributes, is_numeric=is_numeric)
+    rows = TrainingData.of(X, y, attributes, is_numeric=is_numeric)
     estimate, belief = Belief.estimated(rows.split, estimator_config("em", {}))
     named(estimate, rows.coding)  # warns, if the noise is unknown
     return rows.split.observed, belief

@@ -14,7 +14,6 @@ from wgdro_plugin.groups._likelihood import NoiseModel
 from wgdro_plugin.groups._probe import Probe
 from wgdro_plugin.groups._ridge import indicator
 from wgdro_plugin.groups._self_training import Rows, evidence_of, fit_logits, posterior
-from wgdro_plugin.tables import originals
 
 _MOST_UNLABELED = 20_000  # more rows hardly move the fit
 _SHIFT_STEPS = 50
@@ -102,8 +101,9 @@ def _pooled(splits: list[Split], values: np.ndarray, transition: np.ndarray, see
     labeled, others = np.flatnonzero(label != MISSING), np.flatnonzero(label == MISSING)
     kept = np.append(labeled, np.random.default_rng(seed).permutation(others)[:_MOST_UNLABELED])
     pooled = {name: np.concatenate([part[name] for part in columns])[kept] for name in columns[0]}
-    z, y = pooled["z"][: len(labeled)], pooled["y"][: len(labeled)]
-    folds = Folds.of(originals(z, y), y * len(values) + label[labeled], seed).held_out
+    units = np.concatenate([split.units * len(splits) + i for i, split in enumerate(splits)])
+    y = pooled["y"][: len(labeled)]
+    folds = Folds.of(units[labeled], y * len(values) + label[labeled], seed).held_out
     return Rows(**pooled, n_contexts=2 * n_classes, transition=transition, folds=folds)
 
 

@@ -13,7 +13,6 @@ from wgdro_plugin.groups._curved_probe import CurvedProbe
 from wgdro_plugin.groups._folds import Folds
 from wgdro_plugin.groups._likelihood import Likelihood, NoiseModel
 from wgdro_plugin.groups._probe import Probe, fit_probes
-from wgdro_plugin.tables import originals
 
 AnyProbe = Probe | CurvedProbe
 _FEWEST_LABELS = 3  # of one value; rarer values keep their labels
@@ -74,7 +73,7 @@ class Labeled:
         label = positions(observed, values)
         rows = label != MISSING
         z, y, label = train.z[rows], observed.y[rows], label[rows]
-        folds = Folds.of(originals(train.features, observed.y)[rows], label, seed)
+        folds = Folds.of(train.units[rows], label, seed)
         probes = fit_probes(z, label, len(values), folds)
         return cls(values, z, y, label, observed.space.n_classes, folds, probes, tick)
 

@@ -22,7 +22,6 @@ from wgdro_plugin.groups._estimators import ESTIMATORS, estimate_memberships, ha
 from wgdro_plugin.groups._report import estimate_figures
 from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.groups.estimators._base import GroupEstimator
-from wgdro_plugin.tables import originals
 
 
 class UsesGroups(Protocol):
@@ -140,8 +139,8 @@ class Groups:
     def hold_out(self, share: float) -> tuple[Split, np.ndarray, Split, Validation]:
         """Without `val`: the rows that train, their memberships, the others, and the rule on them.
 
-        Each estimated group is divided, so that the small ones reach both sides. Copies of a row
-        stay together.
+        Each estimated group is divided, so that the small ones reach both sides. A unit
+        stays together.
         """
         whole, memberships = self.train, self.estimate.memberships
         kept, held = self.divided(share)
@@ -154,15 +153,15 @@ class Groups:
 
     def divided(self, share: float) -> tuple[np.ndarray, np.ndarray]:
         """Masks of the rows that `hold_out` keeps and holds out."""
-        strata, original = self.strata
-        held = held_out_rows(strata, share, np.random.default_rng(self.seed), original)
+        strata, units = self.strata
+        held = held_out_rows(strata, share, np.random.default_rng(self.seed), units)
         return ~held, held if held.any() else ~held
 
     @cached_property
     def strata(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each training row, its class and likeliest group; and the row that it copies."""
+        """For each training row, its class and likeliest group; and its unit."""
         memberships, y = self.estimate.memberships, self.train.observed.y
-        return memberships.argmax(1) + memberships.shape[1] * y, originals(self.train.features, y)
+        return memberships.argmax(1) + memberships.shape[1] * y, self.train.units
 
     def hard_labels(self) -> Observed:
         """Each training row's likeliest group, for algorithms that take no memberships."""

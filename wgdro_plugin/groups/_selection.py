@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from wgdro_plugin.data._observed import JudgedGroups, Observed, one_hot
+from wgdro_plugin.data._observed import Observed, ScoredGroups, one_hot
 from wgdro_plugin.groups import _by_group
 from wgdro_plugin.tasks import Target
 
@@ -38,7 +38,7 @@ class Validation:
         labeled = None if rule == "inferred" else val.one_hot()
         return cls(rule, val.targets, memberships, train_counts, val.space.target, labeled)
 
-    def over(self, judged: JudgedGroups, rows: np.ndarray) -> "Validation":
+    def over(self, judged: ScoredGroups, rows: np.ndarray) -> "Validation":
         """The same rule on a benchmark's own groups. `rows` are the validation rows' numbers."""
         memberships, counts = judged.of(rows, self.memberships), np.zeros(len(judged.names))
         return replace(self, memberships=memberships, train_counts=counts, labeled=None)

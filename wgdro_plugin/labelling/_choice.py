@@ -6,7 +6,6 @@ from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._folds import Folds
 from wgdro_plugin.groups._pipeline import denoise
 from wgdro_plugin.groups._ridge import class_margins
-from wgdro_plugin.tables import originals
 
 _COMPONENTS = 32
 _STRENGTH = 10.0  # times the components' mean variance: the model keeps to the easiest cues
@@ -24,12 +23,12 @@ def choose_rows(train: Split, n: int, seed: int, val: Split | None = None) -> np
     y, is_open = observed.y, ~observed.labeled
     if not is_open.any():
         return np.zeros(0, np.int64)
-    original, z = originals(train.features, y), train.z[:, :_COMPONENTS]
-    folds = Folds.of(original, y, seed).held_out
+    units, z = train.units, train.z[:, :_COMPONENTS]
+    folds = Folds.of(units, y, seed).held_out
     margin = class_margins(z, y, y, folds, _STRENGTH * z.var(0).mean() or 1.0)
     worth = _worth(train, val, seed)
-    # A copy of a row teaches nothing more, so it waits until all others are taken.
-    is_copy = (original != np.arange(len(y))) | np.isin(original, original[~is_open])
+    # Another row of a unit teaches little more, so it waits until all others are taken.
+    is_copy = (units != np.arange(len(y))) | np.isin(units, units[~is_open])
     jitter = rng.random(len(y))
     turn = np.where(is_open, n + 1 + jitter, np.inf)
     for label in np.unique(y):

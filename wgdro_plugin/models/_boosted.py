@@ -14,7 +14,6 @@ from wgdro_plugin.models._options import ModelOptions
 from wgdro_plugin.models._quantile_binning import quantile_binned
 from wgdro_plugin.models._reweighting import MOST_ROUNDS, Committee, Reweighting
 from wgdro_plugin.models._stored_trees import Arrays, as_arrays, tree_outputs
-from wgdro_plugin.tables import originals
 
 _CHECKED_ROWS = 50
 
@@ -39,13 +38,13 @@ class Boosted(Model):
 
     def prepare(self, memberships: np.ndarray) -> None:
         x, observed, options = self.train.features, self.train.observed, self.options
-        self.x, original = quantile_binned(x), originals(x, observed.y)
+        self.x = quantile_binned(x)
         self.rounds = Reweighting(
             self._fit,
             x.__getitem__,
             observed,
             memberships,
-            original,
+            self.train.units,
             options.step_size,
             options.seed,
         )

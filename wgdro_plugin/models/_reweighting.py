@@ -56,8 +56,8 @@ class Round:
 class Reweighting:
     """`fit(rows, sample_weight)` gives a fitted model, and `inputs(rows)` what it predicts from.
 
-    `original` is the row that each one copies. A `step_size` of None leaves the groups' weights
-    equal and the decision rule alone.
+    `units` are as in `Split`, and stay in one fold. A `step_size` of None leaves the groups'
+    weights equal and the decision rule alone.
     """
 
     def __init__(
@@ -66,14 +66,14 @@ class Reweighting:
         inputs: Callable[[np.ndarray], Any],
         observed: Observed,
         memberships: np.ndarray,
-        original: np.ndarray,
+        units: np.ndarray,
         step_size: float | None,
         seed: int,
     ) -> None:
         self.fit, self.inputs, self.observed, self.step_size = fit, inputs, observed, step_size
         self.memberships = memberships[:, memberships.sum(0) >= LEAST_COUNT]
         self.scored, self.scored_as = _scored_groups(self.memberships, observed)
-        self.fold = _folds(observed, self.memberships, original, np.random.default_rng(seed))
+        self.fold = _folds(observed, self.memberships, units, np.random.default_rng(seed))
         self.state: dict[str, Any] = {
             "weights": [1.0] * self.memberships.shape[1],
             "worst": np.inf,
@@ -136,12 +136,12 @@ def _scored_groups(memberships: np.ndarray, observed: Observed) -> tuple[np.ndar
 
 
 def _folds(
-    observed: Observed, memberships: np.ndarray, original: np.ndarray, rng: np.random.Generator
+    observed: Observed, memberships: np.ndarray, units: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Each group is spread evenly, and copies stay together. A class of under 3 always trains."""
+    """Each group is spread evenly, and a unit stays together. A class of under 3 always trains."""
     y = observed.y * (observed.numbers is None)
     weighs = memberships.sum(1) > 0
-    firsts, position = np.unique(original, return_inverse=True)
+    firsts, position = np.unique(units, return_inverse=True)
     keys = rng.random(len(y)), observed.y, memberships.argmax(1), weighs, y
     fold = np.empty(len(firsts), int)
     fold[np.lexsort([key[firsts] for key in keys])] = np.arange(len(firsts)) % _N_FOLDS

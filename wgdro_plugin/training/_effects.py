@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from wgdro_plugin.data._matrix import with_gap_marks
+from wgdro_plugin.data._matrix import with_missing_indicators
 from wgdro_plugin.data._split import Examples, Split
 from wgdro_plugin.models._base import Weights
 from wgdro_plugin.models._stored import class_logits
@@ -18,8 +18,8 @@ def effects_of(model: Weights, val: Split, about: dict[str, Any]) -> list[dict[s
     if "encoder" not in rules or is_network or not isinstance(x, np.ndarray) or x.ndim != 2:
         return []
     encoder, regression = TableEncoder.from_json(rules["encoder"]), val.observed.space.regression
-    names = with_gap_marks(encoder.feature_names, rules)
-    columns = with_gap_marks(encoder.source_columns, rules, mark="")
+    names = with_missing_indicators(encoder.feature_names, rules)
+    columns = with_missing_indicators(encoder.source_columns, rules, mark="")
     if "trees.gain" in model:
         use = model["trees.gain"]
     else:

@@ -153,8 +153,8 @@ class _Run:
         groups = folder.load_groups()
         rule = config.get("selection", "observed")
         validation = Validation.of(rule, self.val.observed, groups["val"], groups["train_counts"])
-        if self.dataset.judged and rule != "inferred":
-            validation = validation.over(self.dataset.judged, self.dataset.rows("val"))
+        if self.dataset.scored_groups and rule != "inferred":
+            validation = validation.over(self.dataset.scored_groups, self.dataset.rows("val"))
         resumed = folder.load_checkpoint()[0] if folder.checkpoint_file.exists() else None
         about = self._about()
         with self.logging() as log:
@@ -240,7 +240,7 @@ class _Run:
         estimates_groups = self.supplied is None and estimator.reads_labels
         scores = scorer.label_figures(self.train, memberships if estimates_groups else None)
         is_inferred = validation.rule == "inferred"
-        names = inferred_names(dataset.classes) if is_inferred else dataset.judged_names
+        names = inferred_names(dataset.classes) if is_inferred else dataset.scored_names
         for name in SPLITS:
             scores[name] = (
                 validation.figures(predictions[name], names)

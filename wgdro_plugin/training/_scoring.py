@@ -49,20 +49,20 @@ class Scorer:
         self, name: str, predictions: np.ndarray, split: Split | None = None
     ) -> dict[str, Any]:
         """The entry of split `name`. `split` is needed only for a denoised estimate."""
-        dataset, names = self.dataset, self.dataset.judged_names
+        dataset, names = self.dataset, self.dataset.scored_names
         given = dataset.given(dataset.rows(name))
         target = given.space.target
         correct, worst = target.scores(predictions, given.targets), f"worst_group_{target.figure}"
-        counts = dataset.as_judged("train", dataset.given(dataset.rows("train")).one_hot()).sum(0)
+        counts = dataset.as_scored("train", dataset.given(dataset.rows("train")).one_hot()).sum(0)
         kind = _by_group.TRUE_GROUPS if dataset.attribute_values else _by_group.CLASSES
-        labeled = dataset.as_judged(name, given.one_hot())
+        labeled = dataset.as_scored(name, given.one_hot())
         plain = _by_group.split_figures(correct, labeled, counts, names, kind, None, target)
         if (denoised := self._belief(name, split)) is None:
             return plain
         estimate, belief = denoised
         posterior = Measures.of(given, Outputs(predictions), belief).posterior
-        memberships = dataset.as_judged(name, given.space.spread(given.y, posterior))
-        counts = dataset.as_judged("train", estimate.memberships).sum(0)
+        memberships = dataset.as_scored(name, given.space.spread(given.y, posterior))
+        counts = dataset.as_scored("train", estimate.memberships).sum(0)
         return _by_group.split_figures(
             correct, memberships, counts, names, _by_group.DENOISED_GROUPS, labeled, target
         ) | {f"{worst}_as_labeled": plain[worst], "note": estimate.note}
@@ -71,7 +71,7 @@ class Scorer:
         """On the test rows; None if they have no groups, or a benchmark has groups of its own."""
         dataset, denoised = self.dataset, self._belief("test", test)
         given = dataset.given(dataset.rows("test"))
-        if dataset.judged or (denoised is None and not given.labeled.any()):
+        if dataset.scored_groups or (denoised is None and not given.labeled.any()):
             return None
         if len(given) * given.space.n_classes * given.space.n_attributes > _MOST_CELLS_RANKED:
             outputs = Outputs(outputs.predictions)

@@ -7,7 +7,7 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.data import _labels
 from wgdro_plugin.data._dataset import SPLITS, Dataset
 from wgdro_plugin.data._hold_out import unseen_values
-from wgdro_plugin.data._matrix import gap_rules
+from wgdro_plugin.data._matrix import imputation_rules
 from wgdro_plugin.data.loaders._series import Timeline
 from wgdro_plugin.data.loaders._table_dataset import column_roles, read_attributes
 from wgdro_plugin.tables import Table, TableEncoder, is_quantity
@@ -44,7 +44,7 @@ def load_forecast(config: Config) -> Dataset:
     x = encoder.transform(columns)
     preprocessing = {
         "encoder": encoder.to_json(),
-        "fill_values": gap_rules(x[training_rows])["fill_values"],
+        "fill_values": imputation_rules(x[training_rows])["fill_values"],
         "time_column": roles["time"],
         "series_columns": roles["attribute"],
         "window": config["window"],

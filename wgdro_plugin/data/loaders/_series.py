@@ -63,7 +63,7 @@ class Timeline:
         return ends[block[ends - length + 1] == block[ends + horizon]]
 
     def windows(self, x: np.ndarray, ends: np.ndarray, rules: dict[str, Any]) -> np.ndarray:
-        """(windows, channels, time). A gap takes the last known value, and never a later one."""
+        """(windows, channels, time). A missing value takes the last known one, never a later."""
         length = rules["window"]
         cure = "Use a shorter window, fewer columns or a longer stride"
         check_limit("cells in the windows", len(ends) * x.shape[1] * length, _MOST_CELLS, cure)
@@ -98,7 +98,7 @@ def _times(table: Table, names: list[str]) -> tuple[np.ndarray, bool]:
         }
         time = _days(pd.to_datetime(pd.DataFrame(parts), errors="coerce"))
     else:
-        # A date is read as it would be for a feature, which refuses an order that is in doubt.
+        # A date is read as it would be for a feature, which refuses an ambiguous order.
         encoder = TableEncoder.fit(frame)
         time = encoder.transform(frame)[:, 0]
         if encoder.is_indicator.any():

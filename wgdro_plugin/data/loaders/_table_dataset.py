@@ -11,7 +11,7 @@ from wgdro_plugin.backbones._inputs import Images, Inputs, Texts
 from wgdro_plugin.data import _labels, _numbers
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._hold_out import domain_split, unseen_values
-from wgdro_plugin.data._matrix import filled, gap_rules
+from wgdro_plugin.data._matrix import imputation_rules, imputed
 from wgdro_plugin.data._options import is_image_folder, parse_bins
 from wgdro_plugin.tables import (
     Table,
@@ -64,8 +64,8 @@ def load_table(config: Config) -> Dataset:
     if not preprocessing:
         encoder = TableEncoder.fit(features[split == "train"], len(features))
         x = encoder.transform(features)
-        preprocessing = {"encoder": encoder.to_json(), **gap_rules(x[split == "train"])}
-        inputs = filled(x, preprocessing)
+        preprocessing = {"encoder": encoder.to_json(), **imputation_rules(x[split == "train"])}
+        inputs = imputed(x, preprocessing)
     return Dataset(
         name=table.path.stem,
         inputs=inputs,
@@ -111,7 +111,7 @@ def table_inputs(table: Table, preprocessing: dict[str, Any]) -> Inputs:
     """A trained model's inputs."""
     if "encoder" not in preprocessing:
         return _raw_inputs(table, preprocessing)
-    return filled(table.encoded(TableEncoder.from_json(preprocessing["encoder"])), preprocessing)
+    return imputed(table.encoded(TableEncoder.from_json(preprocessing["encoder"])), preprocessing)
 
 
 def _raw_inputs(table: Table, preprocessing: dict[str, Any]) -> Images | Texts:

@@ -1,4 +1,4 @@
-"""Simulated mistakes and gaps in group labels."""
+"""Simulated wrong and missing group labels."""
 
 from dataclasses import replace
 

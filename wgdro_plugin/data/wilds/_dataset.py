@@ -12,7 +12,7 @@ from wgdro_plugin._errors import InputError, unknown_name
 from wgdro_plugin._settings import Config
 from wgdro_plugin.backbones._inputs import Images, Inputs, Texts
 from wgdro_plugin.data._dataset import Dataset
-from wgdro_plugin.data._observed import GroupSpace, JudgedGroups, one_hot
+from wgdro_plugin.data._observed import GroupSpace, ScoredGroups, one_hot
 from wgdro_plugin.data.wilds._bridges import scatter_available
 from wgdro_plugin.data.wilds._catalog import benchmark
 from wgdro_plugin.data.wilds._folder import image_paths, open_wilds
@@ -103,20 +103,20 @@ class Grouping:
             attribute_values=[self._attribute_name(values) for values in self.combinations],
             by_class=self.by_class,
             official_metrics=lambda part, labels: official_metrics(source, rows[part], labels),
-            judged=self.judged(),
+            scored_groups=self.scored_groups(),
         )
 
-    def judged(self) -> JudgedGroups | None:
+    def scored_groups(self) -> ScoredGroups | None:
         """As the dataset's own `eval` takes its worst group."""
         if self.source.dataset_name == "civilcomments":
             names = [f"{y} / {name}" for name in _IDENTITIES for y in self._class_names()]
-            return JudgedGroups(names, self._by_identity)
+            return ScoredGroups(names, self._by_identity)
         if self.source.dataset_name == "fmow" and "region" in self.fields:
             values = [self._attribute_name(values) for values in self.combinations]
             space = GroupSpace(self.source.n_classes, len(values), self.by_class)
             names = space.names(self._class_names(), values)
             kept = [g for g, name in enumerate(names) if "region=Other" not in name]
-            return JudgedGroups([names[g] for g in kept], lambda _, groups: groups[:, kept])
+            return ScoredGroups([names[g] for g in kept], lambda _, groups: groups[:, kept])
         return None
 
     def _by_identity(self, rows: np.ndarray, memberships: np.ndarray) -> np.ndarray:

@@ -75,7 +75,7 @@ class ObservedDataset(WILDSDataset):
         return np.searchsorted(self._rows[split], rows)
 
     def choose_by(self, validation: Validation, rows: np.ndarray) -> None:
-        judged = self._grouping.judged()
+        judged = self._grouping.scored_groups()
         positions = np.searchsorted(self._grouping.rows, rows)
         self.validation = validation.over(judged, positions) if judged else validation
 
