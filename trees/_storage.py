@@ -19,6 +19,7 @@ from trees._forest import RegretForestClassifier, RegretForestRegressor
 from trees._single import RegretTreeClassifier, RegretTreeRegressor
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import atomic_write, check_format
+from wgdro_plugin._limits import check_archive
 
 FORMAT = 1
 _MODELS = {
@@ -94,6 +95,7 @@ def _plain(value: object) -> object:
 
 def read_model(path: str | Path) -> tuple[Any, dict[str, Any] | None]:
     try:
+        check_archive(path, path)
         with open(path, "rb") as file, np.load(file, allow_pickle=False) as archive:
             header = json.loads(archive["header"].tobytes())
             check_format(path, header["format"], FORMAT)

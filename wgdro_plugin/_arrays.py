@@ -10,15 +10,19 @@ import numpy as np
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import atomic_write
+from wgdro_plugin._limits import check_archive
 
 
 def read_arrays(path: str | Path, *names: str, optional: Iterable[str] = ()) -> dict[str, Any]:
     if not Path(path).is_file():
         raise InputError(f"there is no file {path}. Check the path")
     try:
+        check_archive(path, path)
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             present = list(archive)
             arrays = {name: archive[name] for name in (*names, *optional) if name in present}
+    except InputError:
+        raise
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, OSError) as error:
         if "allow_pickle" in str(error):
             raise InputError(

@@ -59,7 +59,7 @@ def test_different_labels_stay_apart():
     [
         (["male", "Male ", "Male", "N/A", None], ["Male"] * 3 + ["", ""], "'male' is read as"),
         ([1.0, NAN, 2.5], ["1", "", "2.5"], None),
-        (["0", "1", "-", "None"], ["0", "1", "", ""], "'-', 'None' is read as a gap"),
+        (["0", "1", "-", "None"], ["0", "1", "", ""], "'-', 'None' is read as missing"),
         (["mild", "None"], ["mild", "None"], "'None' is a category"),
         ([None, None], ["", ""], None),
     ],
@@ -79,7 +79,7 @@ def test_encoding():
     assert encoder.feature_names == ["age", "smokes", "seen", "ward=A", "ward=b", "ward=(missing)"]
     assert encoder.source_columns == ["age", "smokes", "seen", "ward", "ward", "ward"]
     assert encoder.is_indicator.tolist() == [False, True, False, True, True, True]
-    assert encoder.category_columns == ["ward"]
+    assert encoder.categories == {"ward": ("A", "b")}
 
 
 def test_types_of_a_frame_in_memory():

@@ -11,7 +11,7 @@ from wgdro_plugin import WeightedGroupDROClassifier, estimate_groups
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data import _labels
 from wgdro_plugin.data._coding import Coding
-from wgdro_plugin.tables import Table
+from wgdro_plugin.tables import Table, TableEncoder
 
 Y = np.array([0, 0, 1, 1])
 
@@ -24,7 +24,8 @@ def from_file(tmp_path, cells):
 @pytest.mark.parametrize(
     ("cells", "labels", "warning"),
     [
-        (["NA", "EMEA", "APAC"], ["", "EMEA", "APAC"], "'NA' is read as a gap"),
+        (["NA", "F", "M"], ["", "F", "M"], "'NA' is read as missing"),
+        (["1", "-999", "2"], ["1", "", "2"], "is read as missing"),
         (["3.1", "3.10", "4"], ["3.1", "3.1", "4"], "'3.10' is read as '3.1'"),
         (["3,1", "3,10", "4"], ["3.1", "3.1", "4"], "'3,10' is read as '3.1'"),
         (["7", "007", "none", "8"], ["7", "7", "", "8"], "'007' is read as '7'"),
@@ -38,13 +39,20 @@ def test_a_file_names_each_change(tmp_path, caplog, cells, labels, warning):
     assert warning in caplog.text if warning else not caplog.text
 
 
+def test_a_region_called_na_does_not_vanish(tmp_path):
+    with pytest.raises(InputError, match="beside 'APAC', 'NA' can be a region"):
+        from_file(tmp_path, ["NA", "EMEA", "APAC"])
+    encoder = TableEncoder.fit(frame := pd.DataFrame({"region": ["NA", "EU"]}))
+    assert encoder.transform(frame).tolist() == [[0, 1], [1, 0]]
+
+
 @pytest.mark.parametrize(
     ("attributes", "values", "codes", "warning"),
     [
         (["North", "north", "NA", "South"], ["North", "South"], [0, 0, -1, 1], "is read as"),
         ([1, "1", 1.0, 2], [1, 2], [0, 0, 0, 1], "'1' is read as 1"),
         ([b"a", "a", "a", "b"], ["a", "b"], [0, 0, 0, 1], "b'a' is read as 'a'"),
-        (np.array(["a", np.nan, "b", "b"]), ["a", "b"], [0, -1, 1, 1], "'nan' is read as a gap"),
+        (np.array(["a", np.nan, "b", "b"]), ["a", "b"], [0, -1, 1, 1], "'nan' is read as missing"),
     ],
 )
 def test_python_follows_the_rule_for_files(attributes, values, codes, warning):

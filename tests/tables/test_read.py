@@ -81,7 +81,7 @@ SAME_TABLE = {
     "title with a comma": "Visits, 2024\n\n" + saved(";"),
     "export details": "Exported,today\nSource,ward 3\n\n" + CLEAN,
     "comments": "# exported: today, by hand\n# source: ward 3\n" + CLEAN,
-    "other gaps": CLEAN.replace(",,", ",N/A,").replace(",\n", ",-\n"),
+    "other words for missing": CLEAN.replace(",,", ",N/A,").replace(",\n", ",-\n"),
 }
 
 
@@ -122,6 +122,7 @@ def test_ways_to_write_a_date(read, form):
         ("x\n" + "0\n1\n" * 30 + "3+\n", {"x": ["0", "1"] * 30 + ["3+"]}),
         ("x\n" + "36 months\n60 months\n" * 2, {"x": ["36 months", "60 months"] * 2}),
         ("x\n" + "1\n" * 60 + "2.5\n", {"x": [1] * 60 + [2.5]}),
+        ("x\nEU\nNA\n", {"x": ["EU", None]}),
         ("x,y\n,1\nNA,2\n", {"x": [None, None]}),
         ("t\n1/31/2024 1:05 PM\n", {"t": ["2024-01-31 13:05:00"]}),
         (
@@ -182,11 +183,13 @@ def test_row_numbers_of_pandas_and_r_are_no_feature(read, text, caplog):
         ("a\n" + "unknown\n" * 40 + "\n".join(map(str, range(30))), "'unknown' is not a plain"),
         ("d\n01/02/2024\n03/04/2024\n", "no clear order.*YYYY-MM-DD"),
         ("d\n31/01/2024\n01/31/2024\n", "line 3.*spelling of the rest"),
+        ("d\n1/31/75\n1/31/55\n", "line 3.*either century"),
+        ("d\n2024-01-31\n2024-02-01\n45324\n", "line 4.*serial date"),
         ("d\n2024-01-31\n2024-02-30\n", "line 3.*no real day"),
         ("d\n2024-01-31\n2024-02-01\nsoon\n", "'soon' is not a date"),
     ],
 )
-def test_doubt_is_an_error_that_names_its_cause(read, text, message):
+def test_ambiguity_is_an_error_that_names_its_cause(read, text, message):
     with pytest.raises(InputError, match=f"table.csv: .*{message}"):
         read(text)
 
@@ -197,8 +200,6 @@ def test_doubt_is_an_error_that_names_its_cause(read, text, message):
         ("Visits\nx,y\n1,2\n", [1], "header is on line 2"),
         (",x\nMazda,1\nFiat,2\n", [1, 2], "'Mazda' is skipped as a row label"),
         ('x,y\n"1,2",0.5\n', [1.2], "'x' is read with decimal commas"),
-        ("x\nEU\nNA\n", ["EU", None], "'NA' is read as a gap"),
-        ("x\n1/31/55\n", ["2055-01-31"], "is read as 2055-01-31"),
         ("x\n" + "1\n2\n?!\n" * 2, ["1", "2", "?!"] * 2, "one of categories"),
         (
             "x\n" + "7\n" * 6 + "V1\nV2\nV3\nV4\nV5\n",

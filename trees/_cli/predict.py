@@ -17,7 +17,7 @@ def run(config: Config) -> None:
     check_output(config["output"], config["file"], config["model"])
     model, stored = read_model(config["model"])
     encoder = TableEncoder.from_json(stored["encoder"]) if stored else _numeric_encoder(model)
-    table = Table(config["file"], config, stored.get("reading") if stored else None)
+    table = Table(config["file"], config, stored.get("reading", {}) if stored else {})
     features = {table.find(name, "feature") for name in encoder.source_columns}
     for name in features.intersection(table.find(name, "--drop") for name in config["drop"]):
         raise InputError(f"the model needs the column {name!r}. Do not --drop it")

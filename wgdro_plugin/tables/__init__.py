@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         warn_of_indexes,
         warn_of_spellings,
     )
+    from wgdro_plugin.tables._cells import ALL_NA_WORDS, NA_WORDS, bad_cell, warn_once
     from wgdro_plugin.tables._encoder import TableEncoder, without_identifiers
     from wgdro_plugin.tables._labels import (
         as_labels,
@@ -43,10 +44,9 @@ if TYPE_CHECKING:
         is_quantity,
         numeric_target,
     )
-    from wgdro_plugin.tables._values import ALL_NA_WORDS, NA_WORDS, bad_cell, warn_once
     from wgdro_plugin.tables._write import write_csv
 
-_MODULES = "settings names values labels write leaks arguments target encoder table"
+_MODULES = "settings names cells labels write leaks missing_codes arguments target encoder table"
 
 
 def __getattr__(name: str) -> object:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from wgdro_plugin.tables._cells import NA_WORDS
 from wgdro_plugin.tables._labels import label_key, warn_of_lone_class
-from wgdro_plugin.tables._values import NA_WORDS
 
 
 def warn_caller(message: str) -> None:
@@ -45,7 +45,9 @@ def warn_of_spellings(labels: np.ndarray, name: str) -> None:
     seen: dict[str, Any] = {}
     for value in pd.unique(labels.astype(object)):
         if (key := label_key(value)) in NA_WORDS:
-            warn_caller(f"{name} holds {value!r} as a value. If it is a gap, remove those rows")
+            warn_caller(
+                f"{name} holds {value!r} as a value. If it means missing, remove those rows"
+            )
         elif seen.setdefault(key, value) is not value:
             warn_caller(
                 f"{name} holds {seen[key]!r} and {value!r} as two values. If they are one, "

@@ -1,7 +1,7 @@
 """Columns of a table as a matrix of features."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self
 
@@ -10,23 +10,23 @@ import pandas as pd
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import check_format
-from wgdro_plugin.tables._labels import as_labels, label_key, sorted_labels
-from wgdro_plugin.tables._names import Names
-from wgdro_plugin.tables._values import (
+from wgdro_plugin.tables._cells import (
     ALL_NA_WORDS,
-    DATE,
     TEXT,
     bad_cell,
     matches,
-    parse_dates,
     warn_once,
-    without_gaps,
+    without_missing,
 )
+from wgdro_plugin.tables._dates import DATE, parse_dates
+from wgdro_plugin.tables._labels import NEGATIVE_NINES, as_labels, label_key, sorted_labels
+from wgdro_plugin.tables._names import Names
 
 MAX_CATEGORIES = 1_000  # in one column
 MAX_FEATURES = 20_000  # after one-hot encoding
 MAX_MATRIX_CELLS = 1_000_000_000  # 8 GB
 _FORMAT = 1
+_RARE = 0.002
 _FEWEST_IDENTIFIERS = 20
 _BOOLEANS = {"false": 0.0, "no": 0.0, "0": 0.0, "true": 1.0, "yes": 1.0, "1": 1.0}
 
@@ -52,15 +52,15 @@ class _Column:
         if self.kind != "category":
             out[:, 0] = {"number": _numbers, "boolean": _booleans, "date": _days}[self.kind](series)
             return
-        gap = len(self.categories) if self.has_gap_column else -1
-        position = dict.fromkeys(ALL_NA_WORDS, gap)
+        missing = len(self.categories) if self.has_gap_column else -1
+        position = dict.fromkeys(ALL_NA_WORDS | NEGATIVE_NINES, missing)
         position |= {label_key(label): i for i, label in enumerate(self.categories)}
         codes, labels = pd.factorize(series)
         keys = [label_key(label) for label in labels]
         if unseen := [i for i, key in enumerate(keys) if key not in position]:
             problem = "was not seen in training, so it counts as none of the categories"
             warn_once(str(bad_cell(series[codes == unseen[0]], problem)))
-        hot = np.array([*(position.get(key, -1) for key in keys), gap])[codes]
+        hot = np.array([*(position.get(key, -1) for key in keys), missing])[codes]
         out[hot >= 0, hot[hot >= 0]] = 1
 
 
@@ -73,7 +73,7 @@ class TableEncoder:
         sources = [column for column in columns for _ in range(len(column.feature_names))]
         self.source_columns = [column.name for column in sources]
         self.is_indicator = np.array([c.kind in ("category", "boolean") for c in sources], bool)
-        self.category_columns = [column.name for column in columns if column.kind == "category"]
+        self.categories = {c.name: c.categories for c in columns if c.kind == "category"}
 
     @classmethod
     def fit(cls, frame: pd.DataFrame, n_rows: int = 0) -> Self:
@@ -85,7 +85,7 @@ class TableEncoder:
         return encoder
 
     def transform(self, frame: pd.DataFrame) -> np.ndarray:
-        """A float64 matrix with one row for each of `frame` and NaN for numeric gaps."""
+        """A float64 matrix with one row for each of `frame` and NaN for missing numbers."""
         self._check_size(len(frame))
         out = np.zeros((len(frame), len(self.feature_names)))
         start, names = 0, Names(frame.columns)
@@ -117,6 +117,24 @@ class TableEncoder:
             )
 
 
+def check_informative(column: pd.Series, blank_share: float | None, known: Sequence[str]) -> None:
+    """Refuse new rows in which a feature was lost, as by a failed look-up, or has other codes.
+
+    `blank_share` is that of training, if it is known; `known` are the feature's categories.
+    """
+    keys = {*map(label_key, column.dropna().unique() if known else column.dropna().head(1))}
+    keys -= ALL_NA_WORDS - {*map(label_key, known)}
+    share = 0.5 if blank_share is None else max(blank_share, 0.1)  # a few rows may be blank
+    if not keys and share ** len(column) < _RARE:
+        problem = f"is missing in all {len(column):,} rows, unlike in training. Fill it in"
+    elif len(keys) > 1 and known and keys.isdisjoint(map(label_key, known)):
+        problem = f"has none of the categories of training, such as {known[0]!r}. Spell them alike"
+    else:
+        return
+    flag = f"--allow_unknown {shlex.quote(str(column.name))}"
+    raise InputError(f"column {column.name!r} {problem}, or predict without it by {flag}")
+
+
 def without_identifiers(frame: pd.DataFrame, warn: Callable[[str], None]) -> pd.DataFrame:
     """For features that only serve to estimate groups, where a column less does no harm."""
     kept = np.ones(frame.shape[1], bool)
@@ -135,14 +153,14 @@ def _describe(name: str, series: pd.Series) -> _Column:
         return _Column(name, "boolean")
     if pd.api.types.is_numeric_dtype(series):
         return _Column(name, "number")
-    distinct = without_gaps(_stripped(series.drop_duplicates()))
+    distinct = without_missing(_stripped(series.drop_duplicates()))
     if distinct.empty:
         return _Column(name, "number")
     if matches(distinct, DATE).all():
         return _Column(name, "date")
     if matches(distinct, "(?i)true|false|yes|no").all():
         return _Column(name, "boolean")
-    labels = as_labels(series)
+    labels = as_labels(series.mask(series.isin(["NA"])))  # if it is a code, "(missing)" serves
     categories, n_values = sorted_labels(labels.drop_duplicates()), labels.count()
     _check_categories(name, len(categories), n_values)
     return _Column(name, "category", tuple(categories), bool(n_values < len(labels)))
@@ -164,7 +182,7 @@ def _stripped(series: pd.Series) -> pd.Series:
 
 def _converted(series: pd.Series, convert: Callable[[pd.Series], pd.Series]) -> np.ndarray:
     """`convert` of the cells that hold a value, and NaN for the others."""
-    text = without_gaps(_stripped(series.reset_index(drop=True)), ALL_NA_WORDS)
+    text = without_missing(_stripped(series.reset_index(drop=True)), ALL_NA_WORDS)
     out = np.full(len(series), np.nan)
     if len(text):
         out[text.index] = convert(text.set_axis(series.index[text.index]))

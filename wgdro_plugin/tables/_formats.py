@@ -7,8 +7,11 @@ import json
 import lzma
 import zipfile
 from collections.abc import Callable, Collection
+from contextlib import suppress
+from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
@@ -17,25 +20,28 @@ import pyarrow.feather
 import pyarrow.parquet as pq
 
 from wgdro_plugin._errors import InputError, unknown_name
+from wgdro_plugin._limits import check_archive, check_unpacked, file_size
+from wgdro_plugin.tables._cells import TEXT
 from wgdro_plugin.tables._layout import cells_of_rows, cells_of_text
 from wgdro_plugin.tables._settings import PARQUET, is_parquet_folder
-from wgdro_plugin.tables._values import TEXT
 
 
-def _only_member(path: Path) -> Any:
-    archive = zipfile.ZipFile(path)
+def _only_member(packed: IO[bytes]) -> Any:
+    archive = zipfile.ZipFile(packed)
     names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
     if len(names) != 1:
         raise InputError(f"it holds {len(names)} files. Unpack it and name the table inside")
     return archive.open(names[0])
 
 
-_OPENERS: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_OPENERS |= {".zst": pa.input_stream, ".zip": _only_member}
+_OPENERS: dict[str, Callable[[Any], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_OPENERS |= {".zst": partial(pa.input_stream, compression="zstd"), ".zip": _only_member}
+_SAMPLE_BYTES, _SAMPLE_ROWS = 2**24, 256
 _FORMATS = dict.fromkeys(PARQUET, "Parquet") | dict.fromkeys((".feather", ".arrow"), "Feather")
 _FORMATS |= {".jsonl": "JSON Lines", ".ndjson": "JSON Lines", ".dta": "Stata"}
 _FORMATS |= {".xlsx": "Excel", ".xlsm": "Excel"}
 _UNREAD = ".xls .xlsb .ods .numbers .json .sav .sas7bdat .rds .rdata .pkl .h5 .npy .tar .tgz .7z"
+_VALUE_FLAGS = {"decimal", "date_order", "missing_codes"}
 _LAYOUT_FLAGS = {
     "text": {"encoding", "separator", "header", "quoting"},
     "Excel": {"header", "sheet"},
@@ -55,12 +61,10 @@ def read_cells(path: Path, flags: dict[str, str], given: Collection[str]) -> tup
     kind = "Parquet" if path.is_dir() else "compressed"
     try:
         source: Any = path
-        if opener := _OPENERS.get(path.suffix.lower()):
-            with opener(path) as file:
-                source = io.BytesIO(file.read())
-                path = Path(file.name if opener is _only_member else path.stem)
+        if path.suffix.lower() in _OPENERS:
+            source, path = _unpacked(path)
         kind = "Parquet" if source is path and path.is_dir() else _format(path.suffix.lower())
-        for flag in sorted({*given} - {"decimal", "date_order", *_LAYOUT_FLAGS.get(kind, ())}):
+        for flag in sorted({*given} - _VALUE_FLAGS - _LAYOUT_FLAGS.get(kind, set())):
             if flags[flag] != "utf-8":
                 raise InputError(f"--{flag} has no effect on a {kind} file. Leave it out")
         if kind == "Excel":
@@ -78,6 +82,17 @@ def read_cells(path: Path, flags: dict[str, str], given: Collection[str]) -> tup
         raise
     except Exception as error:  # each library has kinds of its own for a damaged file
         raise _unreadable(error, kind, flags.get("encoding", "utf-8")) from error
+
+
+def _unpacked(path: Path) -> tuple[io.BytesIO, Path]:
+    """The content and its name. A first pass, which keeps nothing, tells how large it will be."""
+    opener, size, count = _OPENERS[path.suffix.lower()], path.stat().st_size, 0
+    with path.open("rb") as packed, opener(packed) as file:
+        while len(file.read(_SAMPLE_BYTES)) == _SAMPLE_BYTES:
+            count += _SAMPLE_BYTES
+            check_unpacked("it", count * size // packed.tell(), size)
+    with path.open("rb") as packed, opener(packed) as file:
+        return io.BytesIO(file.read()), Path(file.name if opener is _only_member else path.stem)
 
 
 def _format(suffix: str) -> str:
@@ -98,6 +113,7 @@ def _unreadable(error: Exception, kind: str, encoding: str) -> InputError:
 
 
 def _sheet_cells(source: Any, flags: dict[str, str], is_named: bool) -> pd.DataFrame:
+    check_archive("it", source)
     book = pd.read_excel(source, None, header=None, dtype=object, na_filter=False)
     filled = [name for name, sheet in book.items() if sheet.size] or list(book)
     name = filled[0] if len(filled) == 1 and not is_named else flags.get("sheet")
@@ -122,13 +138,27 @@ def _stata(source: Any) -> pa.Table:
     return _arrow(frame.rename(columns={"index": ""}) if has_row_labels else frame)
 
 
-_TYPED: dict[str, Callable[[Any], pa.Table]] = {
-    "Parquet": lambda source: (
-        pq.read_table(source) if Path(str(source)).is_dir() else pq.ParquetFile(source).read()
-    ),
-    "Feather": pyarrow.feather.read_table,
-    "Stata": _stata,
-}
+def _parquet(source: Any) -> pa.Table:
+    is_folder = isinstance(source, Path) and source.is_dir()
+    parts, unpacked = pq.ParquetDataset(source).files if is_folder else [source], 0
+    for part in parts:
+        with pq.ParquetFile(part) as file:
+            for first in islice(file.iter_batches(_SAMPLE_ROWS), 1):
+                unpacked += first.nbytes * file.metadata.num_rows // len(first)
+    check_unpacked("it", unpacked, sum(map(file_size, parts)))
+    return pq.read_table(source) if is_folder else pq.ParquetFile(source).read()
+
+
+def _feather(source: Any) -> pa.Table:
+    unpacked = 0
+    with suppress(ValueError):  # its first version has no batches, and is never compressed
+        file = pa.ipc.open_file(source)
+        unpacked = file.get_batch(0).nbytes * file.num_record_batches
+    check_unpacked("it", unpacked, file_size(source))
+    return pyarrow.feather.read_table(source)
+
+
+_TYPED = {"Parquet": _parquet, "Feather": _feather, "Stata": _stata}
 
 
 def _typed_cells(table: pa.Table) -> pd.DataFrame:

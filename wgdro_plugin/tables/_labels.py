@@ -1,4 +1,4 @@
-"""The one rule for labels, in files and in Python: which spellings are one, and which are gaps."""
+"""The one rule for labels, in files and in Python: which are one, and which are missing."""
 
 import re
 import unicodedata
@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wgdro_plugin.tables._values import (
+from wgdro_plugin._errors import InputError
+from wgdro_plugin.tables._cells import (
     FORMULA_START,
     MAYBE_NA_WORDS,
     NA_WORDS,
@@ -19,7 +20,9 @@ from wgdro_plugin.tables._values import (
 )
 
 Warn = Callable[[str], None]
+NEGATIVE_NINES = frozenset("-" + "9" * n for n in range(2, 10))  # these name no class or group
 _MOST_NAMED = 5
+_REGIONS = {"eu", "emea", "apac", "apj", "latam"}  # beside these, NA may be North America
 
 
 def label_key(value: object) -> str:
@@ -29,7 +32,7 @@ def label_key(value: object) -> str:
 
 
 def as_labels(series: pd.Series) -> pd.Series:
-    """Strings with NaN gaps, each label in its commonest spelling."""
+    """Strings with NaN where missing, each label in its commonest spelling."""
     codes, labels = unified(series, f"column {series.name!r}", warn_once, _spelling)
     return pd.Series(np.array([*labels, np.nan], object)[codes], series.index, object, series.name)
 
@@ -47,28 +50,35 @@ def unified(
     for key, spelling in sorted(
         zip(keys, spellings, strict=True), key=lambda p: (-totals[p[1]], str(p[1]))
     ):
-        if key not in NA_WORDS:
+        if key not in NA_WORDS and key not in NEGATIVE_NINES:
             chosen.setdefault(key, spelling)
+    if "NA" in spellings and (regions := _REGIONS & chosen.keys()):
+        raise InputError(
+            f"{name}: beside {chosen[min(regions)]!r}, 'NA' can be a region or a missing value. "
+            "Write North America, or leave those cells blank"
+        )
     others = chosen.keys() - MAYBE_NA_WORDS
     for key in sorted(MAYBE_NA_WORDS & chosen.keys()):
         if len(others) > 1 and all(map(PLAIN_NUMBER.fullmatch, others)):
-            del chosen[key]  # among numbers, 'none' and its like are gaps
+            del chosen[key]  # among numbers, 'none' and its like mean missing
         else:
-            warn(f"{name}: {chosen[key]!r} is a category. Blank it if it is a gap")
+            warn(f"{name}: {chosen[key]!r} is a category. Blank it if it means missing")
     labels = [chosen.get(key, np.nan) for key in keys]
     warn_of_changes(name, values, labels, warn)
     return codes, labels
 
 
 def warn_of_changes(name: str, values: Iterable[Any], labels: Iterable[Any], warn: Warn) -> None:
-    """Name those of the distinct `values` that became gaps, or share their label with another."""
+    """Name those of the distinct `values` that became NaN, or share their label with another."""
     spellings: dict[Any, list[Any]] = {}
     for value, label in zip(values, labels, strict=True):
         if label_key(value):
             spellings.setdefault(None if pd.isna(label) is True else label, []).append(value)
-    if gaps := spellings.pop(None, []):
-        listed = ", ".join(map(repr, gaps[:_MOST_NAMED]))
-        warn(f"{name}: {listed} is read as a gap. If it is a real value, spell it out or rename it")
+    if missing := spellings.pop(None, []):
+        listed = ", ".join(map(repr, missing[:_MOST_NAMED]))
+        warn(
+            f"{name}: {listed} is read as missing. If it is a real value, spell it out or rename it"
+        )
     merged = [
         f"{value!r} is read as {label!r}"
         for label, found in spellings.items()

@@ -16,7 +16,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.tables._values import ANY_NUMBER, warn_once
+from wgdro_plugin.tables._cells import warn_once
+from wgdro_plugin.tables._values import ANY_NUMBER
 
 MAX_CELL_CHARACTERS = 10_000_000
 _SEPARATORS = "\t;|,"  # ties go to the first: commas also occur inside numbers and text

@@ -25,10 +25,20 @@ READING_SETTINGS = (
     Setting("quoting", str, None, "none: quotes are plain text", choices=("double", "none")),
     Setting("date_order", str, None, "if dates are ambiguous", choices=("dmy", "mdy", "ymd")),
     Setting("sheet", str, None, "the sheet of an Excel file that has several"),
+    Setting(
+        "missing_codes",
+        str,
+        None,
+        "none: -999 and its like are real values, not missing ones",
+        choices=("auto", "none"),
+    ),
 )
-REREADING_SETTINGS = tuple(
-    replace(setting, default=None, help=f"{setting.help} (default: as in training)")
-    for setting in READING_SETTINGS
+REREADING_SETTINGS = (
+    *(
+        replace(s, default=None, help=f"{s.help} (default: as in training)")
+        for s in READING_SETTINGS
+    ),
+    Setting("allow_unknown", list, None, "features that may be blank, or new, in every row"),
 )
 
 

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.tables._values import ALL_NA_WORDS, ANY_NUMBER, bad_cell
+from wgdro_plugin.tables._cells import ALL_NA_WORDS, bad_cell
+from wgdro_plugin.tables._values import ANY_NUMBER
 
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean)\W*", re.IGNORECASE)
 

@@ -10,25 +10,26 @@ import numpy as np
 import pandas as pd
 
 from wgdro_plugin._errors import InputError, unknown_name
-from wgdro_plugin.tables._encoder import TableEncoder
-from wgdro_plugin.tables._formats import read_cells
-from wgdro_plugin.tables._labels import as_labels, warn_of_changes
-from wgdro_plugin.tables._names import Names
-from wgdro_plugin.tables._settings import READING_SETTINGS
-from wgdro_plugin.tables._stray_rows import check_rows
-from wgdro_plugin.tables._target import MANY_VALUES, is_quantity
-from wgdro_plugin.tables._values import (
+from wgdro_plugin.tables._cells import (
     ALL_NA_WORDS,
-    ANY_NUMBER,
-    DATE,
     TEXT,
-    Notation,
     as_strings,
     bad_cell,
     matches,
     warn_once,
-    without_gaps,
+    without_missing,
 )
+from wgdro_plugin.tables._dates import DATE
+from wgdro_plugin.tables._encoder import TableEncoder, check_informative
+from wgdro_plugin.tables._formats import read_cells
+from wgdro_plugin.tables._labels import as_labels, warn_of_changes
+from wgdro_plugin.tables._missing_codes import described_codes, is_missing_code, usual_ranges
+from wgdro_plugin.tables._names import Names, name_key
+from wgdro_plugin.tables._settings import READING_SETTINGS
+from wgdro_plugin.tables._stray_rows import check_rows
+from wgdro_plugin.tables._target import MANY_VALUES, is_quantity
+from wgdro_plugin.tables._totals import rows_of_totals
+from wgdro_plugin.tables._values import ANY_NUMBER, Notation
 
 _NAMELESS = re.compile(r"(Unnamed: 0(\.\d+)*)?")  # how pandas and R head their row labels
 
@@ -36,13 +37,16 @@ _NAMELESS = re.compile(r"(Unnamed: 0(\.\d+)*)?")  # how pandas and R head their 
 class Table:
     """A file's cells. A column is read, and can be refused, only when it is asked for.
 
-    `config` holds any READING_SETTINGS; `trained` is the `reading` of a model's training table.
+    `config` holds any READING_SETTINGS; for new rows, `trained` is the training's `reading`.
     """
 
     def __init__(
         self, path: str | Path, config: Mapping[str, Any], trained: Mapping[str, Any] | None = None
     ) -> None:
-        self.path, self._trained = Path(path), trained or {}
+        self.path, self._trained, self._is_new = Path(path), trained or {}, trained is not None
+        self._may_be_unknown = config.get("allow_unknown") or ()
+        self._ranges: dict[str, list[float]] = dict(self._trained.get("ranges", {}))
+        self._blank_shares: dict[str, float] = {}
         given, before = _flags(config), _flags(self._trained)
         self._flags = flags = before | given
         if kept := [f"--{k} {v}" for k, v in before.items() if k not in given and v != "utf-8"]:
@@ -53,22 +57,29 @@ class Table:
             cells, kind, separator = read_cells(self.path, flags, given)
             self._row_labels: list[str] = []
             self._unusable: dict[str, InputError] = {}
+            if not self._is_new:
+                cells = self._without_totals(cells)
             self.cells = self._without_twins(self._named(cells))
             if kind in ("text", "Excel"):
-                header = flags.get("header", "yes" if trained else None)
-                check_rows(_only(cells, [not _NAMELESS.fullmatch(n) for n in cells]), header)
+                check_rows(_with_names(cells), flags.get("header", "yes" if trained else None))
         shown = self._trained.get("notation", {}).items()
         self._notation = Notation(
             flags.get("decimal"),
             flags.get("date_order"),
             None if separator == ";" else ".",
             {k: v for k, v in shown if kind != "Excel" or v != ","},  # its own numbers have points
+            self.cells,
         )
         self.names = Names(self.cells.columns)
 
     def reading(self) -> dict[str, Any]:
         """What the flags said and the columns read so far showed, as JSON to store with a model."""
-        return self._flags | {"notation": self._notation.shown, "width": self.cells.shape[1]}
+        return self._flags | {
+            "notation": self._notation.shown,
+            "width": self.cells.shape[1],
+            "ranges": self._ranges,
+            "blank_shares": self._blank_shares,
+        }
 
     def find(self, name: str, role: str) -> str:
         """The column called `name`, whatever its letter case, spaces and underscores."""
@@ -110,21 +121,21 @@ class Table:
         return as_strings(column[column != ""]).reindex(column.index).rename(name)
 
     def values(self, names: Iterable[str]) -> pd.DataFrame:
-        """Columns as numbers or strings with NaN gaps, indexed by line (or row)."""
-        columns = {name: self._column(name) for name in names}
-        text = {name: column for name, column in columns.items() if column.dtype == TEXT}
-        with self._naming_the_file():
-            return pd.DataFrame(columns | self._notation.read(text), index=self.cells.index)
+        """Columns as numbers or strings with NaN where missing, indexed by line (or row)."""
+        columns = {n: self._without_codes(c.rename(n)) for n, c in self._parsed(names).items()}
+        frame = pd.DataFrame(columns, index=self.cells.index)
+        self._blank_shares |= frame.isna().mean().rename(name_key).to_dict()
+        return frame
 
     def labels(self, name: str) -> pd.Series:
         """A column of classes, attributes or the like, as `as_labels` gives it."""
         column = self._column(name)
         if column.dtype == TEXT:
             cells = column.drop_duplicates()
-            text = without_gaps(cells, ALL_NA_WORDS)
+            text = without_missing(cells, ALL_NA_WORDS)
             if len(text) and any(matches(text, kind).all() for kind in (ANY_NUMBER, DATE)):
                 with suppress(InputError):  # as labels, 1,234 and 1/2/2024 need no flag
-                    labels = as_labels(self.values([name])[name])
+                    labels = as_labels(self._parsed([name])[name].rename(name))
                     warn_of_changes(f"column {name!r}", cells, labels[cells.index], warn_once)
                     return labels
         return as_labels(self.typed(name))
@@ -135,7 +146,13 @@ class Table:
             has_many = self._column(name).nunique() >= MANY_VALUES
             is_numeric = has_many and is_quantity(self.numbers_or_labels(name))
             task = "regression" if is_numeric else "classification"
-        return self.values([name])[name] if task == "regression" else self.labels(name), task
+        if task == "classification":
+            return self.labels(name), task
+        numbers, parsed = self.values([name])[name], self._parsed([name])[name].rename(name)
+        if len(codes := parsed[numbers.isna() & parsed.notna()]):
+            cure = "Remove such rows, or add --missing_codes none if it is a real value"
+            raise bad_cell(codes, f"looks like a code for a missing target. {cure}")
+        return numbers, task
 
     def numbers_or_labels(self, name: str) -> pd.Series:
         """Enough to tell which they are, even where the notation is open or a cell is a typo."""
@@ -154,9 +171,42 @@ class Table:
                 f"{self.path} has {self.cells.shape[1]} columns and no header, and training had "
                 f"{width}. Keep every column in its place; a blank one will do for the target"
             )
-        typed = {names[name]: self.typed(names[name]) for name in encoder.category_columns}
+        typed = {names[name]: self.typed(names[name]) for name in encoder.categories}
         values = self.values(name for name in names.values() if name not in typed)
-        return encoder.transform(pd.DataFrame(dict(values.items()) | typed))
+        frame = pd.DataFrame(dict(values.items()) | typed)
+        allowed = {self.find(name, "--allow_unknown") for name in self._may_be_unknown}
+        shares = self._trained.get("blank_shares", {})
+        with self._naming_the_file():
+            for name in (name for name, own in names.items() if own not in allowed):
+                categories = encoder.categories.get(name, ())
+                check_informative(frame[names[name]], shares.get(name_key(name)), categories)
+        return encoder.transform(frame)
+
+    def _parsed(self, names: Iterable[str]) -> dict[str, pd.Series]:
+        columns = {name: self._column(name) for name in names}
+        text = {name: column for name, column in columns.items() if column.dtype == TEXT}
+        with self._naming_the_file():
+            return columns | self._notation.read(text)
+
+    def _without_codes(self, column: pd.Series) -> pd.Series:
+        """With NaN for −999 and its like. New rows are read by the ranges of training."""
+        if column.dtype.kind not in "iuf" or self._flags.get("missing_codes") == "none":
+            return column
+        key, numbers = name_key(column.name), column.to_numpy(float, na_value=np.nan)
+        if not self._is_new:
+            self._ranges[key] = usual_ranges(numbers[:, None])[0]
+        if not (found := is_missing_code(numbers, self._ranges.get(key, ()))).any():
+            return column
+        cure = "If they are real values, add --missing_codes none"
+        warn_once(f"column {column.name!r}: {described_codes(numbers[found])} missing. {cure}")
+        return column.mask(found)
+
+    def _without_totals(self, cells: pd.DataFrame) -> pd.DataFrame:
+        if not len(places := cells.index[rows_of_totals(_with_names(cells))]):
+            return cells
+        where = " and ".join(f"{places.name} {place}" for place in places)
+        warn_once(f"{self.path.name}: skipped {where}, with the sums or means of the other rows")
+        return cells.drop(index=places)
 
     def _column(self, name: str) -> pd.Series:
         with self._naming_the_file():
@@ -205,6 +255,10 @@ class Table:
 
 def _flags(config: Mapping[str, Any]) -> dict[str, str]:
     return {s.name: config[s.name] for s in READING_SETTINGS if config.get(s.name)}
+
+
+def _with_names(cells: pd.DataFrame) -> pd.DataFrame:
+    return _only(cells, [not _NAMELESS.fullmatch(name) for name in cells])
 
 
 def _only(cells: pd.DataFrame, kept: Any) -> pd.DataFrame:

@@ -5,8 +5,8 @@ import pandas as pd
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._limits import MAX_CLASSES, check_limit
+from wgdro_plugin.tables._cells import warn_once
 from wgdro_plugin.tables._labels import warn_of_lone_class
-from wgdro_plugin.tables._values import warn_once
 
 MANY_VALUES = 20
 

@@ -1,32 +1,29 @@
-"""From the cells of a table to its values: gaps, numbers and dates."""
+"""From the cells of a table to its values: numbers, dates or text."""
 
-import logging
 import re
-from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wgdro_plugin._errors import InputError
+from wgdro_plugin.tables._cells import (
+    ALL_NA_WORDS,
+    TEXT,
+    as_strings,
+    bad_cell,
+    matches,
+    warn_once,
+    without_missing,
+)
+from wgdro_plugin.tables._dates import DATE, parse_dates
 from wgdro_plugin.tables._names import name_key
 
-TEXT = pd.StringDtype("pyarrow")
-NA_WORDS = frozenset(
-    {"", "?", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "null", "(null)", "<na>", "\\n"}
-    | {"#n/a", "#na", "#nv", "#null!", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
-)
-# These can be real categories, so they are gaps only among numbers and dates.
-MAYBE_NA_WORDS = frozenset({"none", "nil", "missing", "nat", "-", "--", "–", "—", ".", ".."})
-ALL_NA_WORDS = NA_WORDS | MAYBE_NA_WORDS
 _USUAL_NA = pa.array(["", "?", "NA", "N/A", "NaN", "nan", "NULL", "null"], pa.large_string())
 _FEW_VALUES = 20
 
-PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
-FORMULA_START = r"\s*[-=+@＝＋－＠]"
 _SPACERS = " '’\xa0\u202f"
 _NUMBER = {
     mark: rf"(?:[-+−]?(?:(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity)"
@@ -43,50 +40,6 @@ _NEARLY_NUMBER = (
 _OPEN_RANGE = r"(?:[<>≤≥]=? ?\d+|\d+\+)"
 _CODE = r"[A-Z][A-Z./-]*\d.*"
 
-_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\.?"
-_YEAR = r"(?:\d{4}|\d\d)"
-_DAY = (
-    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]{_YEAR}|\d\d?\.\d\d?\.\d{{4}}"
-    rf"|\d\d\.\d\d\.\d\d|\d\d?[- ]{_MONTH}[- ,]+{_YEAR}|{_MONTH} \d\d?,? \d{{4}}"
-)
-_ZONE = r"(?:Z|UTC|[-+]\d\d(?::?\d\d)?)"
-_TIME = rf"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?(?i:am|pm))?(?: ?{_ZONE})?"
-DATE = rf"(?:{_DAY})(?:(?:T|,? +){_TIME})?"
-_DAY_FORMATS = {
-    "ymd": ("%Y %m %d", "%y %m %d"),
-    "dmy": ("%d %m %Y", "%d %m %y", "%d %b %Y", "%d %b %y"),
-    "mdy": ("%m %d %Y", "%m %d %y", "%b %d %Y"),
-}
-
-
-@lru_cache
-def warn_once(message: str) -> None:
-    logging.getLogger(__name__).warning(message)
-
-
-def bad_cell(cells: pd.Series, problem: str) -> InputError:
-    """The error about the first of `cells`, with its column and line."""
-    value = str(cells.iloc[0])
-    shown = value if len(value) <= 60 else value[:60] + "..."
-    where = f"{'line' if cells.index.name == 'line' else 'row'} {cells.index[0]}"
-    return InputError(f"column {cells.name!r}, {where}: {shown!r} {problem}")
-
-
-def as_strings(text: pd.Series) -> pd.Series:
-    """`text` in pandas' default type for strings."""
-    return pa.array(text).to_pandas().set_axis(text.index)
-
-
-def matches(text: pd.Series, pattern: str) -> np.ndarray:
-    """Whole cells against RE2, which takes linear time and only 0 to 9 for digits."""
-    return np.array(pc.match_substring_regex(pa.array(text.array), f"^(?:{pattern})$"))
-
-
-def without_gaps(text: pd.Series, gaps: Collection[str] = NA_WORDS) -> pd.Series:
-    """Those of the stripped cells `text` that hold a value."""
-    lower = pc.ascii_lower(pa.array(text.array))
-    return text[~np.array(pc.is_in(lower, pa.array(gaps, lower.type)))]
-
 
 @dataclass
 class Notation:
@@ -96,6 +49,7 @@ class Notation:
     date_order: str | None
     default_mark: str | None
     trained: dict[str, str]  # the `shown` of the training table
+    cells: pd.DataFrame  # the whole table, whose other columns may show the decimal mark
     shown: dict[str, str] = field(default_factory=dict)  # each column's mark or order of dates
 
     def read(self, columns: dict[str, pd.Series]) -> dict[str, pd.Series]:
@@ -106,7 +60,7 @@ class Notation:
                 values[name], marks[name] = plain
                 continue
             cells = _Distinct(column)
-            text = without_gaps(cells.text, ALL_NA_WORDS)
+            text = without_missing(cells.text, ALL_NA_WORDS)
             if len(text) and matches(text, ANY_NUMBER).all():
                 undecided[name] = cells, text
                 marks[name] = _possible_marks(text, cells.counts, self.decimal)
@@ -121,15 +75,23 @@ class Notation:
             trained = {}  # this file shows that it is written otherwise
         for name, (cells, text) in undecided.items():
             if len(marks[name]) == 2:
-                known = trained.get(name) in (".", ",")
-                marks[name] = trained[name] if known else _settle(text, proven, self.default_mark)
+                if trained.get(name) in (".", ","):
+                    marks[name] = trained[name]
+                else:
+                    marks[name] = _settle(text, proven or self._marks_elsewhere, self.default_mark)
             values[name] = cells.spread(_numbers(text, marks[name]))
         usual = "".join(proven) if len(proven) == 1 else ""
         self.shown |= {name_key(name): m or usual for name, m in marks.items() if m or usual}
         return values
 
+    @cached_property
+    def _marks_elsewhere(self) -> set[str]:
+        texts = (column.drop_duplicates() for _, column in self.cells.select_dtypes(TEXT).items())
+        marks = (_fitting_marks(without_missing(text, ALL_NA_WORDS)) for text in texts)
+        return {mark for mark in marks if len(mark) == 1}
+
     def _strings(self, key: str, cells: "_Distinct", text: pd.Series) -> pd.Series:
-        """The values of a column that is not all numbers; `text` lacks every kind of gap."""
+        """The values of a column that is not all numbers; `text` lacks every word for missing."""
         if matches(text, r"(?:[^A-Za-z]|[A-Za-z]+\.? \d).*").any():  # starts as dates or numbers do
             counts = cells.counts[text.index]
             if _mostly(matches(text, DATE), counts):
@@ -138,11 +100,22 @@ class Notation:
                 return as_strings(times.astype(str).astype(TEXT))
             if _mostly(matches(text, _NEARLY_NUMBER), counts):
                 _check_text_among_numbers(text, counts)
-        codes = cells.text[matches(cells.text, "N[Aa]")]
-        if len(codes) and len(text) and matches(text, "[A-Z]+|[A-Z][a-z]").all():
-            warn_once(str(bad_cell(codes, "is read as a gap. Spell it out if it is a code")))
-        kept = without_gaps(cells.text)
+        kept = without_missing(cells.text)
         return as_strings(kept) if len(kept) else pd.Series(dtype=float)
+
+
+def loose_numbers(column: pd.Series) -> np.ndarray | None:
+    """For checks that must not complain: NaN for what is no number; None if the top is text."""
+    if column.dtype != TEXT:
+        return column.to_numpy(float) if column.dtype.kind in "iuf" else None
+    if not matches(column.iloc[:50], ANY_NUMBER).any():
+        return None
+    if plain := _plain_numbers(column, None):
+        return plain[0].to_numpy(float)
+    cells = _Distinct(column)
+    text = cells.text[matches(cells.text, ANY_NUMBER)]
+    mark = _fitting_marks(text)[:1]
+    return cells.spread(_numbers(text, mark)).to_numpy(float) if mark else None
 
 
 class _Distinct:
@@ -156,12 +129,12 @@ class _Distinct:
         self.counts = pd.Series(np.bincount(self._codes), self.text.index)
 
     def spread(self, values: pd.Series) -> pd.Series:
-        """The whole column, from the values of the distinct cells that are not gaps."""
+        """The whole column, from the values of the distinct cells that are not missing."""
         return values.reindex(self.text.index).take(self._codes).set_axis(self._lines)
 
 
 def _plain_numbers(column: pd.Series, decimal: str | None) -> tuple[pd.Series, str] | None:
-    """A short cut for the usual column: numbers that leave no doubt, and their decimal mark."""
+    """A short cut for the usual column: numbers that are not ambiguous, and their decimal mark."""
     text = pa.array(column.array)
     sample = "".join(_with_nulls(text[:50]).drop_null().to_pylist())
     mark = decimal or ("," if "," in sample else ".")
@@ -178,15 +151,19 @@ def _plain_numbers(column: pd.Series, decimal: str | None) -> tuple[pd.Series, s
             return pd.Series(np.array(text.cast(pa.int64())), column.index), ""
     except pa.ArrowInvalid:
         return None
-    doubts = (pc.match_substring_regex(part, _PROVES_NO_MARK) for part in (text[:50], text))
-    if not decimal and all(pc.all(doubt, min_count=0).as_py() for doubt in doubts):
+    ambiguous = (pc.match_substring_regex(part, _PROVES_NO_MARK) for part in (text[:50], text))
+    if not decimal and all(pc.all(part, min_count=0).as_py() for part in ambiguous):
         return None
     return pd.Series(numbers, column.index), mark
 
 
 def _with_nulls(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    gaps = pc.is_in(text, _USUAL_NA)
-    return pc.if_else(gaps, None, text) if pc.any(gaps).as_py() else text
+    missing = pc.is_in(text, _USUAL_NA)
+    return pc.if_else(missing, None, text) if pc.any(missing).as_py() else text
+
+
+def _fitting_marks(text: pd.Series) -> str:
+    return "".join(mark for mark, pattern in _NUMBER.items() if matches(text, pattern).all())
 
 
 def _possible_marks(text: pd.Series, counts: pd.Series, decimal: str | None) -> str:
@@ -244,56 +221,5 @@ def _check_text_among_numbers(text: pd.Series, counts: pd.Series) -> None:
             "unit, or leave the cell blank, or leave the column out with --drop",
         )
     if len(strays) < len(text):
-        problem = "makes this column of numbers one of categories. Blank it if it means a gap"
+        problem = "makes this column of numbers one of categories. Blank it if it means missing"
         warn_once(str(bad_cell(strays, problem)))
-
-
-def parse_dates(text: pd.Series, usual: str | None = None) -> tuple[pd.Series, str | None]:
-    """Cells without gaps as times in UTC, and the order, such as "dmy", that fits them all."""
-    distinct = text.drop_duplicates()
-    is_date = matches(distinct, DATE)
-    if not is_date.all():
-        raise bad_cell(distinct[~is_date], "is not a date. Write YYYY-MM-DD or leave it blank")
-    zoned = matches(distinct, f".*:.*{_ZONE}")
-    if zoned.any() and not zoned.all():
-        raise bad_cell(distinct[~zoned], "has no time zone, and others have one. Add it")
-    stamps, order = distinct, None
-    if not matches(distinct, r"\d{4}-\d\d-\d\d.*").all():
-        days, order = _days(distinct.str.replace(rf"(?:T|,? +){_TIME}$", "", regex=True), usual)
-        clock = distinct.str.replace(rf"^(?:{_DAY})(?:T|,? +|$)", "", regex=True)
-        stamps = (days.astype(str).astype(TEXT) + " " + clock).str.strip()
-    times = pd.to_datetime(stamps, format="ISO8601", errors="coerce", utc=True)
-    if times.isna().any():  # AM and PM, which only the slow parser knows
-        times = pd.to_datetime(stamps, format="mixed", errors="coerce", utc=True)
-    if times.isna().any():
-        raise bad_cell(distinct[times.isna()], "is no real day or time. Write YYYY-MM-DD HH:MM:SS")
-    positions = pd.Index(distinct).get_indexer(text)
-    return times.dt.tz_localize(None).iloc[positions].set_axis(text.index), order
-
-
-def _days(text: pd.Series, usual: str | None) -> tuple[pd.Series, str]:
-    fields = text.str.replace(r"([a-zA-Z]{3})[a-zA-Z]*", r"\1", regex=True)
-    fields = fields.str.replace(r"[-/., ]+", " ", regex=True)
-    if not usual and matches(text, r"\d\d?\.\d\d?\.\d+").all():
-        usual = "dmy"  # written day first everywhere
-    readings = {
-        order: max(
-            (pd.to_datetime(fields, format=f, errors="coerce") for f in forms), key=pd.Series.count
-        )
-        for order, forms in _DAY_FORMATS.items()
-    }
-    order = max(readings, key=lambda order: (readings[order].count(), order == usual))
-    days = readings[order]
-    if days.isna().any():
-        problem = "is not a date in the spelling of the rest. Write the dates as YYYY-MM-DD"
-        raise bad_cell(text[days.isna()], problem)
-    for other in readings.values():
-        if order != usual and other.notna().all() and (other != days).any():
-            problem = "has no clear order. Add --date_order dmy, mdy or ymd, or write YYYY-MM-DD"
-            raise bad_cell(text[other != days], problem)
-    if {order, usual} == {"dmy", "mdy"}:
-        warn_once(f"column {text.name!r} is read in the order {order}, since {usual} does not fit")
-    if not fields.str.contains(r"\d{4}").any():
-        problem = f"is read as {days.iloc[0]:%Y-%m-%d}. Write four digits for years before 1969"
-        warn_once(str(bad_cell(text, problem)))
-    return days, order

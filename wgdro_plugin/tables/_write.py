@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from wgdro_plugin._files import atomic_write
-from wgdro_plugin.tables._values import FORMULA_START, PLAIN_NUMBER
+from wgdro_plugin.tables._cells import FORMULA_START, PLAIN_NUMBER
 
 
 def write_csv(frame: pd.DataFrame, path: str | Path) -> None:

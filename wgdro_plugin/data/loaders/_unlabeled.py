@@ -23,7 +23,7 @@ def read_unlabeled(config: Config, preprocessing: dict[str, Any]) -> tuple[Input
     if is_image_folder(path):
         inputs = Images.under(path)
     elif is_table(config):
-        table = Table(path, config, preprocessing.get("reading"))
+        table = Table(path, config, preprocessing.get("reading", {}))
         if "window" in preprocessing:
             inputs, lines = forecast_inputs(table, preprocessing)
             columns = {"after_line": lines}
