@@ -11,8 +11,8 @@ To add a setting
 To change a default
     Put the old one in `_settings.OLD_DEFAULTS`. A stored run keeps the defaults that it began with.
 To change what a method computes
-    Raise `revision` on its class (an algorithm, group estimator, noise or model), or
-    `INPUT_REVISIONS` in training/_identity.py for the way that texts or images become features.
+    Raise `revision` on its class (an algorithm, group estimator or noise), or its entry of
+    `_REVISIONS` in training/_identity.py (a model, or the way that texts or images are read).
     Finished runs stay complete, unfinished ones are not continued, and no sweep mixes the two.
 To change what a pickle holds
     Private modules and classes may be renamed freely. A pickle holds attribute and field names,

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cache
@@ -18,10 +18,20 @@ from wgdro_plugin.data._options import has_images, has_text, matrix_file
 from wgdro_plugin.data.noise._simulation import NOISES
 from wgdro_plugin.groups._estimators import ESTIMATORS
 from wgdro_plugin.migrations import upgraded
-from wgdro_plugin.models import model_class
 from wgdro_plugin.training._config import resolve_config
 
-INPUT_REVISIONS = {"text features": 1, "image features": 1}
+# As `revision` on a class, for what has none or is slow to import; with the runs that it concerns.
+_REVISIONS: dict[str, tuple[int, Callable[[Config], object]]] = {
+    "the reading of texts": (1, has_text),
+    "the reading of images": (1, lambda config: has_images(config) and not has_text(config)),
+    "fine-tuning": (1, lambda config: config.get("finetune")),
+    "the small networks": (1, lambda config: config.get("network")),
+    "boosting": (1, lambda config: config.get("model") == "boosted"),
+    "the linear head": (
+        1,
+        lambda c: not (c.get("finetune") or c.get("network") or c.get("model") == "boosted"),
+    ),
+}
 Revisions = dict[str, int | str]  # by method: ours if it is not 1, or the digest of a plugin's code
 _MAY_MOVE = ("data", "root_dir", "memberships", "labels")  # their content is checked instead
 
@@ -88,7 +98,6 @@ def without_places(config: Config) -> Config:
 def revisions_of(config: Config, denoises_test: bool = False) -> Revisions:
     algorithm = algorithm_class(config["algorithm"])
     parts: list[type[Part]] = [algorithm, ESTIMATORS.named(algorithm.estimator(config))]
-    parts.append(model_class(config))
     if denoises_test or config.get("selection") == "denoised":
         parts.append(ESTIMATORS["em"])
     if (noise := config["group_noise"].partition(":")[0]) in NOISES:
@@ -96,9 +105,9 @@ def revisions_of(config: Config, denoises_test: bool = False) -> Revisions:
     found: Revisions = {
         part.name: part.revision if part._is_ours() else _digest(part) for part in parts
     }
-    if has_text(config) or has_images(config):
-        inputs = "text features" if has_text(config) else "image features"
-        found[inputs] = INPUT_REVISIONS[inputs]
+    found |= {
+        name: revision for name, (revision, concerns) in _REVISIONS.items() if concerns(config)
+    }
     return {name: revision for name, revision in found.items() if revision != 1}
 
 
