@@ -6,6 +6,7 @@ import pytest
 
 from tests.labelling.page import read_sheet
 from tests.synthetic import flipped, refusal, shortcut, train, wgdro
+from wgdro_plugin.data.loaders._answers import AnswerSheet
 from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.training._config import resolve_config
 
@@ -135,3 +136,10 @@ def test_possible_answers_survive_a_spreadsheets_formulas_and_their_own_separato
     case = Case(tmp_path, values=["-1", "a|b", "north", "south"])
     case.write(case.sheet.assign(answer=np.resize(["-1", "a|b"], 40)))
     assert case.load().attribute_values == ["-1", "a|b"]
+
+
+@pytest.mark.parametrize("spelled", ["{:,}".format, "{:.3f}".format], ids=["thousands", "decimals"])
+def test_row_numbers_may_be_formatted(tmp_path, spelled):
+    lines = [f'"{spelled(row)}",north,w1--' for row in (7, 1000, 12345)]
+    (tmp_path / "a.csv").write_text("\n".join(["row,answer,check", *lines]))
+    assert AnswerSheet.read(tmp_path / "a.csv").rows.tolist() == [7, 1000, 12345]

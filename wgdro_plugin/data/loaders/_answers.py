@@ -23,6 +23,7 @@ POSSIBLE = "possible_answers"
 OWN_COLUMNS = ("row", "answer", POSSIBLE, "model_answer", "given", "suggested", "line", "check")
 _OWN = {name_key(name): name for name in OWN_COLUMNS}
 _SHOWN_AS = "data: "
+_THOUSANDS = "[1-9][0-9]{0,2}(?:[,.' \xa0\u202f][0-9]{3})+"  # but a column of 12.000 has decimals
 _MOST_NAMED = 5
 _ENOUGH_TO_SEE_A_TYPO, _RARE = 10, 0.05  # answers, and a value's share of them
 
@@ -245,5 +246,7 @@ def _undefused(cell: str) -> str:
 
 def _row_numbers(cells: pd.Series) -> pd.Series:
     """NaN where a cell is no row number."""
+    if (grouped := cells.str.fullmatch(_THOUSANDS)).any() and not cells.str.endswith("000").all():
+        cells = cells.mask(grouped, cells.str.replace(r"\D", "", regex=True))
     numbers = pd.to_numeric(cells, errors="coerce").astype(float)
     return numbers.where((numbers >= 0) & (numbers % 1 == 0) & (numbers < 2**53))
