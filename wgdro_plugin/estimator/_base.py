@@ -1,10 +1,12 @@
 """What the classifier and the regressor share."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array
@@ -15,8 +17,8 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.data._matrix import MatrixEncoding
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.estimator import _arguments, _wrapped
+from wgdro_plugin.estimator._accepted import as_given, needs_encoding
 from wgdro_plugin.estimator._arguments import Array, Seed, TrainingData
-from wgdro_plugin.estimator._wrapped import Fitter
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._options import STEP_SIZE
 from wgdro_plugin.groups._pipeline import Groups, find_groups
@@ -24,6 +26,7 @@ from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.groups._supplied import checked_memberships
 from wgdro_plugin.models._reweighting import MOST_ROUNDS, Committee, Reweighting
 from wgdro_plugin.tables import warn_of_indexes
+from wgdro_plugin.training._fit import fit_model
 
 _SETTINGS = ("noise_rate", "step_size", "weight_decay", "n_components", "steps")
 
@@ -122,37 +125,38 @@ class WeightedGroupDROBase(BaseEstimator):
             if fit_params:
                 raise InputError("fit_params apply only with an estimator. Leave them out")
             return
-        _wrapped.weight_parameter(self.estimator, self._is_numeric)
+        _wrapped.check_estimator(self.estimator, self._is_numeric)
         STEP_SIZE.parse(self.step_size)
         idle = given.keys() & {"weight_decay", "steps"}
         if idle := idle | ({"validation_fraction"} if self.validation_fraction != 0.2 else set()):
             raise InputError(f"{min(idle)} applies only without an estimator. Leave it out")
 
     def _fit_estimator(
-        self, groups: Groups, weights: np.ndarray, X: Array, X_val: Array, more: dict[str, Any]
+        self, groups: Groups, weights: np.ndarray, X: Array, X_val: Array, params: dict[str, Any]
     ) -> None:
-        observed, x, encoding = groups.train.observed, groups.train.features, self._encoding
-        assert encoding is not None
+        observed, estimator = groups.train.observed, self.estimator
+        assert self._encoding is not None
+        self._encodes = self._reader is None and needs_encoding(estimator, X, self._encoding)
+        x = groups.train.features if self._encodes else as_given(estimator, X)
         # XGBoost takes class codes alone, and a dictionary of class weights names the classes.
-        own = self.estimator.get_params().items()
+        own = estimator.get_params().items()
         names_classes = any(k.endswith("class_weight") and isinstance(v, dict) for k, v in own)
         y = self._coding.classes[observed.y] if names_classes else observed.targets
-        name = _wrapped.weight_parameter(self.estimator, self._is_numeric)
-        fitter = Fitter(
-            self.estimator, _wrapped.as_given(X), y, name, groups.seed, encoding, x, more
-        )
+        as_targets = np.asarray if names_classes or self._is_numeric else self._class_codes
+        as_input = partial(self._estimator_input, estimator)
+        params = _wrapped.with_validation_data(params, estimator, X, as_input, as_targets)
+        fitter = _wrapped.Fitter(estimator, x, y, groups.seed, params)
         memberships = groups.estimate.memberships * weights[:, None]
         options = groups.strata[1], self.step_size, groups.seed
         reweighting = Reweighting(fitter.fit, fitter.inputs, observed, memberships, *options)
         rounds = list(islice(iter(reweighting.next_round, None), MOST_ROUNDS))
-        self._encodes = fitter.encodes
         if groups.val is None:
             scores = [
                 -(r.losses.max() ** 0.5) if self._is_numeric else 1 - r.losses.max() for r in rounds
             ]
             outputs, y = [r.out_of_fold for r in rounds], observed.y
         else:
-            outputs = [r.committee.outputs(self._estimator_input(X_val)) for r in rounds]
+            outputs = [r.committee.outputs(as_input(X_val)) for r in rounds]
             predictions = (out[:, 0] if self._is_numeric else out.argmax(1) for out in outputs)
             scores = [groups.validation.score(predicted)[0] for predicted in predictions]
             y, weights = groups.val.observed.y, np.ones(len(groups.val))
@@ -162,9 +166,17 @@ class WeightedGroupDROBase(BaseEstimator):
         self.validation_score_ = float(scores[best])
         self._use_held_out(outputs[best], y, weights)
 
-    def _fit_linear(self, groups: Groups, weights: np.ndarray, config: Config) -> None:
-        from wgdro_plugin.training._fit import fit_model  # predicting needs no torch
+    def _class_codes(self, y: Array) -> np.ndarray:
+        y, classes = np.ravel(y), self._coding.classes
+        codes = pd.Index(classes).get_indexer(y)
+        if (codes < 0).any():
+            raise InputError(
+                f"the validation rows in fit_params have the class {y[codes < 0].tolist()[0]!r}, "
+                f"and y has only {classes.tolist()}. Name the classes as in y"
+            )
+        return codes
 
+    def _fit_linear(self, groups: Groups, weights: np.ndarray, config: Config) -> None:
         train, memberships, val, validation, val_weights = self._divided(groups, weights)
         progress = fit_model(train, memberships, val, validation, config)
         weight, bias = (progress.model[f"classifier.{p}"] for p in ("weight", "bias"))
@@ -209,12 +221,12 @@ class WeightedGroupDROBase(BaseEstimator):
     def _readable(self, X: Array) -> Array:
         return self._checked(X) if self._reader is None else self._reader.transform(X)
 
-    def _estimator_input(self, X: Array) -> Array:
+    def _estimator_input(self, estimator: Any, X: Array) -> Array:
         if self._encodes:
             return self._matrix(X)
         if self._reader is None:
             self._checked(X)
-        return _wrapped.as_given(X)
+        return as_given(estimator, X)
 
     def _matrix(self, X: Array) -> np.ndarray:
         """As the estimate of groups saw it."""
@@ -225,7 +237,8 @@ class WeightedGroupDROBase(BaseEstimator):
     def _outputs(self, X: Array) -> np.ndarray:
         check_is_fitted(self, ["coef_", "estimators_"], all_or_any=any)
         if hasattr(self, "estimators_"):
-            return Committee(self.estimators_, self.offsets_).outputs(self._estimator_input(X))
+            x = self._estimator_input(self.estimators_[0], X)
+            return Committee(self.estimators_, self.offsets_).outputs(x)
         encoding, coef, intercept = self._encoding, vars(self)["coef_"], vars(self)["intercept_"]
         stays_sparse = encoding is not None and (
             encoding.basis is not None

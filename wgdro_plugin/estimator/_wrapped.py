@@ -1,35 +1,37 @@
 """The user's own scikit-learn model, inside ours."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sized
+from dataclasses import dataclass
 from inspect import Parameter, signature
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn import config_context
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.data._matrix import MatrixEncoding
+from wgdro_plugin.estimator._accepted import accepted_names, parts_of
 from wgdro_plugin.estimator._arguments import Array
 from wgdro_plugin.models._quantile_binning import quantile_binned
 from wgdro_plugin.tables import without_identifiers
 
 
-def weight_parameter(estimator: Any, is_numeric: bool) -> str:
-    """What its `fit` calls the sample weights. It refuses a model that we cannot drive."""
-    prefix, kind = "", "regressor" if is_numeric else "classifier"
+def check_estimator(estimator: Any, is_numeric: bool) -> None:
+    """Refuse a model that sample weights cannot drive."""
+    kind = "regressor" if is_numeric else "classifier"
     if isinstance(estimator, type) or not hasattr(estimator, "get_params"):
         raise InputError(
             f"estimator must be a scikit-learn {kind}, such as Model(), not {estimator!r}"
         )
-    while isinstance(estimator, Pipeline):
-        prefix, estimator = f"{prefix}{estimator.steps[-1][0]}__", estimator[-1]
+    while isinstance(estimator, Pipeline | BaseSearchCV):
+        if isinstance(estimator, BaseSearchCV) and not estimator.refit:
+            raise InputError("a search with refit=False cannot predict. Leave refit on")
+        estimator = estimator[-1] if isinstance(estimator, Pipeline) else estimator.estimator
     name = type(estimator).__name__
     is_other = is_classifier if is_numeric else is_regressor
     if not hasattr(estimator, "predict") or (
@@ -40,11 +42,12 @@ def weight_parameter(estimator: Any, is_numeric: bool) -> str:
     takes_any = any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters.values())
     if "sample_weight" not in parameters and not takes_any:
         raise InputError(f"{name}.fit takes no sample_weight. Choose an estimator that does")
-    return f"{prefix}sample_weight"
 
 
 def reader_for(estimator: Any, X: Array, y: Array) -> tuple[Any, Array]:
     """For texts, which only the user's pipeline can read: its first steps, and their output."""
+    while isinstance(estimator, BaseSearchCV):
+        estimator = estimator.estimator
     if isinstance(estimator, Pipeline) and len(estimator) > 1:
         if isinstance(X, pd.DataFrame):
             is_readable = without_identifiers(X, lambda why: None).shape == X.shape
@@ -56,64 +59,93 @@ def reader_for(estimator: Any, X: Array, y: Array) -> tuple[Any, Array]:
     return None, X
 
 
-def as_given(X: Array) -> Array:
-    """In a form whose rows can be taken."""
-    if sparse.issparse(X):
-        return X.tocsr()
-    return X if hasattr(X, "shape") or isinstance(X, list) else np.asarray(X)
+def with_validation_data(
+    params: Mapping[str, Any],
+    estimator: Any,
+    X: Array,
+    as_input: Callable[[Array], Array],
+    as_targets: Callable[[Array], Array],
+) -> dict[str, Any]:
+    """`params`, with the rows for early stopping in the form that the training rows get."""
+
+    def converted(name: str, value: Any) -> Any:
+        step, _, name = name.rpartition("__")
+
+        def inputs(x: Array) -> Array:
+            # A pipeline's step may be given rows that the user has transformed already.
+            is_raw = hasattr(x, "columns") and list(x.columns) == list(getattr(X, "columns", ()))
+            return as_input(x) if is_raw or not step else x
+
+        if name == "sample_weight":
+            raise InputError("fit_params holds sample_weight. Give it as fit(sample_weight=...)")
+        if name == "categorical_feature" and isinstance(value, list):
+            return accepted_names(estimator, value)
+        if name == "eval_set":
+            pairs = [value] if isinstance(value, tuple) else value
+            return [(inputs(x), as_targets(y)) for x, y in pairs]
+        if name in ("X_val", "eval_X", "y_val", "eval_y"):
+            convert = inputs if "X" in name else as_targets
+            is_several = name.startswith("eval") and isinstance(value, tuple)
+            return tuple(map(convert, value)) if is_several else convert(value)
+        return value
+
+    return {name: converted(name, value) for name, value in params.items() if value is not None}
 
 
-@dataclass
+@dataclass(frozen=True)
 class Fitter:
-    """Fits copies to some rows: of X as given, or of its encoding if the model refuses that."""
+    """Fits copies of the estimator to some of the rows."""
 
     estimator: Any
     X: Array
     y: np.ndarray
-    weight_name: str
     seed: int
-    encoding: MatrixEncoding
-    encoded: np.ndarray
-    more: Mapping[str, Any] = field(default_factory=dict)
-    encodes: bool = False
-    has_fitted: bool = False
+    params: Mapping[str, Any]
 
     def inputs(self, rows: np.ndarray) -> Array:
-        return self.encoded[rows] if self.encodes else _safe_indexing(self.X, rows)
+        return _safe_indexing(self.X, rows)
 
     def fit(self, rows: np.ndarray, weights: np.ndarray) -> Any:
-        try:
-            model = self._fit(rows, weights)
-        except (TypeError, ValueError) as error:
-            if self.has_fitted or not self._encoding_may_help:
-                raise
-            self.encodes = True
-            try:
-                model = self._fit(rows, weights)
-            except (TypeError, ValueError):
-                raise error from None
-        self.has_fitted = True  # all copies take one form
-        return model
-
-    @property
-    def _encoding_may_help(self) -> bool:
-        encoding = self.encoding
-        has_names = isinstance(self.X, pd.DataFrame)  # some libraries refuse brackets in them
-        return encoding.basis is None and bool(
-            has_names or encoding.rules["gap_columns"] or sparse.issparse(self.X)
-        )
-
-    def _fit(self, rows: np.ndarray, weights: np.ndarray) -> Any:
-        model = clone(self.estimator)
+        model, x = clone(self.estimator), self.inputs(rows)
         unseeded = [k for k, v in model.get_params().items() if v is None]
         model.set_params(**{k: self.seed for k in unseeded if k.split("__")[-1] == "random_state"})
-        more = {
-            name: _safe_indexing(value, rows) if np.shape(value)[:1] == self.y.shape else value
-            for name, value in self.more.items()
+        params = {
+            name: _safe_indexing(value, rows) if self._is_by_row(name, value) else value
+            for name, value in self.params.items()
         }
-        x = self.inputs(rows)
         if isinstance(model, HistGradientBoostingClassifier | HistGradientBoostingRegressor):
             x = quantile_binned(x, model.max_bins)
+        searches = [
+            part
+            for part in parts_of(model)
+            if isinstance(part, BaseSearchCV) and type(part.estimator) is Pipeline
+        ]
+        for search in searches:
+            search.estimator.__class__ = _WeightedPipeline
         # With routing, every step of a pipeline would have to ask for the weights, or decline.
         with config_context(enable_metadata_routing=False):
-            return model.fit(x, self.y[rows], **more, **{self.weight_name: weights})
+            model.fit(x, self.y[rows], **params, **{_weight_name(model): weights})
+        for search in searches:  # the user's model, and its pickle, hold no class of ours
+            search.estimator.__class__ = search.best_estimator_.__class__ = Pipeline
+        return model
+
+    def _is_by_row(self, name: str, value: Any) -> bool:
+        name = name.rpartition("__")[2]
+        is_of_validation = name.endswith("_val") or "eval_" in name
+        is_list = isinstance(value, Sized) and not isinstance(value, str | Mapping)
+        return is_list and not is_of_validation and len(value) == len(self.y)
+
+
+class _WeightedPipeline(Pipeline):
+    """A search scores its candidates with the weights only if they are named `sample_weight`."""
+
+    def fit(self, X: Array, y: Array = None, sample_weight: Array = None, **params: Any) -> Self:
+        return super().fit(X, y, **params, **{_weight_name(self): sample_weight})
+
+
+def _weight_name(model: Any) -> str:
+    if isinstance(model, Pipeline):
+        return f"{model.steps[-1][0]}__{_weight_name(model[-1])}"
+    if isinstance(model, BaseSearchCV) and not isinstance(model.estimator, _WeightedPipeline):
+        return _weight_name(model.estimator)
+    return "sample_weight"
