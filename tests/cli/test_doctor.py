@@ -1,4 +1,5 @@
 import os
+import shutil
 from importlib import metadata
 
 import pytest
@@ -87,5 +88,18 @@ def test_real_checkouts(wilds_dir, domainbed_dir, doctor, monkeypatch, tmp_path)
             monkeypatch.setenv(variable, environment[variable])
         status, lines = doctor("--wilds_dir", wilds_dir, "--domainbed_dir", domainbed_dir)
     assert status == 0, lines
-    assert "is hooked" in lines["WILDS"]
-    assert "is hooked" in lines["DomainBed"]
+    assert "took a step" in lines["WILDS"]
+    assert "took a step" in lines["DomainBed"]
+
+
+def test_a_host_that_offers_the_algorithm_but_cannot_train_is_broken(
+    domainbed_dir, doctor, tmp_path
+):
+    shutil.copytree(
+        domainbed_dir / "domainbed", tmp_path / "domainbed", ignore=shutil.ignore_patterns("misc")
+    )
+    with (tmp_path / "domainbed/networks.py").open("a") as file:
+        file.write("\nResNet.forward = lambda self, x: 1 / 0\n")
+    status, lines = doctor("--domainbed_dir", tmp_path)
+    assert status == 1
+    assert "cannot train WGDRO_EM: ZeroDivisionError" in lines["DomainBed"]

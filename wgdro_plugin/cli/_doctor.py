@@ -1,4 +1,4 @@
-"""Show what is installed, which hosts are hooked, what is missing and how to get it."""
+"""Show what is installed, whether each host can train, what is missing and how to get it."""
 
 import os
 import platform
@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib import metadata
 from importlib.util import find_spec
@@ -17,15 +17,11 @@ from wgdro_plugin import __version__
 from wgdro_plugin._files import cache_root
 from wgdro_plugin._flags import Parser
 from wgdro_plugin.hosts import _hook
+from wgdro_plugin.hosts._trial import domainbed_step, wilds_step
 
 _OK, _ABSENT, _BROKEN = "ok", "absent", "BROKEN"  # what is absent is optional
 _OPTIONAL = {"transformers": "text inputs and WILDS's run_expt.py"}
-_PROBE_SECONDS = 180
-_DOMAINBED_PROBE = (
-    "from wgdro_plugin.data.wilds._bridges import import_wilds; import_wilds(); "
-    "from domainbed import algorithms, datasets, hparams_registry; "
-    "print(algorithms.get_algorithm_class('WGDRO_EM') and 'WGDRO_EM')"
-)
+_TRIAL_SECONDS = 300
 Finding = tuple[str, str, str]  # its state, its subject, and the detail or cure
 
 
@@ -34,7 +30,7 @@ class _Host:
     name: str
     repository: str
     trainer: str
-    probe: tuple[str, ...]  # arguments of Python that print WGDRO_EM if the host offers it
+    trial: Callable[[Path], list[str]]  # from an empty folder, the arguments of Python for one step
 
     @property
     def flag(self) -> str:
@@ -42,13 +38,8 @@ class _Host:
 
 
 _HOSTS = (
-    _Host(
-        "DomainBed",
-        "facebookresearch/DomainBed",
-        "domainbed/scripts/train.py",
-        ("-c", _DOMAINBED_PROBE),
-    ),
-    _Host("WILDS", "p-lambda/wilds", "examples/run_expt.py", ("examples/run_expt.py", "--help")),
+    _Host("DomainBed", "facebookresearch/DomainBed", "domainbed/scripts/train.py", domainbed_step),
+    _Host("WILDS", "p-lambda/wilds", "examples/run_expt.py", wilds_step),
 )
 
 
@@ -149,19 +140,26 @@ def _checkout(host: _Host, named: str | None) -> Finding:
         return _ABSENT, host.name, f"no checkout is named. {cure}"
     if not _hook.is_installed():
         return _ABSENT, host.name, f"{folder} is not hooked, because the hook is not running"
-    try:
-        command = [sys.executable, "-B", *host.probe]
-        done = subprocess.run(
-            command, cwd=folder, capture_output=True, errors="replace", timeout=_PROBE_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        return _BROKEN, host.name, f"{folder} did not start in {_PROBE_SECONDS} s. Try it by hand"
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            done = subprocess.run(
+                [sys.executable, "-B", *host.trial(Path(scratch))],
+                cwd=folder,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,  # DomainBed mixes the two anyway
+                errors="replace",
+                timeout=_TRIAL_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            cure = "Run its trainer by hand"
+            return _BROKEN, host.name, f"{folder} took no step in {_TRIAL_SECONDS} s. {cure}"
+        has_trained = any(Path(scratch).glob("run/*model.*"))
     if done.returncode:
-        return _BROKEN, host.name, f"{folder} does not start: {_last_line(done.stderr)}"
-    if "WGDRO_EM" not in done.stdout:
+        return _BROKEN, host.name, f"{folder} cannot train WGDRO_EM: {_last_line(done.stdout)}"
+    if not has_trained:
         guide = f"docs/{host.name.lower()}.md"
         return _BROKEN, host.name, f"{folder} is not hooked. Use the version that {guide} names"
-    return _OK, host.name, f"{folder} is hooked: its trainer offers WGDRO_EM"
+    return _OK, host.name, f"{folder} is hooked: WGDRO_EM took a step on its ResNet"
 
 
 def _usual_folder(host: _Host) -> Path:
