@@ -19,10 +19,10 @@ def register() -> None:
 
 def offered() -> dict[str, list[str]]:
     """The algorithms, datasets and launchers that a host gains. A name it has stays its own."""
-    from wgdro_plugin.hosts.domainbed._algorithms import offered_algorithms
+    from wgdro_plugin.hosts._groups import hosted_algorithms
     from wgdro_plugin.hosts.domainbed._hparams import DATASETS
 
-    return {"algorithms": offered_algorithms(), "datasets": [*DATASETS], "launchers": ["slurm"]}
+    return {"algorithms": [*hosted_algorithms()], "datasets": [*DATASETS], "launchers": ["slurm"]}
 
 
 if __name__ == "__main__":

@@ -85,7 +85,8 @@ def python(domainbed_dir, tmp_path):
     """Runs code in a new interpreter that finds the checkout."""
 
     def run(code, *arguments, hook=True):
-        variables = {"PYTHONPATH": str(domainbed_dir), "WGDRO_NO_AUTOREGISTER": str(int(not hook))}
+        path = os.pathsep.join([str(domainbed_dir), str(Path(__file__).parents[3])])
+        variables = {"PYTHONPATH": path, "WGDRO_NO_AUTOREGISTER": str(int(not hook))}
         command = [sys.executable, "-B", "-c", OFFLINE + code, *map(str, arguments)]
         return subprocess.run(
             command, cwd=tmp_path, env=os.environ | variables, capture_output=True, text=True

@@ -7,10 +7,10 @@ import torch
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.groups._published import GroupLearner
-from wgdro_plugin.hosts.domainbed._algorithms import offered_algorithms
+from wgdro_plugin.hosts._groups import hosted_algorithms
 
 ON_IMAGES = ("AlignReg", "DIFEX", "WR")  # in test_unseen.py
-OURS = [name for name in offered_algorithms() if name not in ("ERM", "GroupDRO", *ON_IMAGES)]
+OURS = [name for name in hosted_algorithms() if name not in ("ERM", "GroupDRO", *ON_IMAGES)]
 THESIS = ["WeightedGroupDRO", "WGDRO_EM", "WGDRO_FewLabel"]
 FLAT = {"mlp_width": 8, "mlp_depth": 2, "mlp_dropout": 0.0}
 
@@ -109,7 +109,7 @@ def test_minibatches_that_the_loaders_did_not_just_give_are_refused(train):
 
 @pytest.mark.parametrize(
     ("name", "minority_share"),
-    [("ARL", 0.1), ("JTT", 0.1), ("ClassBalancedERM", 0.1), ("ERM", 0.5)],
+    [("ARL", 0.1), ("JTT", 0.1), ("ClassBalancedERM", 0.1), ("ERM", 0.1), ("GroupDRO", 0.5)],
 )
 def test_group_free_algorithms_draw_from_the_pool(train, name, minority_share):
     run = train(name, batch_size=500)

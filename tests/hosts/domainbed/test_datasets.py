@@ -29,7 +29,7 @@ def images(tmp_path_factory):
 def test_the_hosts_baselines_run_and_invariance_methods_see_both_classes(train, arrays, name):
     run = train(name, group_noise="attribute:0.2")
     n_classes = {len(set(arrays["y"][rows])) for rows in environment_rows(run)}
-    assert n_classes == ({2} if name in ("IRM", "VREx", "CORAL", "DANN") else {1})
+    assert n_classes == ({2} if name in ("ERM", "IRM", "VREx", "CORAL", "DANN") else {1})
     assert run.summary["selection"]["rule"] == "observed"
 
 
@@ -59,12 +59,13 @@ def test_environments_share_out_the_training_split(train, arrays):
     wrong = np.concatenate([true_group[own] != group for group, own in enumerate(rows[:-1])])
     assert wrong.mean() == pytest.approx(0.3, abs=0.08)
     assert run.summary["actual_noise_rate"] == pytest.approx(wrong.mean())
-    assert len(environment_rows(train("ERM", environments="pooled"))) == 1
+    assert len(environment_rows(train("ERM"))) == 1
+    assert len(environment_rows(train("ERM", environments="group"))) == 4
 
 
 def test_the_trial_seed_alone_fixes_the_noise(train):
     def first(algorithm, flags, **hparams):
-        run = train(algorithm, flags=flags, group_noise=NOISE, **hparams)
+        run = train(algorithm, flags=flags, group_noise=NOISE, environments="group", **hparams)
         return environment_rows(run)[0].tolist()
 
     usual = first("ERM", "--trial_seed 1")

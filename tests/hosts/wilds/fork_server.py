@@ -8,9 +8,15 @@ import json
 import os
 import runpy
 import sys
-import traceback
 
-HEAVY = ("torchvision", "pandas", "sklearn.linear_model", "transformers.optimization")
+HEAVY = (
+    "timm",
+    "torch._dynamo",
+    "torchvision",
+    "pandas",
+    "sklearn.linear_model",
+    "transformers.optimization",
+)
 
 
 def run(job):
@@ -19,13 +25,14 @@ def run(job):
         os.dup2(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), stream)
     sys.argv, sys.path[0] = job["command"], os.path.dirname(job["command"][0])
     try:
-        exec(job["before"], {})
-        runpy.run_path(sys.argv[0], run_name="__main__")
+        try:
+            exec(job["before"], {})
+            runpy.run_path(sys.argv[0], run_name="__main__")
+        except Exception:
+            sys.excepthook(*sys.exc_info())  # as Python does
+            return 1
     except SystemExit as stop:
         return stop.code
-    except BaseException:
-        traceback.print_exc()
-        return 1
     return 0
 
 

@@ -37,7 +37,7 @@ def only_line(outcome):
         ("--algorithm groupDRO --smoothing 0.1", "applies only to WeightedGroupDRO"),
         ("--algorithm ERM --n_components 5", "n_components applies only"),
         ("--algorithm JTT --group_dro_step_size 1", "step_size applies only to"),
-        ("--algorithm DFR", "invalid choice"),
+        ("--algorithm DFR", "fits on validation rows"),
         ("--algorithm GroupDRO", "invalid choice"),
         ("--algorithm WGDRO_EM --train_loader group", "Leave train_loader out"),
         ("--algorithm WGDRO_EM --selection average --val_metric acc_wg", "Give one"),

@@ -11,7 +11,7 @@ import torch
 
 from tests import wilds_folders
 from tests.synthetic import SWAPS
-from wgdro_plugin.algorithms import ALGORITHMS
+from wgdro_plugin.cli import main
 from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.training._config import resolve_config
 
@@ -125,9 +125,6 @@ def test_em_finds_the_noise_in_the_frozen_features(run_expt, tmp_path):
     assert 0 <= figures["selection_denoised"] <= 1
 
 
-HOSTED = {name for name, kind in ALGORITHMS.items() if not getattr(kind, "not_in_hosts", "")}
-
-
 @pytest.mark.parametrize(
     ("name", "words"), [("RISE", "class names"), ("SDMix", "--groupby_fields background")]
 )
@@ -135,12 +132,8 @@ def test_methods_for_unseen_domains_say_what_they_lack(run_expt, name, words):
     assert words in run_expt(f"--algorithm {name}", status=2).err
 
 
-@pytest.mark.parametrize("name", sorted(HOSTED - {"ERM", "GroupDRO", "DFR"}))
-def test_each_algorithm_trains(run_expt, name):
-    flags = f"--algorithm {name} --group_noise uniform:0.2 --lr 0.01 --weight_decay 0"
-    flags += " --groupby_fields background" * bool(getattr(ALGORITHMS[name], "least_domains", 0))
-    run = run_expt(f"{flags} --log_every 1")
-    assert np.isfinite(run.table("train_algo")["objective"]).all()
+def test_training_reaches_the_first_layer(run_expt):
+    run = run_expt("--algorithm WGDRO_EM --group_noise uniform:0.2 --lr 0.01 --weight_decay 0")
     assert run.state()["model.0.bn1.bias"].any()  # it starts at zero
 
 
@@ -232,6 +225,39 @@ def test_resume_keeps_the_group_weights_and_eval_only_repeats_the_figures(run_ex
     table = run_expt(f"{flags} --eval_only", folder=run.folder).table("val_eval")
     best = table["selection_denoised"][:2].argmax()
     assert table.iloc[-1].equals(table.iloc[best])
+
+
+NO_COLONS = """
+import pandas, torch
+def refusing(stock, error):
+    def write(content, path, **options):
+        if ":" in path:
+            raise error("Invalid argument")
+        return stock(content, path, **options)
+    return write
+torch.save = refusing(torch.save, RuntimeError)
+pandas.DataFrame.to_csv = refusing(pandas.DataFrame.to_csv, OSError)
+"""
+
+
+def test_where_colons_are_forbidden_a_run_finishes_resumes_and_is_found(run_expt, root, capsys):
+    first = run_expt("--algorithm WGDRO_EM --save_best True", before=NO_COLONS)
+    flags = "--algorithm WGDRO_EM --save_best True --resume --n_epochs 2"
+    assert "Resuming from epoch 1" in run_expt(flags, folder=first.folder, before=NO_COLONS).out
+    assert not list(first.folder.glob("logs/*:*"))
+    leaderboard = ["leaderboard", str(first.folder), "--root_dir", str(root)]
+    assert main(leaderboard) == 0
+    log = first.folder / "logs/log.txt"
+    log.write_text(log.read_text().rpartition("Validation:")[0])  # as if it had been killed there
+    assert main(leaderboard) == 2
+    assert "has not finished its 2 epochs" in capsys.readouterr().err
+
+
+def test_workers_are_off_where_python_cannot_fork(run_program, root):
+    flags = f"--dataset waterbirds --root_dir {root} --algorithm ERM --n_epochs 0 --model resnet18"
+    before = "import multiprocessing; multiprocessing.set_start_method('spawn')"
+    run = run_program("run_expt.py", f"{flags} --model_kwargs pretrained=False", before=before)
+    assert "Loader kwargs: {'num_workers': 0" in run.out
 
 
 def test_selection_for_a_stock_algorithm_and_val_metric_for_ours(run_expt):

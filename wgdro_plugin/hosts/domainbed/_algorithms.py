@@ -8,13 +8,18 @@ import torch
 from torch import Tensor, nn
 
 from wgdro_plugin._errors import InputError, unknown_name
-from wgdro_plugin._settings import Config, resolve
-from wgdro_plugin.algorithms import ALGORITHMS, algorithm_class
+from wgdro_plugin._settings import Config, resolve, typed
+from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.algorithms._base import Task
 from wgdro_plugin.algorithms._losses import loss_module
-from wgdro_plugin.hosts._groups import check_hostable
-from wgdro_plugin.hosts._head_start import start_at_frozen_head
-from wgdro_plugin.hosts.domainbed._host import host_module, offer, wrap
+from wgdro_plugin.hosts._groups import (
+    GroupOptions,
+    check_algorithm,
+    hosted_algorithms,
+    start_at_frozen_head,
+)
+from wgdro_plugin.hosts._patching import DOMAINBED, wrap
+from wgdro_plugin.hosts.domainbed._host import host_module, offer
 from wgdro_plugin.hosts.domainbed._hparams import algorithm_settings
 from wgdro_plugin.hosts.domainbed._memberships import ByEnvironment, ByRow, runs_online
 from wgdro_plugin.hosts.domainbed._run import Run, run_of, tell
@@ -25,17 +30,8 @@ class _UnknownAlgorithm(InputError, NotImplementedError):
     """The host's callers expect the latter."""
 
 
-def offered_algorithms() -> list[str]:
-    """The host gives an algorithm no validation rows to fit on."""
-    return [
-        name
-        for name, kind in ALGORITHMS.items()
-        if not (kind.fits_on_validation or getattr(kind, "not_in_hosts", None))
-    ]
-
-
 def offer_algorithms(algorithms: Any) -> None:
-    offered = offered_algorithms()
+    offered = hosted_algorithms()
     for name in offered:
         offer(algorithms, name, (_Hosted, algorithms.ERM))
 
@@ -44,7 +40,7 @@ def offer_algorithms(algorithms: Any) -> None:
         try:
             return original(algorithm_name)
         except NotImplementedError:
-            check_hostable(ALGORITHMS.get(algorithm_name))
+            check_algorithm(algorithm_name, DOMAINBED, is_the_hosts=False)
             choices = dict.fromkeys([*offered, *algorithms.ALGORITHMS])
             raise _UnknownAlgorithm(unknown_name("algorithm", algorithm_name, choices)) from None
 
@@ -75,7 +71,7 @@ class _Hosted(nn.Module):
         if isinstance(run, Run) and run.draws.n_loaders and not runs_online(self.config, self.kind):
             self.source = ByRow(self.kind, self.config, run)
             # Only our image datasets have the setting: on its own, we start as its algorithms do.
-            starts = run.has_pretrained_features and run.config.get("random_head") is False
+            starts = run.has_pretrained_features and not typed(GroupOptions, run.config).random_head
             if starts and isinstance(self.classifier, nn.Linear):
                 groups = self.source.groups
                 tell(start_at_frozen_head(self.classifier, self.kind, groups, self.config))
@@ -142,7 +138,7 @@ class _Hosted(nn.Module):
             self.source.learner = None
             if any(name.startswith(f"{prefix}source.learner.") for name in state):
                 x = self._group_inputs(torch.zeros(1, *input_shape, device=self.n_groups.device))
-                self.source.start_learner(tuple(x.shape[1:]), x.device)
+                self.source.start_learner(x)
         super()._load_from_state_dict(state, prefix, *rest)
 
 

@@ -17,15 +17,14 @@ from wgdro_plugin.data._observed import MISSING, Observed
 from wgdro_plugin.data._options import absolute_path
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.data.loaders._load import load_dataset
+from wgdro_plugin.hosts._patching import wrap
 from wgdro_plugin.hosts.domainbed._domains import patch_stock_datasets
-from wgdro_plugin.hosts.domainbed._draws import Draws
 from wgdro_plugin.hosts.domainbed._evaluation import Evaluation
-from wgdro_plugin.hosts.domainbed._groups import groups_of
-from wgdro_plugin.hosts.domainbed._host import offer, script_arguments, wrap
-from wgdro_plugin.hosts.domainbed._hparams import denoises_for_the_host, is_our_dataset, run_config
-from wgdro_plugin.hosts.domainbed._images import image_sources
-from wgdro_plugin.hosts.domainbed._rows import Rows, usable_workers
-from wgdro_plugin.hosts.domainbed._run import Run, begin, tell, training_arguments
+from wgdro_plugin.hosts.domainbed._host import offer, script_arguments
+from wgdro_plugin.hosts.domainbed._hparams import is_our_dataset, run_config
+from wgdro_plugin.hosts.domainbed._images import ImageFiles, hosts_transform, suit_backbone
+from wgdro_plugin.hosts.domainbed._rows import Draws, Subset, usable_workers
+from wgdro_plugin.hosts.domainbed._run import Run, tell, training_arguments
 
 _HOST_DEFAULTS = {
     "holdout_fraction": 0.2,
@@ -46,49 +45,44 @@ class _OfficialSplits:
         config = run_config(name, hparams, args) | self._location(absolute_path(str(root)))
         dataset = _load(config)
         train, val, test = (dataset.rows(split) for split in ("train", "val", "test"))
-        plain, augmented = self._sources(dataset, config, hparams)
+        plain, augmented = _sources(dataset, hparams)
         self.input_shape = tuple(plain[0][0].shape)
         self.num_classes, self.N_WORKERS = len(dataset.classes), usable_workers(self.N_WORKERS)
-        train_split, val_split = _training_splits(dataset, config)
+        observed, n_components = dataset.observed("train", config), config.get("n_components")
+        train_split = Split(dataset.inputs[train], observed, n_components=n_components)
         run = Run(
+            args=args,
             hparams=hparams,
             config=config,
             n_steps=(args and args.steps) or self.N_STEPS,
             n_workers=self.N_WORKERS,
             draws=Draws(train),
             train=train_split,
-            val=val_split,
-            examples=partial(dict, train=Rows(plain, train), val=Rows(plain, val)),
+            val=train_split.held_out(dataset.inputs[val], dataset.observed("val", config)),
+            examples=partial(dict, train=Subset(plain, train), val=Subset(plain, val)),
         )
-        evaluation = Evaluation(dataset, Rows(plain, test), run, args)
+        evaluation = Evaluation(dataset, Subset(plain, test), run)
         run.report = evaluation.select_by
-        begin(run, args)
-        labels = train_split.observed
-        if denoises_for_the_host(config):
-            labels = groups_of(run, config).hard_labels()
-        members = _members(labels, config["environments"])
+        run.begin()
+        environments = config["environments"]
+        members = _members(run.environment_labels(), environments)
         run.sizes = [len(positions) for positions in members.values()]
         run.labeled = [label != MISSING for label in members]
         # The host selects by the `out` parts, so each is the whole observed validation split.
-        validation = Rows(plain, val, score=evaluation.validation_score)
-        parts = [Rows(plain, test, score=evaluation.test_score)] + [
-            Rows(augmented, train[own], run.draws, partial(evaluation.training_accuracy, own))
+        validation = Subset(plain, val, score=evaluation.validation_score)
+        parts = [Subset(plain, test, score=evaluation.test_score)] + [
+            Subset(augmented, train[own], run.draws, partial(evaluation.training_accuracy, own))
             for own in members.values()
         ]
         self.datasets = [part.validated_on(validation) for part in parts]
         if args:
-            tell(_legend(dataset, config["environments"], members))
+            tell(_legend(dataset, environments, members))
 
     def _location(self, root: str) -> Config:
         return {
             "dataset": self._wgdro_name.casefold().replace("celeba", "celebA"),
             "root_dir": root,
         }
-
-    def _sources(self, dataset: Dataset, config: Config, hparams: Config) -> tuple[Any, Any]:
-        """All rows as (x, y) pairs: for evaluation, and for training."""
-        assert isinstance(dataset.inputs, Images)
-        return image_sources(dataset.inputs.items, dataset.y, config, hparams["data_augmentation"])
 
 
 class GroupedFile(_OfficialSplits):
@@ -102,11 +96,6 @@ class GroupedFile(_OfficialSplits):
                 f"{root} is a folder. For GroupedFile, give the features file (.npz) as --data_dir"
             )
         return {"data": root}
-
-    def _sources(self, dataset: Dataset, config: Config, hparams: Config) -> tuple[Any, Any]:
-        x = torch.as_tensor(dataset.inputs, dtype=torch.float32)
-        source = TensorDataset(x, torch.tensor(dataset.y, dtype=torch.long))
-        return source, source
 
 
 class Waterbirds(_OfficialSplits):
@@ -157,11 +146,18 @@ def _load(config: Config) -> Dataset:
     return dataset
 
 
-def _training_splits(dataset: Dataset, config: Config) -> tuple[Split, Split]:
-    inputs = {split: dataset.inputs[dataset.rows(split)] for split in ("train", "val")}
-    observed = dataset.observed("train", config)
-    train = Split(inputs["train"], observed, n_components=config.get("n_components"))
-    return train, train.held_out(inputs["val"], dataset.observed("val", config))
+def _sources(dataset: Dataset, hparams: Config) -> tuple[Any, Any]:
+    """All rows as (x, y) pairs: for evaluation, and for training."""
+    if not isinstance(dataset.inputs, Images):
+        x = torch.as_tensor(dataset.inputs, dtype=torch.float32)
+        source = TensorDataset(x, torch.tensor(dataset.y, dtype=torch.long))
+        return source, source
+    plain, augmented = (
+        ImageFiles(dataset.inputs.items, dataset.y, hosts_transform(augment))
+        for augment in (False, hparams["data_augmentation"])
+    )
+    suit_backbone([plain, augmented], hparams)
+    return plain, augmented
 
 
 def _members(observed: Observed, kind: str) -> dict[int, np.ndarray]:

@@ -17,18 +17,16 @@ from wgdro_plugin.data._split import Split
 from wgdro_plugin.data.noise._simulation import is_simulated, observe
 from wgdro_plugin.groups._by_group import label_figures
 from wgdro_plugin.groups._pipeline import Groups
-from wgdro_plugin.hosts.domainbed._backbone import suit_backbone
-from wgdro_plugin.hosts.domainbed._draws import Draws
-from wgdro_plugin.hosts.domainbed._groups import groups_of
-from wgdro_plugin.hosts.domainbed._host import host_module, wrap
+from wgdro_plugin.hosts._patching import wrap
+from wgdro_plugin.hosts.domainbed._host import host_module
 from wgdro_plugin.hosts.domainbed._hparams import (
     denoises_for_the_host,
     is_our_algorithm,
     run_config,
 )
-from wgdro_plugin.hosts.domainbed._report import as_labeled, write_results
-from wgdro_plugin.hosts.domainbed._rows import Rows, usable_workers
-from wgdro_plugin.hosts.domainbed._run import Environments, Run, begin, tell, training_arguments
+from wgdro_plugin.hosts.domainbed._images import suit_backbone
+from wgdro_plugin.hosts.domainbed._rows import Draws, Subset, usable_workers
+from wgdro_plugin.hosts.domainbed._run import Environments, Run, tell, training_arguments
 
 
 def patch_stock_datasets(datasets: Any) -> None:
@@ -70,18 +68,19 @@ def _patch(stock: Any) -> None:
                 f"cannot read {type(self).__name__}: {error}. Check --data_dir, or fetch the "
                 "data with domainbed.scripts.download"
             ) from error
-        suit_backbone(self, hparams)
+        if shape := suit_backbone(self, hparams):
+            self.input_shape = shape
         if args and not involves_us:
             return
         domains = [i for i in range(len(self)) if i not in test_envs]
         n_steps = (args and args.steps) or self.N_STEPS
-        known: Config = {"hparams": hparams, "config": config, "n_steps": n_steps}
+        known = Environments(args=args, hparams=hparams, config=config, n_steps=n_steps)
         if involves_us:
             plain = given | {names[2]: {**hparams, "data_augmentation": False}}
-            _regroup(self, domains, known, args, partial(_another, type(self), plain, hparams))
+            _regroup(self, domains, known, partial(_another, type(self), plain, hparams))
         else:
-            sizes = [len(self[i]) for i in domains]
-            begin(Environments(**known, sizes=sizes, labeled=[True] * len(sizes)), args)
+            known.sizes, known.labeled = [len(self[i]) for i in domains], [True] * len(domains)
+            known.begin()
 
 
 def _another(kind: Any, arguments: dict[str, Any], hparams: Config) -> Any:
@@ -95,11 +94,7 @@ def _another(kind: Any, arguments: dict[str, Any], hparams: Config) -> Any:
 
 
 def _regroup(
-    dataset: Any,
-    domains: list[int],
-    known: Config,
-    args: Namespace | None,
-    unaugmented: Callable[[], Any],
+    dataset: Any, domains: list[int], known: Environments, unaugmented: Callable[[], Any]
 ) -> None:
     """Put each row of the training domains in the environment of its observed or denoised label."""
     if not domains:
@@ -112,84 +107,61 @@ def _regroup(
     names = [f"env{i}" for i in domains]
     space = GroupSpace(dataset.num_classes, len(domains), False, tuple(names))
     y = _classes(source)
-    is_held_out = np.concatenate([_held_out(len(dataset[i]), i, args) for i in domains])
+    is_held_out = np.concatenate([_held_out(len(dataset[i]), i, known.args) for i in domains])
     train, val = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
     seen, seen_val = (
-        observe(Observed(y[rows], domain[rows], space), split, known["config"])
+        observe(Observed(y[rows], domain[rows], space), split, known.config)
         for split, rows in (("train", train), ("val", val))
     )
 
     @cache
-    def examples() -> dict[str, Rows]:
+    def examples() -> dict[str, Subset]:
         plain = source
-        if not in_memory and known["hparams"].get("data_augmentation"):
+        if not in_memory and known.hparams.get("data_augmentation"):
             other = unaugmented()
             plain = ConcatDataset([other[i] for i in domains])
             if not np.array_equal(_classes(plain), y):
                 tell("this dataset's order is random, so it is read with its augmentation")
                 plain = source
-        return {"train": Rows(plain, train), "val": Rows(plain, val)}
+        return {"train": Subset(plain, train), "val": Subset(plain, val)}
 
     train_split = Split(np.empty((len(train), 0)), seen)  # features come on demand
     run = Run(
-        **known,
+        **vars(known),
         n_workers=dataset.N_WORKERS,
         draws=Draws(train),
         train=train_split,
         val=train_split.held_out(np.empty((len(val), 0)), seen_val),
         examples=examples,
     )
-    run.report = partial(_report, run, args, domain[train], names)
-    begin(run, args)
-    if denoises_for_the_host(run.config):
-        seen = groups_of(run, run.config).hard_labels()
-    else:
-        run.report(as_labeled(run), False)
-    _place(dataset, domains, source, run, seen.group, val, seen_val.group)
-
-
-def _place(
-    dataset: Any,
-    domains: list[int],
-    source: Any,
-    run: Run,
-    labels: np.ndarray,
-    val: np.ndarray,
-    val_labels: np.ndarray,
-) -> None:
-    train, places = run.draws.train_rows, dict(enumerate(domains))
+    run.report = partial(_report, run, domain[train], names)
+    run.begin()
+    labels, places = run.environment_labels().group, dict(enumerate(domains))
     dataset.datasets = list(dataset.datasets)
     if MISSING in labels:
         places[MISSING] = len(dataset.datasets)
         dataset.datasets.append(None)
         tell(f"env{places[MISSING]} holds the unlabelled rows")
     for label, place in places.items():
-        own, own_val = train[labels == label], val[val_labels == label]
+        own, own_val = train[labels == label], val[seen_val.group == label]
         run.sizes.append(len(own))
         run.labeled.append(label != MISSING and len(own) > 0)
         if not len(own):
             tell(f"no training row is labelled env{place}, so it draws from all of them")
-        held_in = Rows(source, own if len(own) else train, run.draws)
+        held_in = Subset(source, own if len(own) else train, run.draws)
         dataset.datasets[place] = held_in.validated_on(
-            Rows(source, own_val if len(own_val) else val)
+            Subset(source, own_val if len(own_val) else val)
         )
 
 
 def _report(
-    run: Run,
-    args: Namespace | None,
-    domain: np.ndarray,
-    names: list[str],
-    groups: Groups,
-    is_estimate: bool,
+    run: Run, domain: np.ndarray, names: list[str], groups: Groups, is_estimate: bool
 ) -> None:
     """Accuracies and the choice of a checkpoint stay the host's, so this needs no training."""
-    if args:
+    if run.args:
         memberships = groups.estimate.memberships if is_estimate else None
         figures = label_figures(run.train.observed.group, domain, memberships, names)
-        write_results(
-            run, args, groups, {"dataset": args.dataset, "attribute_values": names, **figures}
-        )
+        run.save(groups, {"dataset": run.args.dataset, "attribute_values": names, **figures})
 
 
 def _held_out(n_rows: int, env: int, args: Namespace | None) -> np.ndarray:

@@ -1,18 +1,17 @@
 """The figures of a checkpoint on our datasets, and summary.json."""
 
-from argparse import Namespace
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._dataset import SPLITS, Dataset
 from wgdro_plugin.data._options import by_domain
 from wgdro_plugin.groups._estimate import inferred_names
 from wgdro_plugin.groups._pipeline import Groups
-from wgdro_plugin.hosts.domainbed._report import as_labeled, write_results
-from wgdro_plugin.hosts.domainbed._rows import Rows, outputs
+from wgdro_plugin.hosts.domainbed._rows import Subset, outputs
 from wgdro_plugin.hosts.domainbed._run import Run, tell
 from wgdro_plugin.training._scoring import Scorer, scores_on_given_groups
 from wgdro_plugin.training._summary import group_table
@@ -28,8 +27,8 @@ class _Checkpoint:
 class Evaluation:
     """Its three scores stand in for the host's accuracy."""
 
-    def __init__(self, dataset: Dataset, test: Rows, run: Run, args: Namespace | None) -> None:
-        self.dataset, self.run, self.args = dataset, run, args
+    def __init__(self, dataset: Dataset, test: Subset, run: Run) -> None:
+        self.dataset, self.run = dataset, run
         self.train, self.val = run.train, run.val
         self.test = self.train.held_out(dataset.inputs[test.rows], dataset.given(test.rows))
         self.examples = run.examples() | {"test": test}
@@ -41,7 +40,6 @@ class Evaluation:
             )
         self.latest: _Checkpoint | None = None
         self.best: _Checkpoint | None = None
-        self.select_by(as_labeled(run), False)
 
     def select_by(self, groups: Groups, is_estimate: bool) -> None:
         self.groups, self.validation, self.is_estimate = groups, groups.validation, is_estimate
@@ -64,7 +62,7 @@ class Evaluation:
 
     def _predictions(self, split: str, algorithm: Any, device: Any) -> np.ndarray:
         draws = self.run.draws
-        if not (self.args and draws.n_batches):  # another loop, whose steps we miss
+        if not (self.run.args and draws.n_batches):  # another loop, whose steps we miss
             return self._predict(split, algorithm, device)
         if self.latest is None or self.latest.step != draws.step:
             predictions = {name: self._predict(name, algorithm, device) for name in SPLITS}
@@ -74,16 +72,21 @@ class Evaluation:
             if self.best is None or score > self.best.score:
                 self.best = self.latest
             if draws.step == self.run.n_steps - 1:
-                self._write_summary(self.best, self.args)
+                self._write_summary(self.best)
         return self.latest.predictions[split]
 
+    @torch.no_grad()
     def _predict(self, split: str, algorithm: Any, device: Any) -> np.ndarray:
         algorithm.eval()
-        logits = outputs(algorithm.predict, self.examples[split], device, self.run.n_workers)
+        logits = outputs(
+            lambda x: algorithm.predict(x.to(device)).numpy(force=True),
+            self.examples[split],
+            self.run.n_workers,
+        )
         algorithm.train()
         return self.validation.target.predictions(logits)
 
-    def _write_summary(self, best: _Checkpoint, args: Namespace) -> None:
+    def _write_summary(self, best: _Checkpoint) -> None:
         dataset, scorer, predictions = self.dataset, self.scorer, best.predictions
         memberships = self.groups.estimate.memberships if self.is_estimate else None
         is_inferred = self.validation.rule == "inferred"
@@ -104,6 +107,6 @@ class Evaluation:
                 name: dataset.official_metrics(dataset.rows(name), predictions[name])
                 for name in ("val", "test")
             }
-        write_results(self.run, args, self.groups, summary)
+        self.run.save(self.groups, summary)
         tell(f"step {best.step} has the best {summary['selection']['description']}")
         print(group_table(summary))

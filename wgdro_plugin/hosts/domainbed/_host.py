@@ -2,63 +2,50 @@
 
 import importlib
 import inspect
-import sys
 from argparse import Namespace
-from collections.abc import Callable
-from functools import cache, reduce, wraps
 from types import ModuleType
 from typing import Any
 
-from wgdro_plugin._errors import InputError
+from wgdro_plugin.hosts._patching import DOMAINBED, report_mistakes_in_one_line
 
-EXPECTED_COMMIT = "b93c22a"
-_LOADER = "dataset weights batch_size num_workers"
-# Module: the function of ours that patches it, and the names we use, with their first parameters.
+# Module: the function of ours that patches it, and the names that we use.
 SEAMS = {
     "domainbed.algorithms": (
         "_algorithms.offer_algorithms",
-        {
-            "ALGORITHMS": "",
-            "ERM": "input_shape num_classes num_domains hparams",
-            "get_algorithm_class": "algorithm_name",
-        },
+        "ALGORITHMS",
+        "ERM(input_shape, num_classes, num_domains, hparams)",
+        "get_algorithm_class(algorithm_name)",
     ),
-    "domainbed.command_launchers": ("_host.offer_launcher", {"REGISTRY": ""}),
+    "domainbed.command_launchers": ("_host.offer_launcher", "REGISTRY"),
     "domainbed.datasets": (
         "_datasets.offer_datasets",
-        {"DATASETS": "", "MultipleDomainDataset.N_STEPS": "", "num_environments": "dataset_name"},
+        *("DATASETS", "MultipleDomainDataset.N_STEPS", "num_environments(dataset_name)"),
     ),
     "domainbed.hparams_registry": (
         "_hparams.offer_hparams",
-        {"_hparams": "algorithm dataset random_seed", "default_hparams": "algorithm dataset"},
+        *("_hparams(algorithm, dataset, random_seed)", "default_hparams(algorithm, dataset)"),
     ),
     "domainbed.lib.fast_data_loader": (
         "_loaders.patch_loaders",
-        {"InfiniteDataLoader": _LOADER, "FastDataLoader": "dataset batch_size num_workers"},
+        "InfiniteDataLoader(dataset, weights, batch_size, num_workers)",
+        "FastDataLoader(dataset, batch_size, num_workers)",
     ),
     "domainbed.lib.misc": (
         "_loaders.patch_splits_and_accuracy",
-        {
-            "accuracy": "network loader weights device",
-            "print_row": "row colwidth latex",
-            "seed_hash": "",
-            "split_dataset": "dataset n seed",
-        },
+        *("accuracy(network, loader, weights, device)", "print_row(row, colwidth, latex)"),
+        *("seed_hash", "split_dataset(dataset, n, seed)"),
     ),
-    "domainbed.lib.reporting": ("_tables.patch_records", {"load_records": "path"}),
-    "domainbed.networks": (
-        "_networks.patch_featurizer",
-        {"Featurizer": "input_shape hparams", "MLP": "n_inputs n_outputs hparams"},
-    ),
+    "domainbed.lib.reporting": ("_tables.patch_records", "load_records(path)"),
+    "domainbed.networks": ("_networks.patch_featurizer", "Featurizer(input_shape, hparams)"),
 }
 
 
 def patch(*modules: ModuleType) -> None:
     """Patch each module once. None is touched unless all have what we rely on."""
-    _report_mistakes_in_one_line()
+    report_mistakes_in_one_line()
     fresh = [module for module in modules if not hasattr(module, "_wgdro_patched")]
     for module in fresh:
-        _check(module)
+        DOMAINBED.require(module.__name__, *SEAMS[module.__name__][1:])
     for module in fresh:
         home, function = SEAMS[module.__name__][0].split(".")
         getattr(importlib.import_module(f"{__package__}.{home}"), function)(module)
@@ -72,27 +59,12 @@ def host_module(name: str) -> Any:
     except ModuleNotFoundError as error:
         if error.name != f"domainbed.{name}":
             raise
-        raise _unsupported(error.name) from error
+        raise DOMAINBED.unsupported(f"it has no {error.name}") from error
 
 
 def host_has_backbone() -> bool:
     """A fork of the host may have a hyperparameter of that name, which stays its own."""
     return "backbone" in host_module("hparams_registry").default_hparams("ERM", "PACS")
-
-
-def wrap(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
-    """Replace `owner.name` by the decorated function, which first receives the original."""
-
-    def install(replacement: Callable[..., Any]) -> None:
-        original = getattr(owner, name)
-
-        @wraps(original)
-        def wrapper(*args: Any, **kwargs: Any) -> Any:
-            return replacement(original, *args, **kwargs)
-
-        setattr(owner, name, wrapper)
-
-    return install
 
 
 def offer(module: ModuleType, name: str, bases: tuple[type, ...]) -> None:
@@ -123,33 +95,3 @@ def offer_launcher(launchers: Any) -> None:
 
 def _launch_on_slurm(commands: list[str]) -> None:
     importlib.import_module("sweeps._domainbed_launcher").slurm_launcher(commands)
-
-
-def _check(module: ModuleType) -> None:
-    for name, parameters in SEAMS[module.__name__][1].items():
-        try:
-            found = reduce(getattr, name.split("."), module)
-        except AttributeError:
-            raise _unsupported(f"{module.__name__}.{name}") from None
-        expected = parameters.split()
-        actual = list(inspect.signature(found).parameters) if callable(found) else []
-        if actual[: len(expected)] != expected:
-            raise _unsupported(f"{module.__name__}.{name}({', '.join(expected)})")
-
-
-def _unsupported(missing: str) -> InputError:
-    return InputError(
-        f"this DomainBed has no {missing}. wgdro expects facebookresearch/DomainBed at "
-        f"{EXPECTED_COMMIT}: check that commit out, or set WGDRO_NO_AUTOREGISTER=1 to run "
-        "without wgdro"
-    )
-
-
-@cache
-def _report_mistakes_in_one_line() -> None:
-    @wrap(sys, "excepthook")
-    def report(original: Any, kind: type, error: BaseException, traceback: Any) -> None:
-        if isinstance(error, InputError):
-            print(f"wgdro: error: {' '.join(str(error).splitlines())}", file=sys.stderr)
-        else:
-            original(kind, error, traceback)

@@ -1,4 +1,4 @@
-"""Our settings as the host's hyperparameters, and the refusal of those given in vain."""
+"""Our settings as the host's hyperparameters, and the refusal of those without an effect."""
 
 import difflib
 import json
@@ -10,14 +10,18 @@ from typing import Any
 import numpy as np
 
 from wgdro_plugin._errors import InputError, unknown_name
-from wgdro_plugin._registry import origin
 from wgdro_plugin._settings import SEED, Condition, Config, Setting, resolve
 from wgdro_plugin.algorithms import ALGORITHMS, settings_of
-from wgdro_plugin.data._options import DATA_SETTINGS, GROUPS, HOLD_OUT
+from wgdro_plugin.data._options import DATA_SETTINGS, GROUPS, HOLD_OUT, by_domain
 from wgdro_plugin.data.noise._simulation import is_simulated, noise_settings
-from wgdro_plugin.hosts._groups import settings_of_stock_algorithms
-from wgdro_plugin.hosts._head_start import RANDOM_HEAD, takes_head_start
-from wgdro_plugin.hosts.domainbed._host import host_has_backbone, host_module, wrap
+from wgdro_plugin.hosts._groups import (
+    RANDOM_HEAD,
+    check_algorithm,
+    settings_of_stock_algorithms,
+    takes_head_start,
+)
+from wgdro_plugin.hosts._patching import DOMAINBED, wrap
+from wgdro_plugin.hosts.domainbed._host import host_has_backbone, host_module
 from wgdro_plugin.models._small_options import implied_groups
 from wgdro_plugin.training._config import MEMBERSHIPS, N_COMPONENTS, all_settings
 
@@ -34,6 +38,7 @@ _INVARIANCE_METHODS = {
     *("CORAL", "DANN", "EQRM", "Fish", "Fishr", "IB_IRM", "IGA", "IRM", "MLDG", "MMD", "MTL"),
     *("RDM", "SANDMask", "Transfer", "TRM", "VREx"),
 }
+_USUAL_ENVIRONMENTS = dict.fromkeys(_INVARIANCE_METHODS, "attribute") | {"ERM": None}
 _OFFLINE_ONLY = ("group_model", "group_epochs")  # the published estimators run online here
 _DATA = {setting.name: setting for setting in DATA_SETTINGS}
 _IMAGE_SETTINGS = (
@@ -100,7 +105,7 @@ def settings_for(algorithm: str, dataset: str, denoises: bool = False) -> tuple[
     environments = Setting(
         "environments",
         str,
-        "attribute" if algorithm in _INVARIANCE_METHODS else "group",
+        _USUAL_ENVIRONMENTS.get(algorithm, "group"),
         "what a training environment holds",
         choices=("group",) if ours else ("group", "attribute", "pooled"),
     )
@@ -121,27 +126,28 @@ def run_config(dataset: str, hparams: Config, args: Namespace | None) -> Config:
     """Our settings for a run. Its `seed` is the same for every algorithm of one trial."""
     algorithm = args.algorithm if args else ""
     if algorithm in ALGORITHMS and not ALGORITHMS[algorithm]._is_ours():
-        _check_plugin(algorithm)
+        all_settings()  # refuses a setting whose name is in use
+        is_taken = hasattr(host_module("algorithms"), algorithm) and not is_our_algorithm(algorithm)
+        check_algorithm(algorithm, DOMAINBED, is_taken)
     # In a loop of the user's own, the setting may be meant for an algorithm of ours.
     denoises = bool(args and hparams.get("group_estimator"))
     settings = settings_for(algorithm, dataset, denoises)
     config = resolve(settings, hparams, {"algorithm": algorithm}, drop_unused=True)
     if args:
-        _refuse_vain_hparams(json.loads(args.hparams or "{}"), settings, algorithm, dataset)
+        _refuse_unused_hparams(json.loads(args.hparams or "{}"), settings, algorithm, dataset)
     if is_our_dataset(dataset) and is_our_algorithm(algorithm):
         config |= implied_groups(config)
+    if is_our_dataset(dataset) and hparams.get("environments") is None:
+        # The host draws equally from each environment, which would make its ERM group-balanced.
+        is_plain = not (by_domain(config) or denoises_for_the_host(config))
+        usual = config["environments"] or ("pooled" if is_plain else "group")
+        hparams["environments"] = config["environments"] = usual
     noise_seed = config.pop("noise_seed", None)
     trial_seed = SEED.parse(args.trial_seed) if args else 0
     return config | {"seed": trial_seed if noise_seed is None else noise_seed}
 
 
-def _check_plugin(name: str) -> None:
-    all_settings()  # refuses a setting whose name is in use
-    if hasattr(host_module("algorithms"), name) and not is_our_algorithm(name):
-        raise InputError(f"{origin(ALGORITHMS[name])} takes a name of DomainBed's. Rename it")
-
-
-def _refuse_vain_hparams(
+def _refuse_unused_hparams(
     given: Config, settings: tuple[Setting, ...], algorithm: str, dataset: str
 ) -> None:
     defaults = host_module("hparams_registry").default_hparams(algorithm, dataset)
@@ -164,6 +170,10 @@ def _refuse_vain_hparams(
         )
         if looks_ours and not _is_hparam_of_host(name):
             raise unknown_name("hyperparameter", name, dict.fromkeys([*taken, "group_estimator"]))
+    if involves_us and given.get("resnet18") and (defaults | given).get("resnet50_augmix"):
+        print(
+            'wgdro: DomainBed trains a ResNet-50 here. For resnet18, add "resnet50_augmix": false'
+        )
     if is_our_algorithm(algorithm) and given.get("class_balanced"):
         raise InputError(
             f"class_balanced has no effect on {algorithm}, which draws its own batches. "

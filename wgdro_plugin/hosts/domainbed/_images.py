@@ -1,6 +1,6 @@
-"""Image files as the host's (x, y) pairs."""
+"""Photographs as the host prepares them, and at the size and in the units of a `backbone`."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,15 +11,16 @@ from torchvision import transforms
 from wgdro_plugin._settings import Config
 from wgdro_plugin.backbones._backbone import Backbone
 from wgdro_plugin.backbones._image_files import open_image
+from wgdro_plugin.hosts.domainbed._host import host_has_backbone
 
-_IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+_SIDE, _IMAGENET = 224, ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
 @dataclass(frozen=True)
-class _ImageFiles:
+class ImageFiles:
     paths: np.ndarray
     y: np.ndarray
-    transform: Callable[[Any], Tensor]
+    transform: transforms.Compose
 
     def __len__(self) -> int:
         return len(self.y)
@@ -28,24 +29,43 @@ class _ImageFiles:
         return self.transform(open_image(self.paths[row])), int(self.y[row])
 
 
-def image_sources(
-    paths: np.ndarray, y: np.ndarray, config: Config, augment: bool
-) -> tuple[_ImageFiles, _ImageFiles]:
-    """For evaluation and for training, prepared as the host prepares its own photographs."""
-    side, statistics = 224, _IMAGENET
-    if config["backbone"]:
-        stated = Backbone(config["backbone"], config["image_size"]).for_images.format
-        side, statistics = stated.size, (stated.mean, stated.std)  # type: ignore[assignment]
-
-    def source(*steps: Any) -> _ImageFiles:
-        finish = transforms.ToTensor(), transforms.Normalize(*statistics)
-        return _ImageFiles(paths, y, transforms.Compose([*steps, *finish]))
-
-    plain = source(transforms.Resize((side, side)))
-    varied = source(
-        transforms.RandomResizedCrop(side, scale=(0.7, 1)),
+def hosts_transform(augment: bool) -> transforms.Compose:
+    varied = [
+        transforms.RandomResizedCrop(_SIDE, scale=(0.7, 1)),
         transforms.RandomHorizontalFlip(),
         transforms.ColorJitter(*[0.3] * 4),
         transforms.RandomGrayscale(),
-    )
-    return plain, varied if augment else plain
+    ]
+    steps = varied if augment else [transforms.Resize((_SIDE, _SIDE))]
+    return transforms.Compose([*steps, transforms.ToTensor(), transforms.Normalize(*_IMAGENET)])
+
+
+def of_our_dataset(hparams: Config) -> bool:
+    return {"environments", "group_noise"} <= hparams.keys()
+
+
+def backbone_of(hparams: Config) -> Backbone | None:
+    if not hparams.get("backbone") or (host_has_backbone() and not of_our_dataset(hparams)):
+        return None
+    size = hparams.get("image_size")
+    return Backbone(hparams["backbone"], size and int(size))
+
+
+def suit_backbone(environments: Any, hparams: Config) -> tuple[int, ...] | None:
+    """Keeps their augmentation. Returns the new shape of an input, if it resized them."""
+    if (backbone := backbone_of(hparams)) is None:
+        return None
+    stated, shape = backbone.for_images.format, None
+    for step in (step for environment in environments for step in _steps(environment)):
+        if isinstance(step, transforms.Resize | transforms.RandomResizedCrop):
+            step.size = (stated.size, stated.size)
+            shape = (3, *step.size)
+        elif isinstance(step, transforms.Normalize):
+            step.mean, step.std = stated.mean, stated.std
+    return shape
+
+
+def _steps(environment: Any) -> Iterator[Any]:
+    for part in getattr(environment, "datasets", ()):
+        yield from _steps(part)
+    yield from getattr(getattr(environment, "transform", None), "transforms", ())

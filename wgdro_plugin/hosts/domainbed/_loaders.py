@@ -1,4 +1,4 @@
-"""The host's splits, loaders and accuracy. They behave as ever on any dataset but our `Rows`."""
+"""The host's splits, loaders and accuracy. They behave as ever on any dataset but our `Subset`."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 import torch
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.hosts.domainbed._host import wrap
-from wgdro_plugin.hosts.domainbed._rows import Rows
+from wgdro_plugin.hosts._patching import wrap
+from wgdro_plugin.hosts.domainbed._rows import Subset
 
 
 def patch_loaders(loaders: Any) -> None:
@@ -20,7 +20,7 @@ def patch_loaders(loaders: Any) -> None:
                 "an environment has no example to train on. Check its folder, or lower "
                 "holdout_fraction"
             )
-        if isinstance(dataset, Rows) and dataset.draws:
+        if isinstance(dataset, Subset) and dataset.draws:
             self._wgdro_stream = dataset.draws.stream(
                 dataset.source, dataset.rows, weights, batch_size, num_workers
             )
@@ -38,7 +38,7 @@ def patch_loaders(loaders: Any) -> None:
     def for_evaluation(
         original: Any, self: Any, dataset: Any, batch_size: int, num_workers: int
     ) -> None:
-        if isinstance(dataset, Rows) and dataset.score:
+        if isinstance(dataset, Subset) and dataset.score:
             # `accuracy` never reads this loader, so it needs no waiting workers.
             self._wgdro_score, num_workers = dataset.score, 0
         original(self, dataset, batch_size, num_workers)
@@ -47,9 +47,9 @@ def patch_loaders(loaders: Any) -> None:
 def patch_splits_and_accuracy(misc: Any) -> None:
     @wrap(misc, "split_dataset")
     def split_dataset(original: Any, dataset: Any, n: int, seed: int = 0) -> Any:
-        if isinstance(dataset, Rows) and dataset.parts:
+        if isinstance(dataset, Subset) and dataset.parts:
             return dataset.parts
-        if isinstance(dataset, Rows) and n == 0:  # the test rows, when no `uda` part is wanted
+        if isinstance(dataset, Subset) and n == 0:  # the test rows, when no `uda` part is wanted
             return replace(dataset, rows=dataset.rows[:0]), dataset
         return original(dataset, n, seed)
 

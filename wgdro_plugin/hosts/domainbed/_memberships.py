@@ -5,19 +5,21 @@ import torch
 from torch import Tensor, nn
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._settings import Config
+from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.algorithms._method import Method
 from wgdro_plugin.data._observed import MISSING, GroupSpace, Observed
-from wgdro_plugin.data._split import Split
+from wgdro_plugin.data._split import Examples, Split
 from wgdro_plugin.groups._estimators import hardened
 from wgdro_plugin.groups._pipeline import estimator_for, find_groups
 from wgdro_plugin.groups._published import GroupLearner
 from wgdro_plugin.groups.estimators._em import EM
 from wgdro_plugin.groups.estimators._plain import Classes
 from wgdro_plugin.groups.estimators._thesis import ThesisEstimator
-from wgdro_plugin.hosts.domainbed._groups import groups_of
+from wgdro_plugin.hosts._groups import GroupOptions
 from wgdro_plugin.hosts.domainbed._run import Run, tell
 from wgdro_plugin.models._sampling import Sampling
+
+_CNNS_LEAST_SIDE = 8
 
 
 def runs_online(config: Config, algorithm: type[Method]) -> bool:
@@ -28,7 +30,7 @@ class ByRow:
     """Estimates every training row's memberships, and has the loaders draw by them."""
 
     def __init__(self, algorithm: type[Method], config: Config, run: Run) -> None:
-        self.groups = groups = groups_of(run, config, algorithm)
+        self.groups = groups = run.find_groups(config, algorithm)
         sampling = Sampling.of(groups.estimate.memberships, balanced=True)
         run.draws.probabilities = sampling.probabilities
         self.memberships, self.group_sizes = sampling.memberships, sampling.group_sizes
@@ -58,7 +60,7 @@ class ByEnvironment(nn.Module):
     ) -> None:
         """`labeled` and `sizes` describe the training environments."""
         super().__init__()
-        self.algorithm, self.config = algorithm, config
+        self.algorithm, self.config, self.options = algorithm, config, typed(GroupOptions, config)
         self.estimator = estimator_for(config, algorithm)
         self.online = self.estimator.name if runs_online(config, algorithm) else None
         if self.estimator is EM:
@@ -73,10 +75,10 @@ class ByEnvironment(nn.Module):
             self.group_sizes = np.full(n_groups, sum(sizes) / n_groups)
         self.learner: GroupLearner | None = None  # a model that only predicts needs none
 
-    def start_learner(self, input_shape: tuple[int, ...], device: torch.device) -> GroupLearner:
+    def start_learner(self, x: Tensor) -> GroupLearner:
         sizes = self.space.n_classes, self.space.n_groups
-        rate = self.config.get("noise_rate")
-        self.learner = GroupLearner(str(self.online), rate, input_shape, *sizes).to(device)
+        rate, shape = self.options.noise_rate, tuple(_learners_inputs(x).shape[1:])
+        self.learner = GroupLearner(str(self.online), rate, shape, *sizes).to(x.device)
         return self.learner
 
     def of_batch(self, x: Tensor, y: Tensor, lengths: list[int]) -> Tensor:
@@ -91,7 +93,7 @@ class ByEnvironment(nn.Module):
         weights = (self.shares / counts).repeat_interleave(counts).to(y.device)
         if self.online:
             memberships = self._learned(x, y, label.to(y.device), weights)
-        elif self.estimator.reads_features or self.config.get("memberships"):
+        elif self.estimator.reads_features or self.options.memberships:
             raise InputError(
                 "this loop hides its training set, which these memberships need. Use "
                 "domainbed.scripts.train"
@@ -105,6 +107,13 @@ class ByEnvironment(nn.Module):
     def _learned(self, x: Tensor, y: Tensor, label: Tensor, weights: Tensor) -> np.ndarray:
         if self.learner is None and self.estimator is EM:
             tell(f"this loop hides its training set, so {self.online} runs in place of em")
-        learner = self.learner or self.start_learner(tuple(x.shape[1:]), x.device)
-        memberships = learner.update(x, y, label, weights).cpu().numpy()
-        return hardened(memberships) if self.config.get("hard_assignments") else memberships
+        learner = self.learner or self.start_learner(x)
+        memberships = learner.update(_learners_inputs(x), y, label, weights).cpu().numpy()
+        return hardened(memberships) if self.options.hard_assignments else memberships
+
+
+def _learners_inputs(x: Tensor) -> Tensor:
+    """What the thesis's CNN cannot take, such as a window, is summarised as in `wgdro train`."""
+    if x.dim() == 4 and min(x.shape[2:]) >= _CNNS_LEAST_SIDE:
+        return x
+    return x.new_tensor(Examples(x.numpy(force=True)).features)

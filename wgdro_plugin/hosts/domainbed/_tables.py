@@ -7,12 +7,9 @@ from typing import Any
 
 from wgdro_plugin._settings import Config, resolve
 from wgdro_plugin.data._options import HOLD_OUT, by_domain
-from wgdro_plugin.hosts.domainbed._host import host_module, script_arguments, wrap
-from wgdro_plugin.hosts.domainbed._hparams import (
-    is_our_algorithm,
-    is_our_dataset,
-    label_settings,
-)
+from wgdro_plugin.hosts._patching import wrap
+from wgdro_plugin.hosts.domainbed._host import host_module, script_arguments
+from wgdro_plugin.hosts.domainbed._hparams import is_our_algorithm, is_our_dataset, label_settings
 
 _BY_DOMAIN = "groups=domain"
 _LATEX = str.maketrans(
@@ -103,6 +100,8 @@ def _variants(records: list[Config], conditions: list[str]) -> list[str]:
         if _involves_us(record):
             rows[record["args"]["dataset"], condition, record["args"]["algorithm"]].append(i)
     given = [json.loads(record["args"].get("hparams") or "{}") for record in records]
+    for record, named in zip(records, given, strict=True):  # its default follows other settings
+        named.setdefault("environments", record.get("hparams", {}).get("environments"))
     variants, labels = [""] * len(records), {setting.name for setting in label_settings()}
     for members in rows.values():
         names = sorted(

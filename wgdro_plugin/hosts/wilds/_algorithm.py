@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from wgdro_plugin.algorithms._base import Task
 from wgdro_plugin.algorithms._losses import loss_module
-from wgdro_plugin.hosts.wilds._groups import NewParts
+from wgdro_plugin.hosts.wilds._networks import trained_parts
 from wgdro_plugin.hosts.wilds._options import Plan
 from wgdro_plugin.models._sampling import Sampling
 from wgdro_plugin.tasks import Classification
@@ -28,16 +28,15 @@ class AlgorithmAdapter(SingleModelAlgorithm):
         datasets: dict[str, Any],
         grouper: Any,
         sampling: Sampling,
-        new_parts: NewParts,
     ) -> None:
         assert plan.algorithm is not None
         train, n_batches = datasets["train"]["dataset"], len(datasets["train"]["loader"])
-        featurizer, classifier = new_parts()
+        featurizer, classifier = trained_parts(host, train.n_classes)
         task = Task(
             Classification(train.n_classes),
             sampling.group_sizes,
             classifier.in_features,
-            lambda: nn.Sequential(*new_parts()),
+            lambda: nn.Sequential(*trained_parts(host, train.n_classes)),
         )
         # The host optimises, clips and saves one module, so the algorithm's own state is in it.
         super().__init__(

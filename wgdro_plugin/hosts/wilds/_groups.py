@@ -1,54 +1,43 @@
 """Memberships and the validation rule, from the host's model as it is before training."""
 
 from argparse import Namespace
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.utils.data import DataLoader, WeightedRandomSampler
 from tqdm import tqdm
 from wilds.common.data_loaders import get_train_loader
 from wilds.datasets.wilds_dataset import WILDSSubset
 
-from wgdro_plugin._runtime import seeded
 from wgdro_plugin.backbones._image_format import Pixels
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._pipeline import Groups, find_groups
-from wgdro_plugin.groups._report import estimate_figures, noise_remark
 from wgdro_plugin.groups._supplied import read_memberships
+from wgdro_plugin.hosts._groups import FrozenFeatures
 from wgdro_plugin.hosts.wilds._observed_dataset import check_group_batches
 from wgdro_plugin.hosts.wilds._options import Plan
 from wgdro_plugin.models._sampling import Sampling
-
-NewParts = Callable[[], tuple[nn.Module, nn.Linear]]  # the host's featurizer and classifier
 
 
 class _HostSplit(Split):
     """Its `inputs` are row numbers. The host's loader and model turn them into features."""
 
     def __init__(
-        self,
-        name: str,
-        subset: WILDSSubset,
-        host: Namespace,
-        featurizer: Callable[[], nn.Module],
-        train: Split | None = None,
+        self, subset: WILDSSubset, host: Namespace, read: FrozenFeatures, train: Split | None = None
     ) -> None:
-        observed = subset.dataset.observed(name, subset.indices)
+        observed = subset.dataset.observed("train" if train is None else "val", subset.indices)
         super().__init__(subset.indices, observed, train=train, n_components=host.n_components)
-        self.subset, self.host, self.featurizer = subset, host, featurizer
+        self.subset, self.host, self.read = subset, host, read
 
     @cached_property
     def features(self) -> np.ndarray:
-        host, featurizer = self.host, self.featurizer()
-        loader = DataLoader(self.subset, host.batch_size, **host.loader_kwargs)
-        batches = tqdm(loader, "embedding", disable=not host.progress_bar)
-        with torch.no_grad():
-            return np.concatenate([featurizer(x.to(host.device)).cpu() for x, _, _ in batches])
+        loader = DataLoader(self.subset, self.host.batch_size, **self.host.loader_kwargs)
+        batches = tqdm(loader, "embedding", disable=not self.host.progress_bar)
+        return np.concatenate([self.read(x) for x, _, _ in batches])
 
     @cached_property
     def pixels(self) -> Pixels:
@@ -59,24 +48,21 @@ class _HostSplit(Split):
         return batch
 
 
-def prepare_groups(
-    plan: Plan,
-    host: Namespace,
-    datasets: dict[str, Any],
-    new_parts: NewParts,
-    write: Callable[[str], None],
+def groups_of(
+    plan: Plan, host: Namespace, datasets: dict[str, Any], read: FrozenFeatures
 ) -> Groups:
     """This also gives the dataset its validation rule."""
-    dataset = datasets["train"]["dataset"].dataset
-    with seeded(host.seed):
-        train, val = _splits(host, datasets, new_parts)
-        groups = find_groups(train, val, plan.config, plan.algorithm, _supplied(plan, train))
-        if plan.rule:
-            dataset.choose_by(groups.validation, val.subset.indices)
-            write(f"The epoch is chosen by {groups.validation.describe()['description']}.\n")
+    rows, held_out = datasets["train"]["dataset"].indices, datasets["val"]["dataset"]
+    dataset, supplied = held_out.dataset, None
+    train = _HostSplit(WILDSSubset(dataset, rows, held_out.transform), host, read)  # unaugmented
+    if path := plan.options.memberships:
+        all_rows = np.flatnonzero(np.asarray(dataset.split_array) == dataset.split_dict["train"])
+        supplied = read_memberships(path, all_rows, len(dataset))[dataset.positions("train", rows)]
+    val = _HostSplit(held_out, host, read, train)
+    groups = find_groups(train, val, plan.config, plan.algorithm, supplied)
+    if plan.rule:
+        dataset.choose_by(groups.validation, held_out.indices)
     dataset.estimated_noise_rate = groups.known_noise_rate
-    if remark := noise_remark(estimate_figures(groups.estimate)):
-        write(remark + "\n")
     return groups
 
 
@@ -108,22 +94,3 @@ def regroup(groups: Groups, host: Namespace, train: dict[str, Any], grouper: Any
         n_groups_per_batch=host.n_groups_per_batch,
         **host.loader_kwargs,
     )
-
-
-def _splits(
-    host: Namespace, datasets: dict[str, Any], new_parts: NewParts
-) -> tuple[_HostSplit, _HostSplit]:
-    featurizer = cache(lambda: new_parts()[0].to(host.device).eval())
-    val = datasets["val"]["dataset"]
-    unaugmented = WILDSSubset(val.dataset, datasets["train"]["dataset"].indices, val.transform)
-    train = _HostSplit("train", unaugmented, host, featurizer)
-    return train, _HostSplit("val", val, host, featurizer, train)
-
-
-def _supplied(plan: Plan, train: _HostSplit) -> np.ndarray | None:
-    if not plan.config.get("memberships"):
-        return None
-    dataset = train.subset.dataset
-    all_rows = np.flatnonzero(np.asarray(dataset.split_array) == dataset.split_dict["train"])
-    memberships = read_memberships(plan.config["memberships"], all_rows, len(dataset))
-    return memberships[dataset.positions("train", train.subset.indices)]

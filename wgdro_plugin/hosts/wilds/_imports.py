@@ -10,20 +10,20 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.hosts.wilds._checks import reported, require, unsupported
+from wgdro_plugin.hosts._patching import WILDS, report_mistakes_in_one_line
 
 
 @cache
-@reported()
 def on_wilds(wilds: ModuleType) -> None:
     from wgdro_plugin.data.wilds._bridges import scatter_available
 
-    require(wilds, "__version__", "get_dataset")
+    report_mistakes_in_one_line()
+    WILDS.require("wilds", "__version__", "get_dataset")
     if not wilds.__version__.startswith("2."):
-        raise unsupported(f"its version is {wilds.__version__}")
+        raise WILDS.unsupported(f"its version is {wilds.__version__}")
     metric, main = import_module("wilds.common.metrics.metric"), sys.modules["__main__"]
-    require(metric, "avg_over_groups")
-    require(main, "argparse")
+    WILDS.require(metric.__name__, "avg_over_groups")
+    WILDS.require("__main__", "argparse")
     trains = str(main.__file__).endswith("run_expt.py")
     vars(metric)["avg_over_groups"] = scatter_available()(metric.avg_over_groups)
     vars(wilds)["get_dataset"] = partial(_get_dataset, wilds.get_dataset, trains)
@@ -61,7 +61,6 @@ def _trainer_parser(*arguments: Any, **options: Any) -> Any:
     return TrainerParser(*arguments, **options)
 
 
-@reported()
 def _get_dataset(
     stock: Callable[..., Any],
     trains: bool,

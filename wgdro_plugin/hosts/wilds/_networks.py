@@ -7,8 +7,6 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from wgdro_plugin.hosts._head_start import is_pretrained
-
 
 def pretrained_parts(host: Namespace, n_classes: int) -> tuple[nn.Module, nn.Linear]:
     """For text, the featurizer lacks the untrained layers of the host's head."""
@@ -22,11 +20,6 @@ def trained_parts(host: Namespace, n_classes: int) -> tuple[nn.Module, nn.Linear
     model = sys.modules["models.initializer"].initialize_model(host, n_classes)
     classifier, model.classifier = model.classifier, nn.Identity()
     return model, classifier
-
-
-def feeds_its_last_layer(host: Namespace) -> bool:
-    """Whether pretrained features reach it. DistilBERT's pass through a random layer first."""
-    return "distilbert" not in host.model and is_pretrained(lambda: pretrained_parts(host, 2)[0])
 
 
 def _continues_a_plain_head(host: Namespace) -> bool:

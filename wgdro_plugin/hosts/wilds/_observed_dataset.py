@@ -51,7 +51,7 @@ class ObservedDataset(WILDSDataset):
         wrong = (seen.group != given.group)[seen.labeled]
         self.simulation = (
             f"{seen.labeled.sum():,} of {len(seen):,} training rows have a group label, and "
-            f"{wrong.sum() / max(len(wrong), 1):.1%} of those were made wrong.\n"
+            f"{wrong.sum() / max(len(wrong), 1):.1%} of those were made wrong."
         )
         if not self._labeled.all():
             self._mark_unlabeled(grouping.fields[0] if grouping.fields else "y")

@@ -1,20 +1,22 @@
 """Our algorithms and settings, as run_expt.py's choices and flags."""
 
 from argparse import Namespace
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._registry import origin
-from wgdro_plugin._settings import SEED, Config, Setting, resolve
-from wgdro_plugin.algorithms import ALGORITHMS, settings_of
+from wgdro_plugin._settings import SEED, Config, Setting, resolve, typed
+from wgdro_plugin.algorithms import settings_of
 from wgdro_plugin.algorithms._method import Method
 from wgdro_plugin.data.noise._simulation import is_simulated, noise_settings
 from wgdro_plugin.data.wilds._catalog import benchmark
 from wgdro_plugin.groups._pipeline import default_rule, estimator_for
-from wgdro_plugin.hosts._groups import check_hostable, settings_of_stock_algorithms
-from wgdro_plugin.hosts._head_start import RANDOM_HEAD, takes_head_start
+from wgdro_plugin.hosts._groups import (
+    RANDOM_HEAD,
+    GroupOptions,
+    settings_of_stock_algorithms,
+    takes_head_start,
+)
 from wgdro_plugin.training._config import (
     MEMBERSHIPS,
     N_COMPONENTS,
@@ -36,13 +38,6 @@ def _shared() -> tuple[Setting, ...]:
     return (*noise_settings(), MEMBERSHIPS, _SELECTION, N_COMPONENTS)
 
 
-def offered_algorithms(stock: Iterable[str]) -> dict[str, type[Method]]:
-    """The host's loop has no place for a refit, and its own names stay its own."""
-    taken = {name.casefold() for name in stock}
-    classes = {name: cls for name, cls in ALGORITHMS.items() if name.casefold() not in taken}
-    return {name: cls for name, cls in classes.items() if not cls.fits_on_validation}
-
-
 def offered_settings(algorithms: dict[str, type[Method]]) -> dict[str, Setting]:
     every = all_settings()
     own = {s.name: every[s.name] for cls in algorithms.values() for s in settings_of(cls)}
@@ -62,6 +57,10 @@ class Plan:
         return estimator_for(self.config, self.algorithm).name != "none"
 
     @property
+    def options(self) -> GroupOptions:
+        return typed(GroupOptions, self.config)
+
+    @property
     def rule(self) -> str | None:
         """None leaves the choice of an epoch to the host's val_metric."""
         return self.config["selection"]
@@ -72,9 +71,6 @@ def plan_for(
 ) -> Plan | None:
     """From the host's flags, before its defaults, and ours. None for a stock run."""
     algorithm = algorithms.get(host.algorithm)
-    if algorithm is None and (plugin := ALGORITHMS.get(host.algorithm)) and not plugin._is_ours():
-        raise InputError(f"{origin(plugin)} takes a name of WILDS's. Rename it")
-    check_hostable(algorithm)
     if algorithm is None and not given:
         return None
     stock = settings_of_stock_algorithms() if "group_estimator" in given else ()
@@ -92,7 +88,7 @@ def plan_for(
     context = {"algorithm": host.algorithm, "dataset": host.dataset}
     config = resolve(_shared(), given, context)
     if not (algorithm or own or is_simulated(config)) and config["selection"] is None:
-        _refuse_idle_components(Plan(config, None))
+        _refuse_unused_components(Plan(config, None))
         return None
     has_images = not benchmark(host.dataset).is_text
     config |= {"seed": SEED.parse(host.seed), "finetune": has_images}
@@ -117,21 +113,11 @@ def complete(plan: Plan, host: Namespace, chose_val_metric: bool) -> None:
         raise InputError(f"{host.val_metric} needs validation groups. Add --selection worst_class")
     if plan.rule:
         host.val_metric, host.val_metric_decreasing = f"selection_{plan.rule}", False
-    _refuse_idle_components(plan)
+    _refuse_unused_components(plan)
     vars(host).update({k: v for k, v in plan.config.items() if k != "finetune"})
 
 
-def host_defaults(plan: Plan) -> dict[str, Any]:
-    """The entry of one of our algorithms in the host's configs/algorithm.py."""
-    return {
-        "train_loader": "standard",
-        "uniform_over_groups": plan.has_groups,
-        "eval_loader": "standard",
-        "randaugment_n": 2,
-    }
-
-
-def _refuse_idle_components(plan: Plan) -> None:
+def _refuse_unused_components(plan: Plan) -> None:
     config = plan.config
     reads = estimator_for(config, plan.algorithm).reads_features
     projects = (reads and config.get("group_model") != "cnn") or plan.rule == "denoised"

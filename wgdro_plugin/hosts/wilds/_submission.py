@@ -158,9 +158,22 @@ def _settings(folder: Path) -> dict[str, Any]:
         config = read_summary(folder / "summary.json")["config"]
         return {name: value for name, value in config.items() if name not in _OWN_TO_A_RUN}
     if (folder / "log.txt").exists():
-        header = (folder / "log.txt").read_text(errors="replace").partition("\n\n")[0]
+        log = (folder / "log.txt").read_text(errors="replace")
+        _check_finished(folder, log)
+        header = log.partition("\n\n")[0]
         return {k.lower().replace(" ", "_"): v for k, v in _LOGGED_SETTING.findall(header)}
     return {}
+
+
+def _check_finished(folder: Path, log: str) -> None:
+    """run_expt.py writes predictions from its first epoch on. A log without one only evaluated."""
+    before, _, after = log.rpartition("\nEpoch [")
+    planned = re.findall(r"^N epochs: (\d+)$", before, re.MULTILINE)
+    if planned and not re.match(rf"(?s){int(planned[-1]) - 1}\]:.*\nValidation \S+: ", after):
+        raise InputError(
+            f"the run in {folder} has not finished its {planned[-1]} epochs. Continue it with "
+            "--resume or, if you stopped it on purpose, copy its predictions to another folder"
+        )
 
 
 def _read_predictions(path: Path, n_rows: int, n_classes: int) -> np.ndarray:
