@@ -121,9 +121,7 @@ def on_adult(data_dir: Path, seeds: int) -> None:
     fits = {
         "plain": plain(boosted),
         "inside ours": classifier(estimator=boosted()),
-        "inside ours, calibrated": classifier(estimator=boosted(), calibrate=True),
         "linear": classifier(),
-        "linear, calibrated": classifier(calibrate=True),
     }
     line("model", "worst / average", "calibration error", "seconds")
     for name, fit in fits.items():

@@ -7,6 +7,7 @@ from sweeps._report._options import FORMAT, REPORT_FLAGS
 from sweeps._sweep_file import preset_names
 from wgdro_plugin._errors import run_command, unknown_name
 from wgdro_plugin._flags import Parser
+from wgdro_plugin._overwriting import check_folder
 from wgdro_plugin._settings import Condition, Setting, resolve
 
 _PROGRAM = "python -m sweeps"
@@ -78,6 +79,7 @@ def _launch(arguments: list[str]) -> int:
     if options["dry_run"]:
         launch.describe()
         return 0
+    check_folder(launch.folder.path, "sweeps report")
     failed = launch.start()
     if not options.get("no_wait") and failed < len(launch.plan.runs):
         from sweeps._report._write import write_report

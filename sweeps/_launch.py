@@ -16,10 +16,11 @@ from sweeps._report._comparison import compare
 from sweeps._report._options import check_published, report_options
 from sweeps._report._results import Result
 from sweeps._resume import with_stored_runs
-from sweeps._roles import printable, spelled
+from sweeps._roles import spelled
 from sweeps._status import log_command
 from sweeps._sweep_file import read_sweep_file
 from wgdro_plugin._errors import InputError
+from wgdro_plugin._render import printable
 from wgdro_plugin._settings import Config
 
 _USUAL_THREADS = 4

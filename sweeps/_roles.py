@@ -36,8 +36,3 @@ def spelled(value: Any) -> str:
     if value is None:
         return "default"
     return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def printable(text: object) -> str:
-    """One line without control characters, which a terminal would obey."""
-    return "".join(c if c.isprintable() else " " for c in str(text))

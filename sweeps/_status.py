@@ -6,8 +6,8 @@ from collections import Counter
 
 from sweeps import _slurm
 from sweeps._folder import Run, SweepFolder
-from sweeps._roles import printable
 from wgdro_plugin._errors import InputError, unknown_name
+from wgdro_plugin._render import printable
 
 _STATES = ("done", "running", "queued", "failed", "interrupted", "not started")
 

@@ -1,10 +1,9 @@
-"""Writing files: each is whole, those of one result change together, and none is a stranger's."""
+"""Writing files: each is whole, and those of one result change together."""
 
 import errno
 import json
 import os
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -12,9 +11,6 @@ from typing import Any, BinaryIO
 
 from wgdro_plugin._errors import InputError
 
-# What tells a kind of file: a regular expression that its start matches, or a test of its path.
-Signature = str | Callable[[Path], object]
-_START_BYTES = 1 << 20
 # The files of the open `written_together` block: each one's new content, or None to remove it.
 _PENDING: ContextVar[dict[Path, Path | None] | None] = ContextVar("pending", default=None)
 
@@ -22,29 +18,6 @@ _PENDING: ContextVar[dict[Path, Path | None] | None] = ContextVar("pending", def
 def cache_root() -> Path:
     usual = os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "wgdro")
     return Path(os.path.expanduser(os.environ.get("WGDRO_CACHE_DIR") or usual))
-
-
-def check_replaceable(outputs: Mapping[Path, Signature], command: str, flag: str) -> None:
-    """Refuse to write where a file of another kind lies. Call it before the work."""
-    for path, signature in outputs.items():
-        if path.exists() and not (path.is_file() and _is_empty_or(signature, path)):
-            raise InputError(
-                f"{path} exists and is no output of `{command}`, so it is left as it is. "
-                f"Choose another {flag}, or move it away"
-            )
-
-
-def _is_empty_or(signature: Signature, path: Path) -> bool:
-    if not path.stat().st_size:
-        return True
-    return bool(signature(path)) if callable(signature) else starts_as(signature, path)
-
-
-def starts_as(pattern: str, path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return re.match(pattern, file.read(_START_BYTES)) is not None
 
 
 @contextmanager

@@ -9,9 +9,10 @@ from statistics import fmean
 from sweeps._report._metrics import AVERAGE, AVERAGE_ERROR, METRICS, WORST, WORST_ERROR
 from sweeps._report._results import Result
 from sweeps._report._statistics import Interval, mean_interval
-from sweeps._roles import printable, spelled
+from sweeps._roles import spelled
 from sweeps._sweep_file import check_keys
 from wgdro_plugin._errors import InputError
+from wgdro_plugin._render import printable
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data.noise._simulation import NOISE_SETTINGS
 

@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 
 from sweeps._report._comparison import Comparison
 from sweeps._report._figures import MOST_GROUPS, Plot
-from sweeps._roles import printable
 from wgdro_plugin._errors import InputError
+from wgdro_plugin._render import printable
 from wgdro_plugin.backbones._image_files import open_image
 from wgdro_plugin.backbones._inputs import Images
 from wgdro_plugin.data.loaders._load import load_dataset

@@ -18,7 +18,7 @@ from matplotlib.ticker import MaxNLocator
 from sweeps._report import _statistics
 from sweeps._report._comparison import Cell, Comparison, column_label
 from sweeps._report._metrics import AVERAGE_ERROR, METRICS, Metric
-from sweeps._roles import printable
+from wgdro_plugin._render import printable
 from wgdro_plugin.data._options import matrix_file
 
 STYLE: dict[Any, Any] = {

@@ -6,11 +6,11 @@ from typing import Any
 from sweeps._report import _statistics
 from sweeps._report._metrics import AVERAGE, NOISE_RATE, WEIGHTED, WORST, Metric, entry
 from sweeps._report._statistics import Interval
-from wgdro_plugin.groups._by_group import LEAST_COUNT
+from wgdro_plugin.groups._by_group import is_present
 
 
 def listed_groups(summary: dict[str, Any], split: str) -> list[dict[str, Any]]:
-    return [g for g in entry(summary, (split, "groups")) or () if g["count"] >= LEAST_COUNT]
+    return [g for g in entry(summary, (split, "groups")) or () if is_present(g["count"])]
 
 
 def run_interval(summary: dict[str, Any], metric: Metric) -> Interval | None:
@@ -18,7 +18,12 @@ def run_interval(summary: dict[str, Any], metric: Metric) -> Interval | None:
     value, kind = entry(summary, metric.keys), metric.keys[-1]
     groups = listed_groups(summary, metric.split)
     if kind == WORST and groups:
-        return _statistics.worst_group_interval([(g["accuracy"], g["count"]) for g in groups])
+        # The run's own also allows for the error of denoised groups.
+        reported = entry(summary, ("report", WORST)) if metric.split == "test" else None
+        if reported is not None and math.isclose(reported, value):
+            return tuple(summary["report"]["worst_group_interval"])
+        counted = [(g["accuracy"], g["count"]) for g in groups if not g.get("too_small")]
+        return _statistics.worst_group_interval(counted)
     if kind == AVERAGE and (count := entry(summary, (metric.split, "count"))):
         return _statistics.share_interval(value, count)
     if kind == WEIGHTED:

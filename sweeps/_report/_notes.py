@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 
 from sweeps._report._comparison import Cell, Comparison
-from sweeps._roles import printable, spelled
+from sweeps._roles import spelled
+from wgdro_plugin._render import printable
+from wgdro_plugin.groups._by_group import FEWEST_ROWS
 
 _MOST_RUNS_NAMED = 10
 
@@ -34,11 +36,13 @@ def notes(comparisons: list[Comparison]) -> list[str]:
         found.append(f"Chosen by that rule, for each seed: {', '.join(tuned)} (see runs.csv).")
     if any(run.is_estimate for run in done):
         found.append(
-            "† The true test groups are unknown: group figures are a denoised estimate, and "
-            "intervals leave out that estimate's error."
+            "† The true test groups are unknown: group figures are a denoised estimate. Of the "
+            "intervals, only the worst test group's allows for that estimate's error."
         )
     elif any(run.groups("test") and not run.is_held_out for run in done):
         found.append("Test groups are the true ones.")
+    if any(group.get("too_small") for run in done for group in run.groups("test")):
+        found.append(f"Test groups of under {FEWEST_ROWS} rows do not count as the worst group.")
     if any(run.fits_on_validation for run in done):
         found.append("‡ Fits on validation data.")
     if any(run.is_oracle for run in done):

@@ -1,8 +1,8 @@
 """What a user asked of a report, held against what its runs have."""
 
 from sweeps._report._comparison import Comparison
-from sweeps._roles import printable
 from wgdro_plugin._errors import InputError, unknown_name
+from wgdro_plugin._render import printable
 
 
 def absent_metrics(comparisons: list[Comparison], is_flag: bool) -> list[str]:

@@ -9,8 +9,9 @@ from sweeps._folder import Run, SweepFolder
 from sweeps._report._intervals import listed_groups, run_interval
 from sweeps._report._metrics import METRICS, NOISE_RATE, OFFICIAL, entry
 from sweeps._report._statistics import Interval
-from sweeps._roles import printable, role_of, spelled
+from sweeps._roles import role_of, spelled
 from wgdro_plugin._errors import InputError
+from wgdro_plugin._render import printable
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data.noise._simulation import GROUP_NOISE
 from wgdro_plugin.data.wilds._catalog import BENCHMARKS

@@ -4,7 +4,10 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from statistics import fmean, pstdev, stdev
 
-from scipy.special import betaincinv, stdtrit
+import numpy as np
+from scipy.special import stdtrit
+
+from wgdro_plugin.reports._intervals import Shares, worst_interval
 
 Interval = tuple[float, float]
 _TAIL = 0.025
@@ -16,21 +19,14 @@ def spread(values: Collection[float]) -> float | None:
 
 
 def worst_group_interval(groups: Sequence[tuple[float, float]]) -> Interval:
-    """A 95% interval for the least accuracy of `groups`, each an accuracy and a count.
-
-    Its ends are the least of the groups' Clopper-Pearson bounds. The lower end fails only if the
-    truly worst group's bound does; the upper end if any group's does, so those share their tail.
-    """
-    lows, highs = [], []
-    for accuracy, count in groups:
-        right, wrong = accuracy * count, (1 - accuracy) * count
-        lows.append(betaincinv(right, wrong + 1, _TAIL) if right > 0 else 0.0)
-        highs.append(betaincinv(right + 1, wrong, 1 - _TAIL / len(groups)) if wrong > 0 else 1.0)
-    return float(min(lows)), float(min(highs))
+    """A group report's 95% interval for the least accuracy, from each accuracy and count."""
+    accuracies, counts = np.array(groups, float).T
+    shares = Shares(accuracies, counts, counts)
+    return worst_interval(shares, np.ones(len(groups), bool), lowest=True)
 
 
 def share_interval(share: float, count: float) -> Interval:
-    """Clopper-Pearson's."""
+    """Wilson's."""
     return worst_group_interval([(share, count)])
 
 

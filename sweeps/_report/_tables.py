@@ -10,7 +10,7 @@ from sweeps._report._comparison import Cell, Comparison, column_label
 from sweeps._report._metrics import AVERAGE, METRICS, NOISE_RATE, OFFICIAL, WORST
 from sweeps._report._notes import marks, notes, row_start
 from sweeps._report._table import Column, Table
-from sweeps._roles import printable
+from wgdro_plugin._render import printable
 from wgdro_plugin._settings import Config
 
 _MOST_COLUMNS_SIDE_BY_SIDE = 6

@@ -22,10 +22,10 @@ from sweeps._report._ranking import ranking_table
 from sweeps._report._requests import absent_metrics, apply_names
 from sweeps._report._results import Result, sweep_results, train_result
 from sweeps._report._tables import comparison_tables
-from sweeps._roles import printable
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._files import atomic_write, write_text
-from wgdro_plugin._render import render_page
+from wgdro_plugin._files import atomic_write, remove_file, write_text, written_together
+from wgdro_plugin._overwriting import check_file, check_folder, is_sweep_figure
+from wgdro_plugin._render import printable, render_page
 from wgdro_plugin._settings import Config
 from wgdro_plugin.tables import write_csv
 
@@ -45,6 +45,7 @@ def write_report(folder: Path, output_dir: Path, flags: Config, shown: str) -> N
         results, remarks = _results_without_a_plan(folder)
     if not any(result.state == "done" for result in results):
         raise InputError(f"{folder} holds no finished run. Check the path, or wait for one")
+    check_folder(output_dir, "sweeps report")
     options = report_options(stated | flags)
     comparisons = compare(results, options)
     apply_names(comparisons, options["names"])
@@ -59,7 +60,7 @@ def write_report(folder: Path, output_dir: Path, flags: Config, shown: str) -> N
         "markdown": _formats.as_markdown(tables),
         "latex": as_latex(tables),
     }
-    with SweepFolder(output_dir).locked():
+    with SweepFolder(output_dir).locked(), written_together():
         write_text(output_dir / "report.md", texts["markdown"])
         write_text(output_dir / "report.tex", texts["latex"])
         cells = [record for c in comparisons for record in _sheets.cell_records(c, options)]
@@ -96,6 +97,8 @@ def _save_figures(
     """For each comparison, the images of the page."""
     images: list[list[dict[str, str]]] = [[] for _ in comparisons]
     stale = {path for path in folder.glob("*") if _OUR_FIGURE.fullmatch(path.name)}
+    for path in stale:
+        check_file(path, is_sweep_figure, "sweeps report", "--output_dir")
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables spell such labels
         for index, comparison in enumerate(comparisons[:_MOST_DATASETS_PLOTTED]):
@@ -109,7 +112,7 @@ def _save_figures(
                 encoded = base64.b64encode(png).decode()
                 images[index].append({"name": plot.name, "caption": plot.caption, "png": encoded})
     for path in stale:
-        path.unlink()
+        remove_file(path)
     return images
 
 

@@ -49,7 +49,9 @@ def test_repeated_rows_keep_their_noise_and_stay_in_one_drawn_split(tmp_path, ta
 def test_a_group_that_denoising_empties_is_listed_and_is_not_the_worst():
     labeled, denoised = np.eye(3)[[0, 0, 1, 2]], np.eye(3)[[0, 0, 1, 1]]
     correct = np.array([1, 1, 1, 0])
-    figures = split_figures(correct, denoised, np.ones(3), "abc", "denoised estimate", labeled)
+    figures = split_figures(
+        correct, np.ones(4), denoised, np.ones(3), "abc", "denoised estimate", labeled
+    )
     assert [(g["name"], g["count"]) for g in figures["groups"]] == [("a", 2), ("b", 2), ("c", 0)]
     assert figures["worst_group_accuracy"] == 0.5
 

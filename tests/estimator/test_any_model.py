@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import sklearn
 from scipy import sparse
+from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -158,16 +159,15 @@ def test_calibration_mends_the_probabilities_and_leaves_the_decisions(estimator,
     x, y, attribute, n = x[kept], y[kept], attribute[kept], 3000
     model = ours(estimator, group_estimator="given").fit(x[:n], y[:n], attribute[:n])
 
-    def error():
-        chance = model.predict_proba(x[n:])[:, 0]
+    def error(chance):
         return np.abs(np.bincount((chance * 10).astype(int), chance - (y[n:] == 0))).sum() / len(
             chance
         )
 
-    before, decisions = error(), model.predict(x[n:])
-    model.set_params(calibrate=True).fit(x[:n], y[:n], attribute[:n])
-    assert error() < 0.03 < 0.08 < before
-    assert np.array_equal(model.predict(x[n:]), decisions)
+    scores = model.decision_function(x[n:])
+    scores = np.column_stack([0 * scores, scores]) if n_classes == 2 else scores
+    assert error(model.predict_proba(x[n:])[:, 0]) < 0.03 < 0.08 < error(softmax(scores, 1)[:, 0])
+    assert np.array_equal(model.predict(x[n:]), scores.argmax(1))
 
 
 @pytest.mark.parametrize(

@@ -85,10 +85,10 @@ def test_a_tiny_group_is_listed_and_marked_but_is_not_the_headline():
     report = group_report(Y, GUESS, site)
     assert report.worst_group_accuracy > 0.5 > report.worst_including_small
     assert report.by_group.query("too_small")["accuracy"].tolist() == [0]
-    assert "too small to judge did worse" in str(report)
+    assert "too small to count did worse" in str(report)
 
 
-def test_a_regressor_is_judged_by_each_values_error():
+def test_a_regressor_is_scored_by_each_values_error():
     table = prices()
     is_small, guess = table["market"] == "small", 5000 + 100 * (table["size"] + table["rooms"])
     report = group_report(

@@ -12,7 +12,9 @@ from wgdro_plugin.tasks import Classification
 def test_the_figures_of_a_split():
     correct = np.array([1, 1, 0, 1, 0, 0], bool)
     memberships = np.array([[1, 0, 0]] * 3 + [[0, 1, 0], [0.5, 0.5, 0], [0, 0, 0]])
-    figures = _by_group.split_figures(correct, memberships, np.array([10, 30, 60]), "abc", "true")
+    figures = _by_group.split_figures(
+        correct, np.ones(6), memberships, np.array([10, 30, 60]), "abc", "true"
+    )
     assert figures == {
         "groups_are": "true",
         "worst_group_accuracy": pytest.approx(2 / 3.5),
@@ -20,8 +22,8 @@ def test_the_figures_of_a_split():
         "train_weighted_accuracy": pytest.approx(0.25 * 2 / 3.5 + 0.75 / 1.5),
         "count": 6,
         "groups": [
-            {"name": "a", "count": 3.5, "accuracy": pytest.approx(2 / 3.5)},
-            {"name": "b", "count": 1.5, "accuracy": pytest.approx(1 / 1.5)},
+            {"name": "a", "count": 3.5, "accuracy": pytest.approx(2 / 3.5), "too_small": False},
+            {"name": "b", "count": 1.5, "accuracy": pytest.approx(1 / 1.5), "too_small": False},
         ],
     }
 

@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+from wgdro_plugin._files import written_together
 from wgdro_plugin._flags import Parser
+from wgdro_plugin._overwriting import check_folder
 from wgdro_plugin._settings import SEED, resolve
 from wgdro_plugin.data._options import DATA_SETTINGS, takes_answers
 from wgdro_plugin.data.noise._simulation import noise_settings
@@ -19,6 +21,7 @@ def main(arguments: list[str]) -> None:
     parser.add_settings(settings)
     given = parser.given(arguments)
     config = resolve(settings, given, {"group_estimator": "em"})
+    check_folder(given["output_dir"], "wgdro audit")
 
     import numpy as np
 
@@ -42,9 +45,11 @@ def main(arguments: list[str]) -> None:
     split = Split(dataset.inputs, observed, backbone, n_components=config["n_components"])
     views, folder = RowViews.of(dataset, config), Path(given["output_dir"])
     report = AuditReport(views, observed, audit_labels(split, config))
-    report.write(folder, summary_header(config))
-    print(report.text(), f"The ranked rows and audit.html are in {folder}.", sep="\n")
     questions = Questions(views, folder, config.get("labels"))
-    if takes_answers(config) and (advice := report.ask(questions)):
+    with written_together():
+        report.write(folder, summary_header(config))
+        advice = takes_answers(config) and report.ask(questions)
+    print(report.text(), f"The ranked rows and audit.html are in {folder}.", sep="\n")
+    if advice:
         print(advice)
     print(RAW_ROWS)

@@ -4,8 +4,10 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from tqdm import tqdm
 
 from wgdro_plugin._files import atomic_write
+from wgdro_plugin._render import text_table
 from wgdro_plugin._runtime import one_thread
 from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.data._dataset import Dataset
@@ -26,18 +28,21 @@ def run_demo(output_dir: str) -> None:
     dataset = digits_on_photos()
     print(
         f"Is the digit even or odd? In training, the background gives it away {SHORTCUT_SHARE:.0%}"
-        f" of the time.\nWorst-group test accuracy, mean of {len(_SEEDS)} noise seeds:\n\n"
-        f"{'group noise':<13}{''.join(f'{name:>10}' for name in _COLOURS)}{'noise found':>14}"
+        f" of the time.\nWorst-group test accuracy, mean of {len(_SEEDS)} noise seeds:\n",
+        flush=True,
     )
+    table = [["group noise", *_COLOURS, "noise found"]]
     accuracies = np.empty((len(_RATES), len(_COLOURS), len(_SEEDS)))
-    for row, rate in zip(accuracies, _RATES, strict=True):
+    for row, rate in zip(
+        accuracies, tqdm(_RATES, "noise rates", leave=False, disable=None), strict=True
+    ):
         noise = f"uniform:{rate}" if rate else "none"
         with one_thread():
             runs = np.array([[_run(dataset, a, noise, seed) for seed in _SEEDS] for a in _COLOURS])
         row[:] = runs[..., 0]
-        cells = "".join(f"{accuracy:>10.1%}" for accuracy in row.mean(1))
         found = "unknown" if np.isnan(mean := runs[-1, :, 1].mean()) else f"{mean:.1%}"
-        print(f"{noise:<13}{cells}{found:>14}", flush=True)
+        table.append([noise, *(f"{accuracy:.1%}" for accuracy in row.mean(1)), found])
+    print(text_table(table))
     path = Path(output_dir) / "demo.png"
     with atomic_write(path) as file:
         _plot(dataset, accuracies).savefig(file, format="png", dpi=130)

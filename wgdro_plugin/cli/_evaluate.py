@@ -5,8 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._files import write_json
+from wgdro_plugin._files import write_json, written_together
 from wgdro_plugin._flags import Parser
+from wgdro_plugin._overwriting import check_folder
 from wgdro_plugin._settings import SEED, Condition, Job, Setting, resolve
 from wgdro_plugin.data._options import DATA_SETTINGS, is_table
 from wgdro_plugin.groups._options import NOISE_MODEL_SETTINGS
@@ -31,7 +32,7 @@ _SETTINGS = (
         "score",
         list,
         None,
-        "for the AUC: the positive class's column, or one for each class "
+        "for the AUC: one class's column of two, or one for each class, matched by name "
         "(default: the probability_* columns)",
         common=Job.PREDICTIONS,
     ),
@@ -42,7 +43,13 @@ _SETTINGS = (
         "the positive class of two (default: the last in order)",
         common=Job.PREDICTIONS,
     ),
-    Setting("split", str, None, "score only these rows", choices=("train", "val", "test")),
+    Setting(
+        "split",
+        str,
+        None,
+        "score only these rows (default: test, where some rows are marked train)",
+        choices=("train", "val", "test", "all"),
+    ),
     *(setting for setting in DATA_SETTINGS if setting.name in _OF_TRAIN),
     Setting(
         "test_groups", str, "denoised", "given: trust the labels", choices=("denoised", "given")
@@ -68,14 +75,18 @@ def main(arguments: list[str]) -> None:
     if config["test_groups"] == "given":
         features = ("image_column", "text_column", "backbone", "drop", "noise_model", "noise_rate")
         parser.refuse(given, "with --test_groups given", only=features)
+    check_folder(given["output_dir"], "wgdro evaluate")
 
     from wgdro_plugin._runtime import SHOW_PROGRESS
     from wgdro_plugin.cli._evaluation import evaluate_table
 
     SHOW_PROGRESS.set(True)
     report, folder = evaluate_table(config), Path(given["output_dir"])
-    write_json(folder / "report.json", report.to_dict())
-    report.to_html(folder / "report.html", f"{config['prediction']} in {Path(config['data']).name}")
+    with written_together():
+        write_json(folder / "report.json", report.to_dict())
+        report.to_html(
+            folder / "report.html", f"{config['prediction']} in {Path(config['data']).name}"
+        )
     if given.get("json"):
         print(json.dumps(report.to_dict(), indent=2))
     else:

@@ -1,14 +1,16 @@
 """From a table of predictions to a group report."""
 
+import logging
+from collections.abc import Sequence
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._settings import Config
+from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.backbones._backbone import backbone_for
 from wgdro_plugin.backbones._inputs import Inputs
 from wgdro_plugin.data import _labels
@@ -34,17 +36,33 @@ from wgdro_plugin.tables import (
 from wgdro_plugin.tasks import Regression
 
 
+@dataclass(frozen=True)
+class _Options:
+    data: str
+    prediction: str
+    test_groups: str
+    score: Sequence[str] = ()
+    positive: str | None = None
+    split: str | None = None
+    task: str | None = None
+    labels: str | None = None
+    noise_model: str | None = None
+    noise_rate: float | None = None
+    n_components: int | None = None
+
+
 def evaluate_table(config: Config) -> GroupReport:
-    table = Table(config["data"], config)
-    more = {"prediction": [config["prediction"]], "score": config["score"] or []}
+    options = typed(_Options, config)
+    table = Table(options.data, config)
+    more = {"prediction": [options.prediction], "score": list(options.score)}
     roles = _table_dataset.column_roles(table, config, more)
-    scored, sheet = _in_split(table, roles["split"], config["split"]), None
-    if config.get("labels"):  # the answers may lie outside the split, so all rows are read
-        sheet = AnswerSheet.read(config["labels"])
+    scored, sheet = _in_split(table, roles["split"], options.split), None
+    if options.labels:  # the answers may lie outside the split, so all rows are read
+        sheet = AnswerSheet.read(options.labels)
     else:
         table.cells, scored = table.cells[scored], scored[scored]
     target, prediction = roles["target"][0], roles["prediction"][0]
-    task = config.get("task") or _outputs.likely_task(
+    task = options.task or _outputs.likely_task(
         *(table.numbers_or_labels(name) for name in (target, prediction))
     )
     y, classes, numbers = _table_dataset.read_target(table, target, task)
@@ -55,20 +73,20 @@ def evaluate_table(config: Config) -> GroupReport:
         attributes = replace(attributes, codes=codes, values=values)
     part = copy(table)
     part.cells = table.cells[scored]
-    outputs = _read_outputs(part, roles, config, None if numbers is not None else classes)
+    outputs = _read_outputs(part, roles, y[scored], classes if numbers is None else None, options)
     values, regression = attributes.values, None if numbers is None else Regression.of(numbers)
     space = GroupSpace(len(classes), len(values) or 1, numbers is None, tuple(values), regression)
     crossing = attributes.crossing and attributes.crossing.over(values)
     observed = Observed.of(y, attributes.codes, replace(space, crossing=crossing))
     observed = replace(observed, numbers=numbers, partial=attributes.partial, answers=answers)
     inputs = (
-        _inputs(table, roles, observed) if config["test_groups"] == "denoised" and values else None
+        _inputs(table, roles, observed) if options.test_groups == "denoised" and values else None
     )
     if inputs is None:
-        if config.get("noise_rate") or config["noise_model"] != "constant":
+        if options.noise_rate or options.noise_model == "instance":
             raise InputError("denoising needs an attribute and feature columns. Add them")
         return report_on(observed.take(scored), outputs, classes, values)
-    split = Split(inputs, observed, backbone_for(inputs, config), None, config["n_components"])
+    split = Split(inputs, observed, backbone_for(inputs, config), None, options.n_components)
     if scored.all():
         return report_on(observed, outputs, classes, values, Belief.estimated(split, config))
     estimate, denoiser = denoise(split, None, config)
@@ -81,37 +99,51 @@ def _in_split(table: Table, columns: list[str], wanted: str | None) -> np.ndarra
     """A mask of the rows that are scored."""
     every = np.ones(len(table.cells), bool)
     if not columns:
-        if wanted:
+        if wanted not in (None, "all"):
             raise InputError("--split needs a column named split. Or name it with --split_column")
         return every
     split = _labels.split_names(table.labels(columns[0]))
-    if wanted is None:
-        if "train" in split:
-            warn_once("training rows are scored too, which flatters a model. Add --split test")
+    if wanted == "all" or (wanted is None and "train" not in split):
         return every
+    if wanted is None:  # training rows would flatter the model
+        wanted = "test" if "test" in split else "val"
+        if wanted not in split:
+            raise InputError(
+                f"the split column {columns[0]!r} marks every row as train, and those flatter a "
+                "model. Score other rows, or add --split train"
+            )
+        logging.getLogger(__name__).warning(
+            f"Only the {wanted} rows of the column {columns[0]!r} are scored. --split names others."
+        )
     if wanted not in split:
         raise InputError(f"the split column {columns[0]!r} has no {wanted} rows. Choose another")
     return split == wanted
 
 
 def _read_outputs(
-    table: Table, roles: dict[str, list[str]], config: Config, classes: list[str] | None
+    table: Table,
+    roles: dict[str, list[str]],
+    y: np.ndarray,
+    classes: list[str] | None,
+    options: _Options,
 ) -> Outputs:
-    """It takes the columns of probabilities out of the features."""
+    """It takes the other results of `wgdro predict` out of the features."""
     name = roles["prediction"][0]
     if classes is None:
-        if roles["score"] or config["positive"]:
+        if roles["score"] or options.positive:
             raise InputError("--score and --positive apply only to classes. Leave them out")
         return _outputs.numeric_outputs(table.values([name])[name])
     by_key = {label_key(column): column for column in roles["features"]}
     usual = [by_key.get(label_key(f"probability_{label}"), "") for label in classes]
-    roles["features"] = [column for column in roles["features"] if column not in usual]
+    results = set(usual)
+    for key, column in by_key.items():  # the model may know classes that these rows lack
+        if key.startswith("probability_") and (score := "score_" + key.partition("_")[2]) in by_key:
+            results |= {column, by_key[score]}
+    roles["features"] = [column for column in roles["features"] if column not in results]
     columns = roles["score"] or (usual if all(usual) else [])
-    if sorted(columns) == sorted(usual):
-        columns = usual
     scores = table.values(columns) if columns else None
     predictions = table.labels(name)
-    return _outputs.class_outputs(predictions, classes, scores, config["positive"], warn_once)
+    return _outputs.class_outputs(predictions, y, classes, scores, options.positive, warn_once)
 
 
 def _inputs(table: Table, roles: dict[str, list[str]], observed: Observed) -> Inputs | None:

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from wgdro_plugin._flags import Parser
+from wgdro_plugin._render import text_table
 from wgdro_plugin.data._options import absolute_path
 
 
@@ -42,8 +43,7 @@ def _table(scores: dict[str, dict[str, Any]]) -> str:
     rows = [["split", *metrics]]
     for split, figures in scores.items():
         rows.append([split, *(_cell(figures[m], figures[f"{m}_std"]) for m in metrics)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return text_table(rows)
 
 
 def _cell(mean: float, deviation: float | None) -> str:

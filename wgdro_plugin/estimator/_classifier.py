@@ -20,8 +20,6 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
         "smoothing", "few_label" (the thesis's), or "given" (true attributes: plain Group DRO).
     estimator : any scikit-learn classifier or pipeline that takes sample weights. None trains our
         linear one, to which alone weight_decay, steps and validation_fraction apply.
-    calibrate : make `predict_proba` hold for the mix of groups in the held-out rows. `predict`
-        stays as it is, and so no longer cuts the probabilities at one half.
     noise_model : "constant", or "instance" if mistakes fall on ambiguous examples. For "em".
     noise_rate : the share of wrong labels, if you know it. For "em" and "em_published".
     step_size : how fast weight moves to the worst group.
@@ -48,7 +46,6 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
     __module__ = "wgdro_plugin.estimator"
     _is_numeric = False
     # For pickles of release 0.1.0:
-    calibrate = False
     _calibration: Calibration | None = None
 
     def __init__(
@@ -56,7 +53,6 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
         group_estimator: str = "em",
         *,
         estimator: Any = None,
-        calibrate: bool = False,
         noise_model: str = "constant",
         noise_rate: float | None = None,
         step_size: float = FULL_BATCH_STEP_SIZE,
@@ -68,7 +64,6 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
     ) -> None:
         self.group_estimator = group_estimator
         self.estimator = estimator
-        self.calibrate = calibrate
         self.noise_model = noise_model
         self.noise_rate = noise_rate
         self.step_size = step_size
@@ -89,8 +84,11 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
         return self.classes_[best]
 
     def predict_proba(self, X: Array) -> np.ndarray:
-        """Without `calibrate` these suit equally likely groups, and are not calibrated."""
-        return probabilities(self._logits(X), self._calibration if self.calibrate else None)
+        """Calibrated on the held-out rows, so they hold for that mix of groups.
+
+        `predict` serves the worst group, and so need not name the likeliest class.
+        """
+        return probabilities(self._logits(X), self._calibration)
 
     def _logits(self, X: Array) -> np.ndarray:
         scores = self.decision_function(X)

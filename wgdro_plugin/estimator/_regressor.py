@@ -13,9 +13,9 @@ from wgdro_plugin.groups._options import FULL_BATCH_STEP_SIZE
 class WeightedGroupDRORegressor(RegressorMixin, WeightedGroupDROBase):
     """A regressor for the attribute value with the worst squared error, from imperfect attributes.
 
-    Its parameters and attributes are those of `WeightedGroupDROClassifier`, but for `calibrate`
-    and `classes_`. `groups_` holds (None, attribute value), and `validation_score_` is minus the
-    worst group's root mean squared error.
+    Its parameters and attributes are those of `WeightedGroupDROClassifier`, but for `classes_`.
+    `groups_` holds (None, attribute value), and `validation_score_` is minus the worst group's root
+    mean squared error.
     """
 
     __module__ = "wgdro_plugin.estimator"

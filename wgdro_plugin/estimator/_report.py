@@ -44,14 +44,15 @@ def group_report(
     y, y_pred : the true and the predicted classes or numbers, of rows that the model has not seen.
     attributes : labels that may be wrong or missing, as in `WeightedGroupDROClassifier.fit`.
     X : features that show the attribute. Without them the labels are taken as true.
-    y_score : for the AUC: the positive class's score, or a column for each class in sorted order.
+    y_score : for the AUC: one class's score of two, or a column for each class. A frame's
+        columns are matched to the classes by name, and others are in sorted order.
     pos_label : the positive class of two. By default the last in sorted order.
     task : "classification" or "regression". By default it is read from `y` and `y_pred`.
     noise_model, noise_rate, n_components, random_state : as in `estimate_groups`.
     """
     warn_of_indexes(y=y, y_pred=y_pred, attributes=attributes, X=X, y_score=y_score)
     target, predictions = _column(y, "y"), _column(y_pred, "y_pred")
-    scores = None if y_score is None else pd.DataFrame(np.asarray(y_score)).add_prefix("y_score ")
+    scores = None if y_score is None else _named_scores(y_score)
     for name, other in {"y_pred": predictions, "y_score": scores}.items():
         if other is not None and len(other) != len(target):
             raise InputError(f"{name} has {len(other):,} rows, and y {len(target):,}. Match them")
@@ -79,9 +80,19 @@ def group_report(
     if is_numeric:
         outputs = _outputs.numeric_outputs(predictions)
     else:
-        outputs = _outputs.class_outputs(predictions, classes, scores, pos_label, warn_caller)
+        outputs = _outputs.class_outputs(
+            predictions, observed.y, classes, scores, pos_label, warn_caller
+        )
     values = [] if attributes is None else coding.values
     return report_on(observed, outputs, classes, values, denoised)
+
+
+def _named_scores(y_score: Array) -> pd.DataFrame:
+    """Columns without a name get one that names no class."""
+    scores = pd.DataFrame(np.asarray(y_score))
+    names = getattr(y_score, "columns", [getattr(y_score, "name", None)])
+    is_named = not isinstance(names, pd.RangeIndex) and names[0] is not None
+    return scores.set_axis(list(names) if is_named else ["y_score"] * scores.shape[1], axis=1)
 
 
 def _column(values: Array, name: str) -> pd.Series:

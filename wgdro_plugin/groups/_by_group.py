@@ -1,38 +1,62 @@
-"""The one definition of each metric."""
+"""Figures by group, and the one rule for which groups and rows count in them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from wgdro_plugin.data._observed import MISSING, Observed
 from wgdro_plugin.tasks import Classification, Target
 
 TRUE_GROUPS = "true"
 OBSERVED_GROUPS = "observed"
 DENOISED_GROUPS = "denoised estimate"
 CLASSES = "classes"  # where the data has no attribute
-LEAST_COUNT = 0.5  # a group with less mass is likelier absent than present
-FEWEST_JUDGED = 20  # rows; with fewer, an accuracy is uncertain by over 20 points
+FEWEST_ROWS = 5  # the figure of a smaller group is too coarse to stand as the worst
 _ANY_CLASSES = Classification(2)
 
 
-def group_accuracies(correct: np.ndarray, memberships: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each group's membership-weighted accuracy (0 without mass), and its mass."""
+def is_present(counts: Any) -> Any:
+    """Memberships make counts fractional. Under half a row, a group is likelier absent."""
+    return counts >= 0.5
+
+
+def counted_groups(memberships: np.ndarray, y: np.ndarray, target: Target) -> np.ndarray:
+    """A mask of the groups that the worst group is taken over, in selection and in every report.
+
+    Small groups count after all where leaving them out would leave out a whole class.
+    """
     counts = memberships.sum(0)
-    return np.minimum(correct @ memberships / np.where(counts > 0, counts, 1), 1), counts
+    counted = counts >= FEWEST_ROWS
+    classes = y if target.figure == "accuracy" else np.zeros(len(y))
+    for label in np.setdiff1d(classes, classes[is_present(memberships @ counted)]):
+        counted |= is_present(memberships[classes == label].sum(0))
+    return counted if counted.any() else counts > 0
 
 
-def present_group_accuracies(
-    correct: np.ndarray, memberships: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The groups that these rows hold, and their accuracies."""
-    accuracies, counts = group_accuracies(correct, memberships)
-    present = np.flatnonzero(counts >= LEAST_COUNT)
-    return present, accuracies[present]
+def chosen_rows(observed: Observed) -> np.ndarray:
+    """A mask of the rows that have a label only because they were picked, as being hard."""
+    answers = observed.answers
+    if answers is None or observed.labeled.all():  # then nothing was picked over anything else
+        return np.zeros(len(observed), bool)
+    return answers.asked & (answers.before == MISSING)
+
+
+def without_chosen_labels(observed: Observed) -> Observed:
+    """The labels that may stand for their groups."""
+    return replace(observed, group=np.where(chosen_rows(observed), MISSING, observed.group))
+
+
+def group_means(scores: np.ndarray, memberships: np.ndarray) -> np.ndarray:
+    """Each group's membership-weighted mean score; 0 for an empty group."""
+    counts = memberships.sum(0)
+    return np.minimum(scores @ memberships / np.where(counts > 0, counts, 1), 1)
 
 
 def split_figures(
-    correct: np.ndarray,
+    predictions: np.ndarray,
+    y: np.ndarray,
     memberships: np.ndarray,
     train_counts: np.ndarray,
     names: Sequence[str],
@@ -42,32 +66,46 @@ def split_figures(
 ) -> dict[str, Any]:
     """A split's entry in a summary. Group figures are None where no row has a group.
 
-    `correct` holds the rows' scores under `target`.
     `labeled` are the groups as labelled. One that the memberships empty is listed all the same,
     with the accuracy of the rows labelled so, and counts in no other figure.
     """
-    present, accuracies = present_group_accuracies(correct, memberships)
-    counts, weights = memberships.sum(0), train_counts[present]
-    listed, labeled_counts = group_accuracies(correct, memberships if labeled is None else labeled)
-    listed[present] = accuracies
-    figure = target.figure
+    scores, counts, figure = target.scores(predictions, y), memberships.sum(0), target.figure
+    present = is_present(counts)
+    counted, weights = present & counted_groups(memberships, y, target), train_counts[present]
+    means, listed = group_means(scores, memberships), present
+    if labeled is not None:
+        means = np.where(present, means, group_means(scores, labeled))
+        listed = present | is_present(labeled.sum(0))
 
     def shown(score: Any) -> float:
         return float(target.shown(score))
 
     return {
         "groups_are": groups_are,
-        f"worst_group_{figure}": shown(accuracies.min()) if len(present) else None,
-        f"average_{figure}": shown(correct.mean()),
+        f"worst_group_{figure}": shown(means[counted].min()) if counted.any() else None,
+        f"average_{figure}": shown(scores.mean()),
         f"train_weighted_{figure}": (
-            shown(np.average(accuracies, weights=weights)) if weights.any() else None
+            shown(np.average(means[present], weights=weights)) if weights.any() else None
         ),
-        "count": len(correct),
+        "count": len(scores),
         "groups": [
-            {"name": names[g], "count": _plain(counts[g]), figure: shown(listed[g])}
-            for g in np.union1d(present, np.flatnonzero(labeled_counts >= 1))
+            {
+                "name": names[g],
+                "count": _plain(counts[g]),
+                figure: shown(means[g]),
+                "too_small": not counted[g],
+            }
+            for g in np.flatnonzero(listed)
         ],
     }
+
+
+def worse_small_groups(groups: list[dict[str, Any]], figure: str, worst: float) -> list[Any]:
+    """Of a summary's or a report's groups, those that did worse than `worst`, worst first."""
+    sign = -1 if figure == "error" else 1
+    present = (g for g in groups if is_present(g["rows" if "rows" in g else "count"]))
+    worse = (g for g in present if sign * g[figure] < sign * worst)
+    return sorted(worse, key=lambda group: sign * group[figure])
 
 
 def label_figures(

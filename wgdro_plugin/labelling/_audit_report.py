@@ -9,6 +9,7 @@ import pandas as pd
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import write_json, write_text
+from wgdro_plugin._render import frame_table
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.groups._report import estimate_figures, noise_sentence, rate_is_unknown
 from wgdro_plugin.labelling._audit import Audit
@@ -31,8 +32,8 @@ class AuditReport:
         lines = [self._headline(), self.audit.estimate.note]
         if (transition := self._transition()) is not None:
             lines += ["Share of each true value (rows) that got each label (columns):"]
-            lines += [transition.to_string(float_format="{:.3f}".format)]
-        lines += [self._values().to_string(float_format="{:.1f}".format)]
+            lines += [frame_table(transition, ".3f")]
+        lines += [frame_table(self._values(), ".1f")]
         return "\n".join(line for line in lines if line)
 
     def write(self, folder: Path, header: dict[str, Any]) -> None:

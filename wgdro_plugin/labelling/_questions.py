@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wgdro_plugin._files import write_text
+from wgdro_plugin._files import write_text, written_together
 from wgdro_plugin.data.loaders._answers import OWN_COLUMNS, POSSIBLE, distinct, heading, listed
 from wgdro_plugin.data.loaders._row_checks import seed_in
 from wgdro_plugin.labelling._kept_lines import NO_ROW, KeptLines
@@ -48,8 +48,9 @@ class Questions:
         values = distinct([*self.values, *kept.values, *self.views.dataset.attribute_values])
         sheet = self._sheet(kept, rows, hints, values)
         page = self._page(sheet, values)
-        write_csv(sheet, self.sheet_file)
-        write_text(self.page_file, page)
+        with written_together():
+            write_csv(sheet, self.sheet_file)
+            write_text(self.page_file, page)
 
     def _sheet(
         self,

@@ -10,6 +10,7 @@ import numpy as np
 from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.algorithms._method import Method
 from wgdro_plugin.data._split import Examples, Split
+from wgdro_plugin.groups._by_group import is_present
 from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.models._options import ModelOptions
 
@@ -36,7 +37,7 @@ class Candidate:
 
 def trained_groups(memberships: np.ndarray) -> np.ndarray:
     """A group with less mass than half an example would only draw weight to a few stray rows."""
-    return memberships.sum(0) >= 0.5
+    return is_present(memberships.sum(0))
 
 
 class Model:

@@ -20,8 +20,9 @@ def fit_calibration(
     n, k = logits.shape
     spread = float(_centred(logits).std()) or 1.0
     scores = _centred(logits) / spread
-    doubt = 1 / (np.bincount(y, weights, k)[y] + 2)[:, None]
-    wanted = weights[:, None] * np.where(y[:, None] == np.arange(k), 1 - doubt, doubt / (k - 1))
+    smoothing = 1 / (np.bincount(y, weights, k)[y] + 2)[:, None]
+    is_own = y[:, None] == np.arange(k)
+    wanted = weights[:, None] * np.where(is_own, 1 - smoothing, smoothing / (k - 1))
 
     def loss(vector: np.ndarray) -> tuple[float, np.ndarray]:
         slope, offset = vector.reshape(2, k)

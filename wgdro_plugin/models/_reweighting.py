@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from wgdro_plugin.data._observed import Observed, one_hot
-from wgdro_plugin.groups._by_group import FEWEST_JUDGED, LEAST_COUNT
+from wgdro_plugin.groups._by_group import FEWEST_ROWS, is_present
 from wgdro_plugin.groups._options import FULL_BATCH_STEP_SIZE
 from wgdro_plugin.models._offsets import worst_group_offsets
 
@@ -71,7 +71,7 @@ class Reweighting:
         seed: int,
     ) -> None:
         self.fit, self.inputs, self.observed, self.step_size = fit, inputs, observed, step_size
-        self.memberships = memberships[:, memberships.sum(0) >= LEAST_COUNT]
+        self.memberships = memberships[:, is_present(memberships.sum(0))]
         self.scored, self.scored_as = _scored_groups(self.memberships, observed)
         self.fold = _folds(observed, self.memberships, units, np.random.default_rng(seed))
         self.state: dict[str, Any] = {
@@ -87,7 +87,7 @@ class Reweighting:
         observed, target = self.observed, self.observed.space.target
         group_weights = np.array(self.state["weights"]) / sum(self.state["weights"])
         # The few rows of a tiny group must not outweigh everything around them.
-        weights = self.memberships @ (group_weights / self.memberships.sum(0).clip(FEWEST_JUDGED))
+        weights = self.memberships @ (group_weights / self.memberships.sum(0).clip(FEWEST_ROWS))
         members, outputs = self._cross_fit(weights, target.n_outputs)
         offsets = np.zeros(target.n_outputs)
         if observed.space.regression:
@@ -129,7 +129,7 @@ def _scored_groups(memberships: np.ndarray, observed: Observed) -> tuple[np.ndar
     """
     y = observed.y * (observed.numbers is None)
     classes = one_hot(y, y.max() + 1)
-    n_groups, is_large = memberships.shape[1], memberships.sum(0) >= FEWEST_JUDGED
+    n_groups, is_large = memberships.shape[1], memberships.sum(0) >= FEWEST_ROWS
     wanted = np.where(is_large, np.arange(n_groups), n_groups + (classes.T @ memberships).argmax(0))
     columns, scored_as = np.unique(wanted, return_inverse=True)
     return np.hstack([memberships, classes * memberships.sum(1)[:, None]])[:, columns], scored_as

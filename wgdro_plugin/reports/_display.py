@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from wgdro_plugin._render import render_page, text_table
-from wgdro_plugin.groups._by_group import FEWEST_JUDGED
+from wgdro_plugin.groups._by_group import worse_small_groups
 
 _Report = dict[str, Any]
 _HEADINGS = {
@@ -14,7 +14,7 @@ _HEADINGS = {
     "auc": "AUC",
     "error": "error (RMSE)",
 }
-SMALL_GROUPS = f"* under {FEWEST_JUDGED} rows: too small to judge"
+SMALL_GROUPS = "* too few rows to count as the worst group"
 
 
 def number(value: float | None, figure: str) -> str:
@@ -35,14 +35,10 @@ def headlines(report: _Report, opening: str = "Worst group") -> list[str]:
         f"{_with_interval(report, f'worst_group_{figure}', 'worst_group_interval', figure)}. "
         f"Average over {report['rows']:,} rows: {number(report[f'average_{figure}'], figure)}."
     ]
-    sign = -1 if figure == "error" else 1
-    worse = [g for g in groups if g["rows"] >= 0.5 and sign * g[figure] < sign * worst]
-    if all(group["too_small"] for group in groups):
-        lines.append(f"No group has {FEWEST_JUDGED} rows, so all are too small to judge.")
-    elif worse:
-        g = min(worse, key=lambda group: sign * group[figure])
+    if worse := worse_small_groups(groups, figure, worst):
+        g = worse[0]
         lines.append(
-            f"{len(worse)} group(s) too small to judge did worse, most of all {g['group']}: "
+            f"{len(worse)} group(s) too small to count did worse, most of all {g['group']}: "
             f"{number(g[figure], figure)} of {g['rows']:.0f} rows "
             f"({between(g[f'{figure}_low'], g[f'{figure}_high'], figure)})."
         )
@@ -60,9 +56,8 @@ def text(report: _Report) -> str:
 def page(report: _Report, title: str) -> str:
     figure, groups = _figure(report), report["by_group"]
     ends = [f"{figure}{view}_{end}" for view in ("", "_as_labeled") for end in ("low", "high")]
-    judged = [group for group in groups if not group["too_small"]] or groups
-    reach = [g[end] for g in judged for end in ends if g[end] is not None]
-    ticks = _ticks(min(reach), max(reach))
+    reach = [g[end] for g in groups for end in ends if g[end] is not None and not g["too_small"]]
+    ticks = _ticks(min(reach, default=0), max(reach, default=1))
 
     def place(value: float) -> float:
         return round(100 * min(max((value - ticks[0]) / (ticks[-1] - ticks[0]), 0), 1), 2)
@@ -98,15 +93,17 @@ def _figure(report: _Report) -> str:
 
 def _views(report: _Report) -> dict[str, str]:
     """The suffix of each view's columns, and its name."""
-    return (
-        {"": "denoised", "_as_labeled": "as labelled"} if report["noise"] else {"": "as labelled"}
-    )
+    if not report["noise"]:
+        return {"": "as labelled"}
+    has_labels = any(group["rows_as_labeled"] for group in report["by_group"])
+    return {"": "denoised"} | ({"_as_labeled": "as labelled"} if has_labels else {})
 
 
 def _with_interval(report: _Report, name: str, interval: str, figure: str) -> str:
     labeled = f"; as labelled {number(report[f'{name}_as_labeled'], figure)}"
+    is_compared = report["noise"] and report[f"{name}_as_labeled"] is not None
     ends = between(report[interval][0], report[interval][1], figure)
-    return f"{number(report[name], figure)} (95% interval {ends}{labeled * bool(report['noise'])})"
+    return f"{number(report[name], figure)} (95% interval {ends}{labeled if is_compared else ''})"
 
 
 def _cell(row: dict[str, Any], figure: str, view: str) -> str:

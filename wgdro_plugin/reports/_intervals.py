@@ -1,4 +1,4 @@
-"""Figures of groups with their uncertainty: from the sample, and from doubt about the groups."""
+"""Figures of groups with their uncertainty: from the sample, and from not knowing the groups."""
 
 from dataclasses import dataclass, replace
 
@@ -75,14 +75,14 @@ def with_auc_interval(auc: np.ndarray, positives: np.ndarray, negatives: np.ndar
 
 
 def worst_interval(
-    figures: Shares | Errors, judged: np.ndarray, *, lowest: bool
+    figures: Shares | Errors, counted: np.ndarray, *, lowest: bool
 ) -> tuple[float, float]:
-    """Of the worst judged figure. Its kinder end allows for the worst of several being luck."""
+    """Of the worst counted figure. Its kinder end allows for the worst of several being luck."""
     low, high = figures.bounds()
-    wide_low, wide_high = figures.bounds(float(ndtri(1 - 0.025 / judged.sum())))
+    wide_low, wide_high = figures.bounds(float(ndtri(1 - 0.025 / counted.sum())))
     if lowest:
-        return float(low[judged].min()), float(wide_high[judged].min())
-    return float(wide_low[judged].max()), float(high[judged].max())
+        return float(low[counted].min()), float(wide_high[counted].min())
+    return float(wide_low[counted].max()), float(high[counted].max())
 
 
 def ratio(top: np.ndarray, bottom: np.ndarray, least: float = 1e-6) -> np.ndarray:

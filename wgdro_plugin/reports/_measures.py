@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wgdro_plugin.data._observed import Observed
+from wgdro_plugin.groups._by_group import is_present
 from wgdro_plugin.reports import _intervals
 from wgdro_plugin.reports._conditioning import Belief
 from wgdro_plugin.reports._intervals import Errors, Shares, ratio
@@ -32,16 +33,16 @@ class Measures:
             return _of_numbers(observed, outputs, belief)
         return _of_classes(observed, outputs, belief)
 
-    def with_doubt(self, doubt: float, labeled: "Measures") -> "Measures":
-        """The noise rate is uncertain, and so is a share `doubt` of the move from `labeled`."""
+    def with_rate_error(self, error: float, labeled: "Measures") -> "Measures":
+        """The noise rate is uncertain, and so is a share `error` of the move from `labeled`."""
         by_value = {
-            name: figures.widened(doubt * (figures.value - labeled.by_value[name].value))
+            name: figures.widened(error * (figures.value - labeled.by_value[name].value))
             for name, figures in self.by_value.items()
         }
-        groups = self.groups.widened(doubt * (self.groups.value - labeled.groups.value))
+        groups = self.groups.widened(error * (self.groups.value - labeled.groups.value))
         recalls = self.recalls
         if recalls is not None and labeled.recalls is not None:
-            recalls = recalls.widened(doubt * (recalls.value - labeled.recalls.value))
+            recalls = recalls.widened(error * (recalls.value - labeled.recalls.value))
         return replace(self, groups=groups, by_value=by_value, recalls=recalls)
 
 
@@ -89,7 +90,7 @@ def _false_positives(
 
 def _mean(shares: Shares) -> Shares:
     """Over the classes (axis 0) that have half a row."""
-    counted = ~np.isnan(shares.value) & (shares.rows >= 0.5)
+    counted = ~np.isnan(shares.value) & (is_present(shares.rows))
     n = counted.sum(0)
     value = ratio(np.where(counted, shares.value, 0).sum(0), n)
     imprecision = np.where(counted, ratio(np.ones(1), shares.effective_rows), 0).sum(0)

@@ -8,8 +8,12 @@ import pandas as pd
 
 from wgdro_plugin._errors import InputError, unknown_name
 from wgdro_plugin.data._labels import place
+from wgdro_plugin.groups._by_group import FEWEST_ROWS
 from wgdro_plugin.reports._measures import Outputs
+from wgdro_plugin.reports._scores import scores_by_class
 from wgdro_plugin.tables import as_numbers, is_quantity, label_key
+
+_AS_NUMBER = {"false": "0", "true": "1"}
 
 
 def likely_task(target: pd.Series, predictions: pd.Series) -> str:
@@ -30,12 +34,13 @@ def numeric_outputs(predictions: pd.Series) -> Outputs:
 
 def class_outputs(
     predictions: pd.Series,
+    y: np.ndarray,
     classes: Sequence[Any],
     scores: pd.DataFrame | None,
     positive: Any,
     warn: Callable[[str], None],
 ) -> Outputs:
-    """`scores` has a column for each class in order, or one for the `positive` class of two."""
+    """`y` holds positions in `classes`. `scores` has a column for each class, or one for two."""
     _check_no_blank(predictions, predictions.isna().to_numpy())
     codes, labels = pd.factorize(predictions)
     known = _positions(labels, classes)
@@ -43,37 +48,48 @@ def class_outputs(
     if (unknown := predicted < 0).any():
         first = f"{predictions.name!r} holds {predictions[unknown].tolist()[0]!r}"
         found = f"{first} at {place(predictions, unknown)}, which is no class of the target"
-        if unknown.mean() > 0.5 or (known < 0).sum() > max(len(classes), 5):
+        if (known < 0).sum() > max(len(classes), 5) or _is_coded_otherwise(predicted, y):
             raise InputError(
                 f"{found} ({', '.join(map(str, classes[:10]))}). Give the predicted class, spelled "
-                "as there; a probability goes beside it, as the score"
+                "or numbered as there; a probability goes beside it, as the score"
             )
         warn(f"{found}. {unknown.sum():,} such row(s) count as wrong")
-    chosen = 1
+    chosen = None
     if positive is not None:
         if len(classes) != 2:
             raise InputError(f"there are {len(classes)} classes, so none is positive. Name none")
         if (chosen := int(_positions([positive], classes)[0])) < 0:
             raise unknown_name("positive class", positive, classes)
-    return Outputs(predicted, None if scores is None else _scores(scores, classes, chosen), chosen)
+    by_class = None
+    if scores is not None:
+        numbers = np.column_stack([_complete(c, "a score is a number") for _, c in scores.items()])
+        numeric = pd.DataFrame(numbers, columns=scores.columns)
+        by_class = scores_by_class(numeric, classes, y, predicted, chosen)
+    return Outputs(predicted, by_class, 1 if chosen is None else chosen)
+
+
+def _is_coded_otherwise(predicted: np.ndarray, y: np.ndarray) -> bool:
+    """Whether the predictions that are no class (-1) are more than a model's odd mistake.
+
+    A model may know a class that these rows lack. Under another coding, a class is also never
+    predicted, and either its rows get the unknown label or all predictions are about chance.
+    """
+    unknown, sizes = predicted < 0, np.bincount(y)
+    times_predicted = np.bincount(predicted[~unknown], minlength=len(sizes))[: len(sizes)]
+    is_renamed = (np.bincount(y, unknown) > np.maximum(sizes / 2, FEWEST_ROWS)).any()
+    is_chance = (predicted == y).mean() < 2 * (sizes @ times_predicted) / len(y) ** 2
+    return bool(unknown.mean() > 0.5 or (not times_predicted.all() and (is_renamed or is_chance)))
 
 
 def _positions(labels: Sequence[Any], classes: Sequence[Any]) -> np.ndarray:
+    """-1 for a label that is no class. True and False match 1 and 0, as in Python."""
+
+    def key(label: Any) -> str:
+        return _AS_NUMBER.get(spelling := label_key(label), spelling)
+
     exact = {label: i for i, label in enumerate(classes)}
-    spelled = {label_key(label): i for label, i in exact.items()}
-    return np.array([exact.get(label, spelled.get(label_key(label), -1)) for label in labels])
-
-
-def _scores(table: pd.DataFrame, classes: Sequence[Any], positive: int) -> np.ndarray:
-    scores = np.column_stack([_complete(c, "a score is a number") for _, c in table.items()])
-    if scores.shape[1] == 1 and len(classes) == 2:
-        return scores * np.where(np.arange(2) == positive, 1, -1)
-    if scores.shape[1] != len(classes):
-        raise InputError(
-            f"there are {scores.shape[1]} column(s) of scores for {len(classes)} classes. Give one "
-            f"for each, in this order: {', '.join(map(str, classes[:40]))}"
-        )
-    return scores
+    spelled = {key(label): i for label, i in exact.items()}
+    return np.array([exact.get(label, spelled.get(key(label), -1)) for label in labels])
 
 
 def _complete(column: pd.Series, why: str) -> np.ndarray:

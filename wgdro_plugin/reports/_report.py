@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,13 @@ import pandas as pd
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import write_text
 from wgdro_plugin.data._observed import Observed
-from wgdro_plugin.groups._by_group import FEWEST_JUDGED, LEAST_COUNT
+from wgdro_plugin.groups._by_group import (
+    FEWEST_ROWS,
+    chosen_rows,
+    counted_groups,
+    is_present,
+    without_chosen_labels,
+)
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._report import estimate_figures, noise_remark, rate_is_unknown
 from wgdro_plugin.reports import _display
@@ -22,6 +28,11 @@ from wgdro_plugin.reports._measures import Measures, Outputs
 
 FORMAT = 1
 _UNCHECKED = "Where the noise is unknown, figures and intervals take the labels as right."
+_ONLY_CHOSEN = (
+    "the only labels are answers, whose rows were chosen for being hard and so do not stand for "
+    "their groups. Let the groups of all rows be estimated: keep the feature columns, and leave "
+    "out --test_groups given"
+)
 _Interval = tuple[float, float]
 
 
@@ -37,7 +48,7 @@ class GroupReport:
     rows: int
     worst_group: str
     worst_group_interval: _Interval
-    worst_including_small: float  # the accuracy or error, if groups too small to judge count too
+    worst_including_small: float  # the accuracy or error, if small groups count too
     worst_group_accuracy: float | None = None
     worst_group_accuracy_as_labeled: float | None = None
     average_accuracy: float | None = None
@@ -50,11 +61,10 @@ class GroupReport:
     average_error: float | None = None
     estimate: GroupEstimate | None = None  # None where the labels are taken as they are
     note: str = ""
-    _posterior: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values. A figure that is unknown is None."""
-        content = {k: v for k, v in vars(self).items() if k not in ("estimate", "_posterior")}
+        content = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "estimate"}
         for name in ("by_group", "by_attribute"):
             table = content.pop(name).reset_index().astype(object)
             content[name] = table.where(table.notna(), None).to_dict("records")
@@ -80,21 +90,24 @@ def report_on(
     denoised: tuple[GroupEstimate, Belief] | None = None,
 ) -> GroupReport:
     """`classes` and `values` name the codes. Without `denoised` the labels count as true."""
-    labeled = found = Measures.of(observed, outputs, Belief.as_labeled(observed))
+    labeled = found = Measures.of(
+        observed, outputs, Belief.as_labeled(without_chosen_labels(observed))
+    )
     estimate, belief = denoised or (None, None)
     if belief is not None:
-        found = Measures.of(observed, outputs, belief).with_doubt(belief.rate_doubt, labeled)
-    if not (found.groups.rows >= LEAST_COUNT).any():
-        raise InputError("no row has an attribute label. Label some of them")
+        found = Measures.of(observed, outputs, belief).with_rate_error(belief.rate_doubt, labeled)
+    if not found.groups.rows.any():
+        raise InputError(
+            _ONLY_CHOSEN
+            if observed.labeled.any()
+            else "no row has an attribute label. Label some of them"
+        )
     target, is_lowest = observed.space.target, not observed.space.regression
     words = [", ".join(map(str, v)) if isinstance(v, tuple) else str(v) for v in values]
     names = observed.space.names([str(label) for label in classes], words)
-    by_group = _table(
-        names, "group", {target.figure: found.groups}, {target.figure: labeled.groups}
-    )
-    worst, judged = _worst(found.groups, is_lowest)
-    present = found.groups.value[found.groups.rows >= LEAST_COUNT]
-    as_labeled = _worst(labeled.groups, is_lowest)[0] if labeled.groups.rows.any() else None
+    worst, counted = _worst(found, observed)
+    present = found.groups.value[is_present(found.groups.rows)]
+    as_labeled = _worst(labeled, observed)[0] if labeled.groups.rows.any() else None
     figures: dict[str, Any] = {
         f"worst_group_{target.figure}": float(found.groups.value[worst]),
         f"worst_group_{target.figure}_as_labeled": (
@@ -108,22 +121,29 @@ def report_on(
         figures["equalized_odds_gap"], figures["equalized_odds_gap_interval"] = _gap(found.recalls)
         figures["equalized_odds_gap_as_labeled"] = _gap(labeled.recalls)[0]
         figures["positive_class"] = classes[outputs.positive] if len(classes) == 2 else None
+    by_group = _table(
+        names, "group", {target.figure: found.groups}, {target.figure: labeled.groups}, counted
+    )
+    values_named, is_large = words or ["all rows"], found.posterior.sum(0) >= FEWEST_ROWS
     return GroupReport(
         by_group=by_group,
-        by_attribute=_table(words or ["all rows"], "attribute", found.by_value, labeled.by_value),
+        by_attribute=_table(values_named, "attribute", found.by_value, labeled.by_value, is_large),
         rows=len(observed),
         worst_group=names[worst],
-        worst_group_interval=worst_interval(found.groups, judged, lowest=is_lowest),
+        worst_group_interval=worst_interval(found.groups, counted, lowest=is_lowest),
         worst_including_small=float(present.min() if is_lowest else present.max()),
         estimate=estimate,
         note=_note(observed, estimate),
-        _posterior=found.posterior,
         **figures,
     )
 
 
 def _table(
-    names: list[str], kind: str, found: dict[str, Shares | Errors], labeled: dict[str, Any]
+    names: list[str],
+    kind: str,
+    found: dict[str, Shares | Errors],
+    labeled: dict[str, Any],
+    counted: np.ndarray,
 ) -> pd.DataFrame:
     columns = {}
     for suffix, measures in (("", found), ("_as_labeled", labeled)):
@@ -132,26 +152,27 @@ def _table(
             columns[name + suffix] = figures.value
             columns[f"{name}{suffix}_low"], columns[f"{name}{suffix}_high"] = figures.bounds()
     table = pd.DataFrame(columns, index=pd.Index(names, name=kind))
-    table["too_small"] = table["rows"] < FEWEST_JUDGED
-    return table[(table["rows"] >= LEAST_COUNT) | (table["rows_as_labeled"] > 0)]
+    table["too_small"] = ~counted
+    return table[is_present(table["rows"]) | (table["rows_as_labeled"] > 0)]
 
 
-def _worst(groups: Shares | Errors, is_lowest: bool) -> tuple[int, np.ndarray]:
-    """Its position, and the groups that it is the worst of: the large ones, if there are any."""
-    judged = groups.rows >= FEWEST_JUDGED
-    judged = judged if judged.any() else groups.rows >= LEAST_COUNT
-    return int(np.where(judged, groups.value * (1 if is_lowest else -1), np.inf).argmin()), judged
+def _worst(measures: Measures, observed: Observed) -> tuple[int, np.ndarray]:
+    """The worst group's position, and the groups that it is the worst of."""
+    space = observed.space
+    counted = counted_groups(space.spread(observed.y, measures.posterior), observed.y, space.target)
+    losses = measures.groups.value * (1 if space.regression else -1)
+    return int(np.where(counted, losses, -np.inf).argmax()), counted
 
 
 def _gap(recalls: Shares) -> tuple[float | None, _Interval | None]:
     """The widest difference between attribute values in a class's recall, and its interval."""
-    judged = recalls.rows >= FEWEST_JUDGED
-    if not (judged.sum(1) > 1).any():
+    counted = recalls.rows >= FEWEST_ROWS
+    if not (counted.sum(1) > 1).any():
         return None, None
 
     def widest(tops: np.ndarray, bottoms: np.ndarray) -> float:
-        gaps = np.where(judged, tops, -np.inf).max(1) - np.where(judged, bottoms, np.inf).min(1)
-        return float(max(gaps[judged.sum(1) > 1].max(), 0))
+        gaps = np.where(counted, tops, -np.inf).max(1) - np.where(counted, bottoms, np.inf).min(1)
+        return float(max(gaps[counted.sum(1) > 1].max(), 0))
 
     low, high = recalls.bounds()
     return widest(recalls.value, recalls.value), (widest(low, high), widest(high, low))
@@ -161,6 +182,9 @@ def _note(observed: Observed, estimate: GroupEstimate | None) -> str:
     if estimate is not None:
         figures = estimate_figures(estimate)
         return f"{noise_remark(figures)} {_UNCHECKED * rate_is_unknown(figures)}".strip()
-    n_unlabeled = int((~observed.labeled).sum())
-    left_out = f" {n_unlabeled:,} rows without one are in no group." if n_unlabeled else ""
-    return f"The attribute labels are taken as true.{left_out}"
+    note = "The attribute labels are taken as true."
+    if n_unlabeled := (~observed.labeled).sum():
+        note += f" {n_unlabeled:,} rows without one are in no group."
+    if n_chosen := chosen_rows(observed).sum():
+        note += f" Nor are the {n_chosen:,} that were chosen for labelling: they are no sample."
+    return note

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from wgdro_plugin import __version__, _files
 from wgdro_plugin._arrays import read_arrays, write_arrays
 from wgdro_plugin._errors import InputError
+from wgdro_plugin._overwriting import check_folder
 from wgdro_plugin._settings import Config
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._report import estimate_figures
@@ -48,6 +49,8 @@ class RunFolder:
         """Refuse a folder that belongs to another run, or whose run cannot be continued."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. {_CURE}")
+        if not self.summary_file.exists():
+            check_folder(self.path, "wgdro train")
         if not self.config_file.exists():
             for name in ("summary.json", "results.jsonl", "checkpoint.pt", "memberships.npz"):
                 if (self.path / name).exists():
@@ -129,10 +132,10 @@ class RunFolder:
 
     def save_checkpoint(self, progress: Progress, about: dict[str, Any]) -> None:
         content = {field.name: getattr(progress, field.name) for field in fields(progress)}
-        with _files.atomic_write(self.checkpoint_file) as file:
-            write_torch_file(file, {"format": FORMAT, "about": about, **content})
         lines = "".join(json.dumps(record) + "\n" for record in progress.records)
-        _files.write_text(self.path / "results.jsonl", lines)
+        with _files.written_together(), _files.atomic_write(self.checkpoint_file) as file:
+            write_torch_file(file, {"format": FORMAT, "about": about, **content})
+            _files.write_text(self.path / "results.jsonl", lines)
 
     def load_checkpoint(self) -> tuple[Progress, dict[str, Any]]:
         """The progress, and what prediction needs besides the weights."""

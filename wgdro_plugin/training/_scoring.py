@@ -36,8 +36,12 @@ def oracle_validation(dataset: Dataset, config: Config, val: Split) -> Validatio
             "selection oracle needs true validation groups, and this data's are not known. If its "
             "attribute labels are right, add --test_groups given"
         )
-    train, truth = (dataset.given(dataset.rows(name)).one_hot() for name in ("train", "val"))
+    train, truth = (_labeled_groups(dataset, name) for name in ("train", "val"))
     return Validation.of("oracle", val.observed, truth, train.sum(0))
+
+
+def _labeled_groups(dataset: Dataset, split: str) -> np.ndarray:
+    return _by_group.without_chosen_labels(dataset.given(dataset.rows(split))).one_hot()
 
 
 @dataclass(frozen=True)
@@ -51,12 +55,12 @@ class Scorer:
         """The entry of split `name`. `split` is needed only for a denoised estimate."""
         dataset, names = self.dataset, self.dataset.scored_names
         given = dataset.given(dataset.rows(name))
-        target = given.space.target
-        correct, worst = target.scores(predictions, given.targets), f"worst_group_{target.figure}"
-        counts = dataset.as_scored("train", dataset.given(dataset.rows("train")).one_hot()).sum(0)
+        target, y = given.space.target, given.targets
+        worst = f"worst_group_{target.figure}"
+        counts = dataset.as_scored("train", _labeled_groups(dataset, "train")).sum(0)
         kind = _by_group.TRUE_GROUPS if dataset.attribute_values else _by_group.CLASSES
-        labeled = dataset.as_scored(name, given.one_hot())
-        plain = _by_group.split_figures(correct, labeled, counts, names, kind, None, target)
+        labeled = dataset.as_scored(name, _labeled_groups(dataset, name))
+        plain = _by_group.split_figures(predictions, y, labeled, counts, names, kind, None, target)
         if (denoised := self._belief(name, split)) is None:
             return plain
         estimate, belief = denoised
@@ -64,14 +68,15 @@ class Scorer:
         memberships = dataset.as_scored(name, given.space.spread(given.y, posterior))
         counts = dataset.as_scored("train", estimate.memberships).sum(0)
         return _by_group.split_figures(
-            correct, memberships, counts, names, _by_group.DENOISED_GROUPS, labeled, target
+            predictions, y, memberships, counts, names, _by_group.DENOISED_GROUPS, labeled, target
         ) | {f"{worst}_as_labeled": plain[worst], "note": estimate.note}
 
     def report(self, outputs: Outputs, test: Split) -> GroupReport | None:
         """On the test rows; None if they have no groups, or a benchmark has groups of its own."""
         dataset, denoised = self.dataset, self._belief("test", test)
         given = dataset.given(dataset.rows("test"))
-        if dataset.scored_groups or (denoised is None and not given.labeled.any()):
+        has_labels = _by_group.without_chosen_labels(given).labeled.any()
+        if dataset.scored_groups or (denoised is None and not has_labels):
             return None
         if len(given) * given.space.n_classes * given.space.n_attributes > _MOST_CELLS_RANKED:
             outputs = Outputs(outputs.predictions)

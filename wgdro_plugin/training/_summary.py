@@ -10,7 +10,7 @@ from wgdro_plugin import __version__
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._render import text_table
 from wgdro_plugin._settings import Config
-from wgdro_plugin.groups._by_group import FEWEST_JUDGED
+from wgdro_plugin.groups._by_group import worse_small_groups
 from wgdro_plugin.migrations import FORMAT, upgraded
 from wgdro_plugin.reports._display import SMALL_GROUPS, number
 
@@ -44,7 +44,7 @@ def group_table(summary: dict[str, Any]) -> str:
     def cell(group: dict[str, Any] | None) -> str:
         if group is None:
             return "-"
-        mark = " *" if group["count"] < FEWEST_JUDGED else "  "
+        mark = " *" if group.get("too_small") else "  "
         return f"{number(group[figure], figure)} of {group['count']:5.0f}{mark}"
 
     def add(name: str, values: list[float | None]) -> None:
@@ -53,12 +53,17 @@ def group_table(summary: dict[str, Any]) -> str:
     for name in dict.fromkeys([*cells[1], *cells[0], *trained]):
         rows.append([name, *(cell(groups.get(name)) for groups in cells)])
     worst = [split[f"worst_group_{figure}"] for split in splits]
-    judged = [[g[figure] for g in s["groups"] if g["count"] >= FEWEST_JUDGED] for s in splits]
-    worst_judged = [(max if figure == "error" else min)(found, default=None) for found in judged]
-    add("worst group", worst_judged)
-    if worst_judged != worst:
-        add("worst group, with *", worst)
+    add("worst group", worst)
+    with_small = [_worst_with_small(split, figure) for split in splits]
+    if with_small != worst:
+        add("worst group, with *", with_small)
     for key in ("average", "train_weighted"):
         add(key.replace("_", " "), [split[f"{key}_{figure}"] for split in splits])
-    has_small = any(g["count"] < FEWEST_JUDGED for split in splits for g in split["groups"])
+    has_small = any(g.get("too_small") for split in splits for g in split["groups"])
     return text_table(rows) + f"\n{SMALL_GROUPS}" * has_small
+
+
+def _worst_with_small(split: dict[str, Any], figure: str) -> float | None:
+    worst = split[f"worst_group_{figure}"]
+    worse = [] if worst is None else worse_small_groups(split["groups"], figure, worst)
+    return worse[0][figure] if worse else worst
