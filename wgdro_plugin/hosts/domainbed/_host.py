@@ -9,7 +9,7 @@ from typing import Any
 from wgdro_plugin.hosts._patching import DOMAINBED, report_mistakes_in_one_line
 
 # Module: the function of ours that patches it, and the names that we use.
-SEAMS = {
+PATCHES = {
     "domainbed.algorithms": (
         "_algorithms.offer_algorithms",
         "ALGORITHMS",
@@ -45,9 +45,9 @@ def patch(*modules: ModuleType) -> None:
     report_mistakes_in_one_line()
     fresh = [module for module in modules if not hasattr(module, "_wgdro_patched")]
     for module in fresh:
-        DOMAINBED.require(module.__name__, *SEAMS[module.__name__][1:])
+        DOMAINBED.require(module.__name__, *PATCHES[module.__name__][1:])
     for module in fresh:
-        home, function = SEAMS[module.__name__][0].split(".")
+        home, function = PATCHES[module.__name__][0].split(".")
         getattr(importlib.import_module(f"{__package__}.{home}"), function)(module)
         vars(module)["_wgdro_patched"] = True
 

@@ -171,9 +171,7 @@ def _refuse_unused_hparams(
         if looks_ours and not _is_hparam_of_host(name):
             raise unknown_name("hyperparameter", name, dict.fromkeys([*taken, "group_estimator"]))
     if involves_us and given.get("resnet18") and (defaults | given).get("resnet50_augmix"):
-        print(
-            'wgdro: DomainBed trains a ResNet-50 here. For resnet18, add "resnet50_augmix": false'
-        )
+        print('wgdro: DomainBed ignores resnet18 unless you add "resnet50_augmix": false')
     if is_our_algorithm(algorithm) and given.get("class_balanced"):
         raise InputError(
             f"class_balanced has no effect on {algorithm}, which draws its own batches. "

@@ -18,7 +18,7 @@ from wgdro_plugin.groups._pipeline import Groups, estimator_for, find_groups
 from wgdro_plugin.groups._report import estimate_figures
 from wgdro_plugin.groups._supplied import read_memberships
 from wgdro_plugin.hosts._groups import FrozenFeatures, GroupOptions, tell_noise_rate
-from wgdro_plugin.hosts.domainbed._host import SEAMS, host_module, script_arguments
+from wgdro_plugin.hosts.domainbed._host import PATCHES, host_module, script_arguments
 from wgdro_plugin.hosts.domainbed._hparams import denoises_for_the_host
 from wgdro_plugin.hosts.domainbed._rows import Draws, Subset, outputs
 from wgdro_plugin.training._folder import RunFolder
@@ -42,7 +42,7 @@ class Environments:
         return {k: self.config[k] for k in ("seed", "groups", "hold_out") if k in self.config}
 
     def begin(self) -> None:
-        for module in SEAMS:  # refuses a host that lacks any part of what we patch
+        for module in PATCHES:  # refuses a host that lacks any part of what we patch
             host_module(module.removeprefix("domainbed."))
         if self.args and "auto_lr" in self.args:
             raise InputError(

@@ -2,10 +2,10 @@
 
 import sys
 from argparse import Namespace
-from pathlib import Path
 
-import torch
 from torch import nn
+
+from wgdro_plugin.migrations._wilds import has_plain_text_head
 
 
 def pretrained_parts(host: Namespace, n_classes: int) -> tuple[nn.Module, nn.Linear]:
@@ -15,17 +15,12 @@ def pretrained_parts(host: Namespace, n_classes: int) -> tuple[nn.Module, nn.Lin
 
 def trained_parts(host: Namespace, n_classes: int) -> tuple[nn.Module, nn.Linear]:
     """The very model that the host's ERM and groupDRO train, cut before its last layer."""
-    if "bert" not in host.model or host.load_featurizer_only or _continues_a_plain_head(host):
+    if "bert" not in host.model or host.load_featurizer_only:
+        return pretrained_parts(host, n_classes)
+    if (host.resume or host.eval_only) and has_plain_text_head(
+        host.log_dir, host.dataset, host.seed
+    ):
         return pretrained_parts(host, n_classes)
     model = sys.modules["models.initializer"].initialize_model(host, n_classes)
     classifier, model.classifier = model.classifier, nn.Identity()
     return model, classifier
-
-
-def _continues_a_plain_head(host: Namespace) -> bool:
-    """Release 0.1.0 put the last layer straight on the encoder."""
-    saved = sorted(Path(host.log_dir).glob(f"{host.dataset}_seed:{host.seed}_epoch:*_model.pth"))
-    if not (saved and (host.resume or host.eval_only)):
-        return False
-    names = torch.load(saved[-1], "cpu", weights_only=True)["algorithm"]
-    return any(name.startswith("model.0.embeddings.") for name in names)

@@ -75,9 +75,9 @@ class ObservedDataset(WILDSDataset):
         return np.searchsorted(self._rows[split], rows)
 
     def choose_by(self, validation: Validation, rows: np.ndarray) -> None:
-        judged = self._grouping.scored_groups()
+        scored = self._grouping.scored_groups()
         positions = np.searchsorted(self._grouping.rows, rows)
-        self.validation = validation.over(judged, positions) if judged else validation
+        self.validation = validation.over(scored, positions) if scored else validation
 
     def relabel(self, rows: np.ndarray, labels: Observed) -> None:
         known = labels.labeled

@@ -33,7 +33,7 @@ from wgdro_plugin.hosts.wilds._observed_dataset import (
 )
 from wgdro_plugin.hosts.wilds._options import Plan, complete, offered_settings, plan_for
 
-_SEAMS = {
+_REQUIRED = {
     "__main__": ("populate_defaults", "log_config", "initialize_algorithm", "wilds", "load"),
     "train": ("save_model", "save_pred"),
     "utils": ("parse_bool",),
@@ -49,7 +49,7 @@ class TrainerParser(argparse.ArgumentParser):
     """The host's parser, with our algorithms and flags. A stock run gets a stock namespace."""
 
     def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
-        for module, names in _SEAMS.items():
+        for module, names in _REQUIRED.items():
             WILDS.require(module, *names)
         stock = sys.modules["configs.supported"].algorithms  # also the flag's list of choices
         taken = {name.casefold() for name in stock}  # these stay the host's own
