@@ -4,6 +4,7 @@ The names in ``__all__`` are the whole public API. They load on first use, so th
 ``python -m trees --help`` does not wait for scikit-learn and numba.
 """
 
+# ruff: noqa: F401
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -28,19 +29,7 @@ _MODULES = {
     "prune": "_pruning",
     "save": "_storage",
 }
-__all__ = [
-    "Audit",
-    "RegretBoostingClassifier",
-    "RegretBoostingRegressor",
-    "RegretForestClassifier",
-    "RegretForestRegressor",
-    "RegretTreeClassifier",
-    "RegretTreeRegressor",
-    "audit",
-    "load",
-    "prune",
-    "save",
-]
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> object:

@@ -21,12 +21,17 @@ from trees._engine.grower import Grower, Table
 from trees._engine.state import CONTRAST, CRITERIA, LEAF, ORDINARY, Rules
 from trees._engine.threads import FEWEST_CELLS, Threads
 from trees._engine.tree import Tree, feature_shares
-from trees._inputs import Sample, check_features, check_no_gaps, weighed_sample
+from trees._inputs import Sample, check_features, check_not_missing, weighed_sample
 from trees._instability import find_unstable
 from trees._selection import AIMS, WEIGHTS, choose_weight
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._limits import MAX_CLASSES, check_limit
-from wgdro_plugin.tables import warn_of_classes, warn_of_indexes
+from wgdro_plugin.tables import (
+    check_no_totals,
+    check_target_codes,
+    warn_of_classes,
+    warn_of_indexes,
+)
 
 COUNT = Interval(Integral, 1, None, closed="left")
 AMOUNT = Interval(Real, 0, None, closed="left")
@@ -41,7 +46,7 @@ def order_by_name(names: Sequence[Any]) -> np.ndarray | None:
     return None if order == list(range(len(names))) else np.array(order)
 
 
-def possible_judges(sample: Sample, rules: Rules) -> np.ndarray:
+def scorable_environments(sample: Sample, rules: Rules) -> np.ndarray:
     """For each environment, whether its regret can count."""
     if rules.criterion == CONTRAST:
         return sample.shows_effects()
@@ -80,14 +85,23 @@ class RegretModel(BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, environments: Any = None) -> Self:
         """Learn from `X` (NaN is missing) and `y`, given each row's environment label."""
+        return self._fit(X, y, environments, sample_weight, is_read=False)
+
+    def _fit(
+        self, X: Any, y: Any, environments: Any, sample_weight: Any = None, *, is_read: bool = True
+    ) -> Self:
+        """Rows that the table reader has read have passed its checks, or been excused by a flag."""
         self._validate_params()
         for name in [name for name in vars(self) if name.endswith("_") or name == "_trees"]:
             delattr(self, name)  # a fit that fails must not leave new names on old trees
         warn_of_indexes(X=X, y=y, environments=environments, sample_weight=sample_weight)
         if y is not None:
-            check_no_gaps("y", y)
+            check_not_missing("y", y)
         X, y = check_features(self, X, y, reset=True)
         y, n_classes = self._encode_target(y)
+        if not (is_read or n_classes):  # among features, a tree cuts such values off
+            check_target_codes(y)
+            check_no_totals(X, y)
         sample, self.environments_ = weighed_sample(X, y, n_classes, environments, sample_weight)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         names = getattr(self, "feature_names_in_", range(X.shape[1]))
@@ -105,7 +119,7 @@ class RegretModel(BaseEstimator, ABC):
         self._trees = grown
         self.unstable_features_ = [names[f] for f in unstable] if is_tested else None
         if self.unstable_features_:
-            warnings.warn(self._instability_warning(self.unstable_features_), stacklevel=2)
+            warnings.warn(self._instability_warning(self.unstable_features_), stacklevel=3)
         return self
 
     def _instability_warning(self, features: list[Any]) -> str:
@@ -174,7 +188,7 @@ class RegretModel(BaseEstimator, ABC):
                 drops_early=trial is not self,
             )
             return weight
-        warnings.warn(f"{problem}, so this is an ordinary model. {cure}", stacklevel=3)
+        warnings.warn(f"{problem}, so this is an ordinary model. {cure}", stacklevel=4)
         return 0.0
 
     def _grow_with(self, sample: Sample, weight: float, seed: int, threads: Threads) -> list[Tree]:
@@ -213,7 +227,7 @@ class RegretModel(BaseEstimator, ABC):
     ) -> Grower:
         rules = self._rules(sample, weight)
         return Grower(
-            table, rules, possible_judges(sample, rules), n_columns, self.oblique, threads
+            table, rules, scorable_environments(sample, rules), n_columns, self.oblique, threads
         )
 
     def _checked(self, X: Any) -> np.ndarray:

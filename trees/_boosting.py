@@ -18,7 +18,7 @@ from trees._base import (
     RegretClassifier,
     RegretModel,
     RegretRegressor,
-    possible_judges,
+    scorable_environments,
 )
 from trees._engine.boosted.growers import (
     GeneralGrower,
@@ -123,7 +123,9 @@ class RegretBoosting(RegretModel):
         rules = self._rules(sample, weight)
         if sample.binning and not self.oblique and suits_histograms(rules, sample.X.shape[1]):
             rows = sample.binning, sample.weights, sample.environments
-            return histogram_grower(*rows, possible_judges(sample, rules), rules, newton, threads)
+            return histogram_grower(
+                *rows, scorable_environments(sample, rules), rules, newton, threads
+            )
         record_of, records = np.arange(len(sample.y), dtype=np.uint32), sample.records()
         records["column"] = 0
         table = Table.prepare(sample.X, record_of, sample.binning, threads)

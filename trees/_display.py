@@ -24,7 +24,7 @@ MAX_PLOTTED_LEAVES = 128
 @dataclass(frozen=True)
 class Labels:
     features: list[str]
-    with_gaps: set[int]  # for other features, where a gap would go is not worth showing
+    with_missing: set[int]  # for other features, where NaN would go is not worth showing
     classes: list[str] | None  # None where a leaf holds one number
 
     def features_of(self, tree: Tree) -> np.ndarray:
@@ -48,8 +48,8 @@ def labels_for(model: Any, X: np.ndarray) -> Labels:
     numbered = (f"x{i}" for i in range(model.n_features_in_))
     has_shares = is_classifier(model) and not isinstance(model, RegretBoosting)
     classes = [str(label) for label in model.classes_] if has_shares else None
-    with_gaps = set(np.flatnonzero(np.isnan(X).any(axis=0)).tolist())
-    return Labels(list(getattr(model, "feature_names_in_", numbered)), with_gaps, classes)
+    with_missing = set(np.flatnonzero(np.isnan(X).any(axis=0)).tolist())
+    return Labels(list(getattr(model, "feature_names_in_", numbered)), with_missing, classes)
 
 
 def _described(
@@ -68,7 +68,7 @@ def _described(
         test = f"{names[node]} <= {tree.threshold[node]:.6g}"
         if np.isinf(tree.threshold[node]):
             test = f"{names[node]} is not missing"
-        elif tree.missing_go_to_left[node] and tree.feature[node] in labels.with_gaps:
+        elif tree.missing_go_to_left[node] and tree.feature[node] in labels.with_missing:
             test += " or missing"
         figures += [
             f"{kind.replace('_', ' ')} {value:.3g}" for kind, value in regrets.get(node, {}).items()

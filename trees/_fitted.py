@@ -18,7 +18,7 @@ from trees._boosting import RegretBoosting, residuals_by_tree
 from trees._engine.oblique import NO_DIRECTIONS
 from trees._engine.state import LEAF
 from trees._engine.tree import Tree
-from trees._inputs import Sample, check_features, check_no_gaps, weighed_sample
+from trees._inputs import Sample, check_features, check_not_missing, weighed_sample
 from wgdro_plugin._errors import InputError
 
 _FORESTS = (
@@ -89,7 +89,7 @@ def sample_for(
     """Rows to measure `model` on, and the labels of their environments."""
     if environments is None:
         raise InputError("environments is None. Give one environment label for each row")
-    check_no_gaps("y", y)
+    check_not_missing("y", y)
     X, y = check_features(model, X, y, reset=False)
     if not is_classifier(model):
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")

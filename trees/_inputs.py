@@ -5,14 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from trees._engine.binned import Binning
 from trees._engine.state import RECORD
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._limits import check_limit
-from wgdro_plugin.tables import warn_of_spellings
+from wgdro_plugin.tables import check_weights, native, warn_of_spellings
 
 MAX_ENVIRONMENTS = 4096
 MAX_ROWS = 2**31 - 1
@@ -116,13 +115,13 @@ def check_features(estimator: Any, X: Any, y: Any = "no_validation", *, reset: b
     return checked
 
 
-def check_no_gaps(name: str, labels: Any) -> None:
+def check_not_missing(name: str, labels: Any) -> None:
     values = labels if hasattr(labels, "dtype") else np.asarray(labels, dtype=object)
-    gaps = np.flatnonzero(np.asarray(pd.isna(values)))
-    if len(gaps):
+    missing = np.flatnonzero(np.asarray(pd.isna(values)))
+    if len(missing):
         raise InputError(
-            f"{name} is missing (NaN or None) in {len(gaps):,} rows, first at row {gaps[0]}. "
-            "Fill the gaps, or drop those rows"
+            f"{name} is missing (NaN or None) in {len(missing):,} rows, first at row {missing[0]}. "
+            "Fill them in, or drop those rows"
         )
 
 
@@ -130,36 +129,19 @@ def check_environments(environments: Any, n_rows: int) -> tuple[np.ndarray, np.n
     """Each row's number, and the label of each number."""
     if environments is None:
         return np.zeros(n_rows, np.int64), np.array([], object)
+    environments = native(environments)
     labels = np.asarray(environments, dtype=None if hasattr(environments, "dtype") else object)
     if labels.shape not in ((n_rows,), (n_rows, 1)):
         raise InputError(
             f"environments has shape {labels.shape}, but X has {n_rows:,} rows. "
             "Give one environment label for each row"
         )
-    check_no_gaps("environments", labels.ravel())
+    check_not_missing("environments", labels.ravel())
     codes, names = pd.factorize(labels.ravel(), sort=True)
     cure = "Merge them, or bin the column if it is a measurement"
     check_limit("environments", len(names), MAX_ENVIRONMENTS, cure)
     warn_of_spellings(names, "environments")
     return codes.astype(np.int64, copy=False), names
-
-
-def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
-    if sample_weight is None:
-        return np.ones(n_rows)
-    if np.isscalar(sample_weight):
-        sample_weight = np.full(n_rows, sample_weight)
-    weights = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
-    )
-    if weights.shape != (n_rows,):
-        raise InputError(
-            f"sample_weight has shape {weights.shape}, but X has {n_rows:,} rows. "
-            "Give one weight for each row"
-        )
-    if weights.min() < 0 or weights.max() == 0:
-        raise InputError("sample_weight is negative, or all zero. Give weights of 0 or more")
-    return weights
 
 
 def weighed_sample(

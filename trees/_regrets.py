@@ -134,6 +134,6 @@ class _Gauge:
         others_h = np.bincount(nodes, h, n_nodes)[nodes] - h
         counts = (h > 0) & (others_h > 0)
         others_h = np.where(counts, others_h, 1)
-        gaps = effects - (pooled[nodes] - h[:, None] * effects) / others_h[:, None]
-        terms = h * (gaps**2).sum(axis=1) - 2 * variance * (1 + h / others_h)
+        differences = effects - (pooled[nodes] - h[:, None] * effects) / others_h[:, None]
+        terms = h * (differences**2).sum(axis=1) - 2 * variance * (1 + h / others_h)
         return np.where(counts, terms / weight[nodes], 0)

@@ -12,12 +12,13 @@ from trees._base import UNSTABLE, RegretModel
 LOWER_IS_BETTER = ("brier", "rmse", "mae")
 
 
-def fitted(model: Any, X: np.ndarray, y: np.ndarray, environments: np.ndarray) -> Any:
+def fitted(model: Any, X: np.ndarray, y: np.ndarray, environments: np.ndarray | None) -> Any:
     """A fitted copy of `model`, which gets the environments if it is one of ours."""
-    routed = {"environments": environments} if isinstance(model, RegretModel) else {}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", UNSTABLE)  # said once for the table, not for each fold
-        return clone(model).fit(X, y, **routed)
+        if isinstance(model, RegretModel):
+            return clone(model)._fit(X, y, environments)
+        return clone(model).fit(X, y)
 
 
 def scores(model: Any, X: np.ndarray, y: np.ndarray) -> dict[str, float]:

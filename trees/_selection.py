@@ -126,10 +126,10 @@ def _gains_by_fold(trial: _Trial, plain: _Trial) -> np.ndarray:
 
 def _variances(trial: _Trial, plain: _Trial) -> np.ndarray:
     """Of each environment's difference in loss, from the sampling of its rows."""
-    sample, gaps = trial.sample, trial.row_losses - plain.row_losses
-    gaps -= _by_environment(sample, gaps)[sample.environments]
+    sample, differences = trial.sample, trial.row_losses - plain.row_losses
+    differences -= _by_environment(sample, differences)[sample.environments]
     totals = np.bincount(sample.environments, sample.weights)
-    return _by_environment(sample, sample.weights * gaps**2) / totals
+    return _by_environment(sample, sample.weights * differences**2) / totals
 
 
 def _is_steady(gains: np.ndarray) -> bool:

@@ -94,7 +94,7 @@ def test_validation_attributes_are_matched_by_name():
         ({"y": ["ill", "Ill", "ill", "Ill"]}, "'ill' and 'Ill' as two values"),
         ({"y": [0, 0, 0, 1]}, "class of one row"),
         ({"environments": ["a", "", "a", ""]}, "holds '' as a value"),
-        ({"environments": pd.Series([*"abab"], [3, 2, 1, 0])}, "indexes of X and environments"),
+        ({"environments": pd.Series([*"abab"], [7, 2, 1, 0])}, "indexes of X and environments"),
     ],
 )
 def test_the_trees_warn_in_python(changes, warning):
@@ -107,10 +107,10 @@ def test_the_trees_warn_in_python(changes, warning):
     "fit", [estimate_groups, WeightedGroupDROClassifier(steps=2, weight_decay=0.1).fit]
 )
 @pytest.mark.filterwarnings("ignore:The noise")
-def test_the_classifier_warns_of_other_indexes_and_of_a_copied_attribute(fit):
+def test_the_classifier_refuses_a_shuffled_index_and_warns_of_a_copied_attribute(fit):
     x, y, site = shortcut(200)
     X = pd.DataFrame(x).add_prefix("x")
-    with pytest.warns(UserWarning, match="indexes of X and attributes differ"):
+    with pytest.raises(InputError, match="indexes of X and attributes differ in their order"):
         fit(X[::-1], y[::-1], pd.Series(site))
     with pytest.warns(UserWarning, match="'ward' copies the attribute"):
         fit(X.assign(ward=site + 7), y, site)

@@ -88,11 +88,11 @@ def best_of_feature(cuts, groups, Y, w, regret, weight, tolerance):
     return pooled[best] + weight * R, cuts[best]
 
 
-def split(X, Y, e, w, judges, settings):
+def split(X, Y, e, w, scored, settings):
     """(feature, which rows go left), or None for a leaf."""
     if (Y[0] == Y).all():
         return None
-    groups = {k: e == k for k in judges if (e == k).sum() >= settings["min_samples_environment"]}
+    groups = {k: e == k for k in scored if (e == k).sum() >= settings["min_samples_environment"]}
     regret, found = settings["regret"], []
     for feature, x in enumerate(X.T):
         if cuts := candidates(x, settings["min_samples_leaf"]):
@@ -107,13 +107,13 @@ def split(X, Y, e, w, judges, settings):
     return feature, left
 
 
-def grow(X, Y, e, w, judges, settings, depth=0):
+def grow(X, Y, e, w, scored, settings, depth=0):
     """The (feature, rows) of each node in preorder; a leaf's feature is -2."""
-    chosen = split(X, Y, e, w, judges, settings) if depth < settings["max_depth"] else None
+    chosen = split(X, Y, e, w, scored, settings) if depth < settings["max_depth"] else None
     if chosen is None:
         return [(-2, len(X))]
     feature, left = chosen
     nodes = [(feature, len(X))]
     for side in (left, ~left):
-        nodes += grow(X[side], Y[side], e[side], w[side], judges, settings, depth + 1)
+        nodes += grow(X[side], Y[side], e[side], w[side], scored, settings, depth + 1)
     return nodes

@@ -37,7 +37,7 @@ def test_the_audit_of_a_scikit_learn_tree_is_the_literal_one(problem, n_leaves, 
     each, overall = report.by_node(by_environment=True), report.by_node()
     reaches, tree = model.decision_path(X).toarray().T > 0, model.tree_
     balanced = w if is_regression else literal.balanced(y, e, w)
-    judges = [k for k in set(e) if is_regression or len(set(y[e == k])) > 1]
+    scored = [k for k in set(e) if is_regression or len(set(y[e == k])) > 1]
     is_audited = (tree.feature >= 0) & (tree.compute_node_depths() <= (depth or 3))
     n_found = 0
     for node in np.flatnonzero(is_audited):
@@ -49,8 +49,8 @@ def test_the_audit_of_a_scikit_learn_tree_is_the_literal_one(problem, n_leaves, 
             k: literal_figures(X, problem.Y, w, rows, left, tree.feature[node])
             for k, rows in groups.items()
         }
-        judged = {k: rows[here] for k, rows in groups.items() if k in judges}
-        terms = literal.contrast_terms(left[here], judged, problem.Y[here], balanced[here])
+        counted = {k: rows[here] for k, rows in groups.items() if k in scored}
+        terms = literal.contrast_terms(left[here], counted, problem.Y[here], balanced[here])
         for k in groups:
             found = each.loc[(0, node, k), [*FIGURES, "contrast_regret"]].to_numpy(float)
             np.testing.assert_allclose(found, [*expected[k], max(0, terms.get(k, 0))], atol=1e-9)

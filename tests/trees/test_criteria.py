@@ -23,11 +23,11 @@ SETTINGS = {
 def test_exact_and_binned_kernels_grow_the_literal_tree(regret, problem, settings):
     X, y, e, w, is_regression = problem
     settings = settings | {"regret": regret}
-    judges, weights = np.unique(e), w
+    scored, weights = np.unique(e), w
     if regret == "contrast" and not is_regression:
-        judges = [k for k in judges if len(set(y[e == k])) > 1]
+        scored = [k for k in scored if len(set(y[e == k])) > 1]
         weights = literal.balanced(y, e, w)
-    expected = literal.grow(X, problem.Y, e, weights, judges, settings)
+    expected = literal.grow(X, problem.Y, e, weights, scored, settings)
     for max_bins in (None, 255):
         model = (RegretTreeRegressor if is_regression else RegretTreeClassifier)(**settings)
         tree = model.set_params(max_bins=max_bins).fit(X, y, w, environments=e).tree_
@@ -37,11 +37,11 @@ def test_exact_and_binned_kernels_grow_the_literal_tree(regret, problem, setting
 
 
 @given(st.integers(0, 2**32), st.sampled_from([0, 2, 4]), st.sampled_from(CRITERIA), st.booleans())
-def test_weight_zero_gives_scikit_learns_tree(seed, n_classes, regret, has_gaps):
+def test_weight_zero_gives_scikit_learns_tree(seed, n_classes, regret, has_missing):
     random = np.random.default_rng(seed)
     X, w = random.normal(size=(400, 4)), random.uniform(0.5, 2, 400)
     y = random.integers(n_classes, size=400) if n_classes else X[:, 0] + random.normal(size=400)
-    X[random.random(X.shape) < 0.1 * has_gaps] = np.nan
+    X[random.random(X.shape) < 0.1 * has_missing] = np.nan
     ours, theirs = RegretTreeRegressor, DecisionTreeRegressor
     if n_classes:
         ours, theirs = RegretTreeClassifier, DecisionTreeClassifier

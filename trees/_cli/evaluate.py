@@ -3,6 +3,7 @@
 import json
 import time
 import warnings
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -13,47 +14,54 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from trees._audit import audit
-from trees._cli.problem import Problem, read_problem, regret_model
+from trees._cli.problem import Learning, Problem, read_problem
 from trees._cli.report import MOST_FEATURES_SHOWN, as_text
 from trees._engine.threads import Threads, count_threads
 from trees._inputs import weighed_sample
 from trees._instability import find_unstable
 from trees._regrets import KINDS
-from trees._scores import LOWER_IS_BETTER, hold_out
+from trees._scores import LOWER_IS_BETTER, fitted, hold_out
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._limits import check_limit
-from wgdro_plugin._settings import Config
+from wgdro_plugin._settings import Config, typed
 
 FORMAT = 1
 MAX_HELD_OUT = 256
-_ORDINARY = {"regret_weight": 0}
-_AUDITED_FOREST = {"regret_weight": 0, "n_estimators": 30, "max_depth": 4}
+
+
+@dataclass(frozen=True)
+class Options:
+    models: list[str]
+    json: bool
 
 
 def run(config: Config) -> None:
+    given, learning = typed(Options, config), typed(Learning, config)
     problem = _in_order_of_name(read_problem(config))
     assert problem.environments is not None
     names = list(problem.environments.categories)
     _check_sizes(problem, len(names))
-    if len(names) == 2 and config["regret_weight"] != 0:
+    if len(names) == 2 and learning.regret_weight != 0:
         warnings.warn(
             "with one of two environments held out, training has no regret to measure, so the "
             "regret models are ordinary ones. Use a column with three environments or more",
             stacklevel=1,
         )
-        config = config | {"regret_weight": 0}
+        learning = replace(learning, regret_weight=0)
     report = {
         "format": FORMAT,
         "task": "regression" if problem.is_regression else "classification",
         "target": problem.unused[0],
         "environment": problem.unused[1],
-        "seed": config["seed"],
+        "seed": learning.seed,
         "rows": dict(zip(names, np.bincount(problem.environments.codes).tolist(), strict=True)),
-        **_held_out_results(problem, _models(problem.is_regression, config), config),
-        "least_stable_features": _least_stable(problem, config),
-        **_costs_of_dropping(problem, config),
+        **_held_out_results(
+            problem, _models(given.models, problem.is_regression, learning), learning
+        ),
+        "least_stable_features": _least_stable(problem, learning),
+        **_costs_of_dropping(problem, learning),
     }
-    print(json.dumps(report, indent=2, allow_nan=False) if config["json"] else as_text(report))
+    print(json.dumps(report, indent=2, allow_nan=False) if given.json else as_text(report))
 
 
 def _in_order_of_name(problem: Problem) -> Problem:
@@ -77,11 +85,11 @@ def _check_sizes(problem: Problem, n_environments: int) -> None:
     check_limit("environments to hold out", n_environments, MAX_HELD_OUT, cure)
 
 
-def _models(is_regression: bool, config: Config) -> dict[str, Any]:
+def _models(kinds: list[str], is_regression: bool, learning: Learning) -> dict[str, Any]:
     """Each of ours, then scikit-learn's with the same depth and size."""
     suffix, models = "Regressor" if is_regression else "Classifier", {}
-    for kind in config["models"]:
-        ours = models[f"regret_{kind}"] = regret_model(kind, is_regression, config)
+    for kind in kinds:
+        ours = models[f"regret_{kind}"] = learning.model(kind, is_regression)
         shared = ("max_depth", "min_samples_leaf", "random_state")
         settings = {name: getattr(ours, name) for name in shared}
         if kind == "tree":
@@ -96,19 +104,21 @@ def _models(is_regression: bool, config: Config) -> dict[str, Any]:
     return models
 
 
-def _held_out_results(problem: Problem, models: dict[str, Any], config: Config) -> dict[str, Any]:
+def _held_out_results(
+    problem: Problem, models: dict[str, Any], learning: Learning
+) -> dict[str, Any]:
     assert problem.environments is not None
     X, codes, names = (
         problem.X.to_numpy(),
         problem.environments.codes,
         problem.environments.categories,
     )
-    y = problem.y if problem.is_regression else np.unique(problem.y, return_inverse=True)[1]
+    y = problem.targets
     found: dict[str, dict[str, dict[str, float]]] = {name: {} for name in models}
     weights: dict[str, dict[str, float]] = {}
     seconds = dict.fromkeys(models, 0.0)
     fits = list(product(models, enumerate(names)))
-    with threadpool_limits(count_threads(config["n_jobs"]), "openmp"):
+    with threadpool_limits(count_threads(learning.n_jobs), "openmp"):
         for name, (code, label) in tqdm(fits, unit="fit", leave=False, disable=None):
             started = time.perf_counter()
             model, found[name][label] = hold_out(models[name], X, y, codes, code)
@@ -133,30 +143,31 @@ def _summary(metric: str, values: pd.Series) -> dict[str, Any]:
     }
 
 
-def _least_stable(problem: Problem, config: Config) -> list[dict[str, Any]]:
+def _least_stable(problem: Problem, learning: Learning) -> list[dict[str, Any]]:
     """The table's columns by their contrast regret in an ordinary, shallow forest on all rows."""
     X = problem.X.to_numpy()
-    forest = regret_model("forest", problem.is_regression, config | _AUDITED_FOREST)
-    found = audit(forest.fit(X, problem.y), X, problem.y, problem.environments).by_feature()
+    shallow = replace(learning, regret_weight=0, n_estimators=30, max_depth=4)
+    forest = fitted(shallow.model("forest", problem.is_regression), X, problem.y, None)
+    found = audit(forest, X, problem.y, problem.environments).by_feature()
     columns = _source_columns(problem)[[int(name[1:]) for name in found.index]]
     found = found[["gain", *KINDS]].groupby(columns, sort=False).sum()
     found = found.sort_values("contrast_regret", ascending=False, kind="stable")
     return found[found["contrast_regret"] > 0].reset_index().to_dict("records")
 
 
-def _costs_of_dropping(problem: Problem, config: Config) -> dict[str, Any]:
+def _costs_of_dropping(problem: Problem, learning: Learning) -> dict[str, Any]:
     """The unstable columns, and ordinary boosting's held-out scores with and without them."""
-    y = problem.y if problem.is_regression else np.unique(problem.y, return_inverse=True)[1]
+    y = problem.targets
     n_classes, sources = 0 if problem.is_regression else y.max() + 1, _source_columns(problem)
     X = np.ascontiguousarray(problem.X)
-    with Threads(config["n_jobs"]) as threads:
+    with Threads(learning.n_jobs) as threads:
         sample, _ = weighed_sample(X, y, n_classes, problem.environments, None)
         unstable = list(sources[find_unstable(sample, threads)].unique())
     choices = [[name] for name in unstable[:MOST_FEATURES_SHOWN]] + [unstable] * (len(unstable) > 1)
-    model = {"plain": regret_model("boosting", problem.is_regression, config | _ORDINARY)}
+    model = {"plain": replace(learning, regret_weight=0).model("boosting", problem.is_regression)}
     costs = []
     for dropped in [[], *choices] if unstable else []:
         if (kept := ~sources.isin(dropped)).any():
-            found = _held_out_results(problem._replace(X=problem.X.loc[:, kept]), model, config)
+            found = _held_out_results(problem._replace(X=problem.X.loc[:, kept]), model, learning)
             costs.append({"dropped": dropped, "scores": found["scores"]["plain"]})
     return {"unstable_features": unstable, "dropping": costs}

@@ -1,25 +1,41 @@
 """`python -m trees predict`."""
 
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from trees._cli.problem import as_float32, check_output
+from trees._cli.problem import as_float32
 from trees._storage import read_model
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._settings import Config
+from wgdro_plugin._files import check_replaceable
+from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.tables import Table, TableEncoder, write_csv
 
 
+@dataclass(frozen=True)
+class Options:
+    model: str
+    file: str
+    output: str
+    keep: list[str]
+    drop: list[str]
+
+
 def run(config: Config) -> None:
-    check_output(config["output"], config["file"], config["model"])
-    model, stored = read_model(config["model"])
+    given = typed(Options, config)
+    if Path(given.output).resolve() == Path(given.file).resolve():
+        raise InputError(f"--output {given.output} would overwrite the input. Name another file")
+    header = rf'([^,\n]*,){{,{len(given.keep)}}}prediction(,"?probability_.*)?\n'
+    check_replaceable({Path(given.output): header}, "python -m trees predict", "--output")
+    model, stored = read_model(given.model)
     encoder = TableEncoder.from_json(stored["encoder"]) if stored else _numeric_encoder(model)
-    table = Table(config["file"], config, stored.get("reading", {}) if stored else {})
+    table = Table(given.file, config, stored.get("reading", {}) if stored else {})
     features = {table.find(name, "feature") for name in encoder.source_columns}
-    for name in features.intersection(table.find(name, "--drop") for name in config["drop"]):
+    for name in features.intersection(table.find(name, "--drop") for name in given.drop):
         raise InputError(f"the model needs the column {name!r}. Do not --drop it")
     X = as_float32(table.encoded(encoder), encoder, table)
     if is_classifier(model):
@@ -28,14 +44,14 @@ def run(config: Config) -> None:
         results.insert(0, "prediction", model.classes_[probabilities.argmax(axis=1)])
     else:
         results = pd.DataFrame({"prediction": model.predict(X)})
-    if config["keep"]:
-        names = [table.find(name, "--keep") for name in config["keep"]]
+    if given.keep:
+        names = [table.find(name, "--keep") for name in given.keep]
         kept = pd.DataFrame({name: table.typed(name) for name in names})  # so 007 stays itself
         if clashes := list(kept.columns.intersection(results.columns)):
             raise InputError(f"--keep {clashes[0]} has the name of a result. Rename the column")
         results = pd.concat([kept.reset_index(drop=True), results], axis=1)
-    write_csv(results, config["output"])
-    print(f"Wrote {len(results):,} predictions to {config['output']}")
+    write_csv(results, given.output)
+    print(f"Wrote {len(results):,} predictions to {given.output}")
 
 
 def _numeric_encoder(model: Any) -> TableEncoder:

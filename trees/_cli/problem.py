@@ -1,14 +1,13 @@
 """From a user's table and flags to arrays and models."""
 
-from pathlib import Path
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 import trees
-from wgdro_plugin._errors import InputError
-from wgdro_plugin._settings import Config
+from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.tables import (
     Table,
     TableEncoder,
@@ -25,6 +24,33 @@ from wgdro_plugin.tables import (
 _TREE_DEPTH = 5
 
 
+@dataclass(frozen=True)
+class Roles:
+    file: str
+    target: str
+    drop: list[str]
+    environment: str | None = None
+    task: str | None = None
+
+
+@dataclass(frozen=True)
+class Learning:
+    regret: str
+    regret_weight: float | str
+    seed: int
+    max_depth: int | None = None
+    n_estimators: int | None = None
+    early_stopping: bool = False
+    n_jobs: int | None = None
+
+    def model(self, kind: str, is_regression: bool) -> Any:
+        suffix = "Regressor" if is_regression else "Classifier"
+        model = getattr(trees, f"Regret{kind.title()}{suffix}")(random_state=self.seed)
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        given = ({"max_depth": _TREE_DEPTH} if kind == "tree" else {}) | given
+        return model.set_params(**{name: given[name] for name in given.keys() & model.get_params()})
+
+
 class Problem(NamedTuple):
     X: pd.DataFrame
     y: np.ndarray
@@ -34,14 +60,20 @@ class Problem(NamedTuple):
     unused: list[str]  # the columns that are not features
     reading: dict[str, Any]  # how the table was read
 
+    @property
+    def targets(self) -> np.ndarray:
+        """The numbers, or the classes' codes."""
+        return self.y if self.is_regression else np.unique(self.y, return_inverse=True)[1]
+
 
 def read_problem(config: Config) -> Problem:
-    table = Table(config["file"], config)
-    environment = [config["environment"]] if config["environment"] is not None else []
-    wanted = {"target": [config["target"]], "environment": environment, "drop": config["drop"]}
+    given = typed(Roles, config)
+    table = Table(given.file, config)
+    environment = [given.environment] if given.environment is not None else []
+    wanted = {"target": [given.target], "environment": environment, "drop": given.drop}
     roles = table.roles(wanted)
     features = table.values(roles["features"])
-    target, task = table.target(roles["target"][0], config["task"])
+    target, task = table.target(roles["target"][0], given.task)
     environments, codes = None, {}
     if is_regression := task == "regression":
         y = numeric_target(target)
@@ -68,19 +100,3 @@ def as_float32(X: np.ndarray, encoder: TableEncoder, table: Table) -> pd.DataFra
         cells = table.typed(table.find(encoder.source_columns[feature], "feature"))
         raise bad_cell(cells.iloc[row:], "is too large for float32. Rescale the column")
     return pd.DataFrame(X, columns=encoder.feature_names, copy=False)
-
-
-def regret_model(kind: str, is_regression: bool, config: Config) -> Any:
-    model = getattr(trees, f"Regret{kind.title()}{'Regressor' if is_regression else 'Classifier'}")
-    settings = {"max_depth": _TREE_DEPTH} if kind == "tree" else {}
-    names = ["regret", "regret_weight", "max_depth", "n_jobs", *["n_estimators"] * (kind != "tree")]
-    names += ["early_stopping"] * (kind == "boosting")
-    settings |= {name: config[name] for name in names if config[name] is not None}
-    return model(**settings, random_state=config["seed"])
-
-
-def check_output(output: str, *inputs: str) -> None:
-    if Path(output).is_dir():
-        raise InputError(f"--output {output} is a folder. Name a file")
-    if Path(output).resolve() in [Path(name).resolve() for name in inputs]:
-        raise InputError(f"--output {output} would overwrite an input. Name another file")

@@ -32,11 +32,11 @@ def laps_of(X: np.ndarray) -> Laps:
     """From the largest value down, so that the zeros of a one-hot column cost nothing."""
     features, rows, ranks = [], [], []
     for feature, column in enumerate(X.T):
-        gaps = np.flatnonzero(np.isnan(column))
+        missing = np.flatnonzero(np.isnan(column))
         moving = np.flatnonzero(column > np.fmin.reduce(column))
         moving = moving[np.argsort(-column[moving], kind="stable")]
         rank = np.cumsum(np.diff(column[moving], prepend=np.inf) != 0)
-        for first in (gaps[:0], gaps)[: 1 + (len(gaps) > 0)]:
+        for first in (missing[:0], missing)[: 1 + (len(missing) > 0)]:
             features.append(feature)
             rows.append(np.append(first, moving).astype(np.uint32))
             ranks.append(np.append(np.zeros(len(first)), rank).astype(np.uint32))

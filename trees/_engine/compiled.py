@@ -1,10 +1,8 @@
-"""How kernels are compiled, and the one machine instruction that numba does not offer.
+"""How kernels are compiled, and the one machine instruction that numba does not offer."""
 
-numba renews a cached kernel only when the kernel's own file changes. After editing a function
-that another file's kernel calls, delete ~/.cache/wgdro/kernels.
-"""
-
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -16,13 +14,16 @@ from wgdro_plugin._files import cache_root
 
 # Kernels never allocate, so they can do without reference counts, which would double their time.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+# numba notices a change only in a kernel's own file, so each state of the engine gets a folder.
+_SOURCES = b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py"))))
+_FOLDER = hashlib.sha256(_SOURCES).hexdigest()[:12]
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and keep the machine code on disk."""
     # numba's own place is inside the package, where the files would outlive an uninstall.
     chosen = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = chosen or str(cache_root() / "kernels")
+    numba.config.CACHE_DIR = str(Path(chosen or cache_root() / "kernels") / _FOLDER)
     try:
         return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written

@@ -45,49 +45,49 @@ def score_feature(
     cut.score = -np.inf
     if len(items) == 0 or not items[0].value < items[len(items) - 1].value:
         return
-    gap = first_missing(items)
-    gain, step = best_pooled_cut(items, records, gap, rules.min_samples_leaf, totals, sweep)
+    n_known = first_missing(items)
+    gain, step = best_pooled_cut(items, records, n_known, rules.min_samples_leaf, totals, sweep)
     if step < 0 or gain <= to_beat:  # no penalty is negative
         return
     regret = 0.0
-    if rules.criterion == ORDINARY or totals.progress[0].n_judges < 2:
+    if rules.criterion == ORDINARY or totals.progress[0].n_scored < 2:
         pass
     elif rules.criterion == CONTRAST:
-        regret = _contrast_regret(items, records, gap, step, totals, sweep)
+        regret = _contrast_regret(items, records, n_known, step, totals, sweep)
     else:
-        regret = _threshold_regret(items, records, gap, rules, totals, sweep)
+        regret = _threshold_regret(items, records, n_known, rules, totals, sweep)
         if rules.criterion != THRESHOLD and rules.criterion != THRESHOLD_POOLED:
-            gain, regret, step = _best_invariant_cut(items, records, gap, rules, totals, sweep)
+            gain, regret, step = _best_invariant_cut(items, records, n_known, rules, totals, sweep)
     if step >= 0:
         cut.score, cut.gain = gain - rules.regret_weight * regret, gain
-        cut.missing_left, cut.saw_missing = step >= len(items), gap < len(items)
+        cut.missing_left, cut.saw_missing = step >= len(items), n_known < len(items)
         position = step - len(items) if cut.missing_left else step
-        position += gap if cut.missing_left else 0
+        position += n_known if cut.missing_left else 0
         cut.low, cut.high = item_at(items, position - 1).value, item_at(items, position).value
 
 
 @routine
 def _threshold_regret(
-    items: np.ndarray, records: np.ndarray, gap: int, rules: Rules, totals: Totals, sweep: Sweep
+    items: np.ndarray, records: np.ndarray, n_known: int, rules: Rules, totals: Totals, sweep: Sweep
 ) -> float:
-    """Equations 4.4 and 4.5, or Algorithm 3. Leaves each judge's best gain in its track."""
+    """Equations 4.4 and 4.5, or Algorithm 3. Leaves each environment's best gain in its track."""
     node, tracks = totals.progress[0], sweep.tracks
-    judges, tie = totals.judges[: node.n_judges], ROUNDING * node.impurity
+    scored, tie = totals.scored[: node.n_scored], ROUNDING * node.impurity
     fewest, most = rules.min_samples_leaf, node.count - rules.min_samples_leaf
-    for e in judges:
+    for e in scored:
         tracks[e].own_best, tracks[e].others_best, tracks[e].held_out = 0.0, -np.inf, 0.0
-    for lap in range(count_sweeps(items, gap)):
+    for lap in range(count_sweeps(items, n_known)):
         rewind(totals, sweep)
-        # No judge's held-out cut can move until the summed gain passes `bar`.
+        # No held-out cut can move until the summed gain passes `bar`.
         previous, count, summed, bar, last_cut = MISSING, 0, 0.0, -np.inf, -1
         for step in range(len(items)):
-            item = item_at(items, step + lap * gap)
+            item = item_at(items, step + lap * n_known)
             if is_cut(previous, item.value, count, fewest, most):
                 last_cut = step
                 if rules.criterion == THRESHOLD_POOLED:
-                    _hold_out_from_pool(judges, tie, totals, sweep)
+                    _hold_out_from_pool(scored, tie, totals, sweep)
                 elif rules.criterion == THRESHOLD and summed > bar:
-                    bar = _hold_out_from_sum(judges, tie, summed, tracks)
+                    bar = _hold_out_from_sum(scored, tie, summed, tracks)
             record = records[item.record]
             previous, count = item.value, count + record.count
             if totals.weights[record.environment] > 0:
@@ -97,10 +97,10 @@ def _threshold_regret(
                 summed += gain - track.gain
                 track.gain, track.moved_at = gain, step + 1
                 bar = min(bar, track.others_best + gain + tie)
-        for e in judges:
+        for e in scored:
             _keep_own_best(tracks[e], last_cut)
     regret = 0.0
-    for e in judges:
+    for e in scored:
         regret += tracks[e].own_best - tracks[e].held_out
     return regret if regret > tie else 0.0
 
@@ -112,9 +112,9 @@ def _keep_own_best(track: Any, last_cut: int) -> None:
 
 
 @inlined
-def _hold_out_from_sum(judges: np.ndarray, tie: float, summed: float, tracks: np.ndarray) -> float:
+def _hold_out_from_sum(scored: np.ndarray, tie: float, summed: float, tracks: np.ndarray) -> float:
     bar = np.inf
-    for e in judges:
+    for e in scored:
         track = tracks[e]
         others = summed - track.gain
         is_better = others > track.others_best + tie
@@ -125,24 +125,24 @@ def _hold_out_from_sum(judges: np.ndarray, tie: float, summed: float, tracks: np
 
 
 @routine
-def _hold_out_from_pool(judges: np.ndarray, tie: float, totals: Totals, sweep: Sweep) -> None:
-    """The pool of all judges but one is the pool of all, less that one."""
+def _hold_out_from_pool(scored: np.ndarray, tie: float, totals: Totals, sweep: Sweep) -> None:
+    """The pool of all environments but one is the pool of all, less that one."""
     left = total = 0.0
-    for e in judges:
+    for e in scored:
         left, total = left + sweep.tracks[e].left, total + totals.weights[e]
         sweep.tracks[e].square = 0.0
     for column in range(len(totals.pooled_mean)):
         left_sum = whole_sum = 0.0
-        for e in judges:
+        for e in scored:
             shift = totals.means[e, column] - totals.pooled_mean[column]
             left_sum += sweep.excess[e, column] + sweep.tracks[e].left * shift
             whole_sum += totals.weights[e] * shift
-        for e in judges:
+        for e in scored:
             track, shift = sweep.tracks[e], totals.means[e, column] - totals.pooled_mean[column]
             mean = (whole_sum - totals.weights[e] * shift) / (total - totals.weights[e])
             others_sum = left_sum - sweep.excess[e, column] - track.left * shift
             track.square += (others_sum - (left - track.left) * mean) ** 2
-    for e in judges:
+    for e in scored:
         track = sweep.tracks[e]
         others = gain_of(track.square, left - track.left, total - totals.weights[e])
         if others > track.others_best + tie:
@@ -151,22 +151,22 @@ def _hold_out_from_pool(judges: np.ndarray, tie: float, totals: Totals, sweep: S
 
 @routine
 def _best_invariant_cut(
-    items: np.ndarray, records: np.ndarray, gap: int, rules: Rules, totals: Totals, sweep: Sweep
+    items: np.ndarray, records: np.ndarray, n_known: int, rules: Rules, totals: Totals, sweep: Sweep
 ) -> tuple[float, float, int]:
-    """Equation 4.3, or 4.2 if strict: gain, regret and step, given each judge's best gain."""
+    """Equation 4.3, or 4.2 if strict: gain, regret and step, given each environment's best gain."""
     node, tracks = totals.progress[0], sweep.tracks
     tie = ROUNDING * node.impurity
     fewest, most = rules.min_samples_leaf, node.count - rules.min_samples_leaf
     allowed = rules.strict_tolerance + tie if rules.criterion == STRICT else np.inf
     best_score, best = -np.inf, (0.0, 0.0, -1)
-    for lap in range(count_sweeps(items, gap)):
+    for lap in range(count_sweeps(items, n_known)):
         rewind(totals, sweep)
         previous, count, left, square, regret, objectors = MISSING, 0, 0.0, 0.0, 0.0, 0
-        for e in totals.judges[: node.n_judges]:
+        for e in totals.scored[: node.n_scored]:
             regret += tracks[e].own_best
             objectors += tracks[e].own_best > allowed
         for step in range(len(items)):
-            item = item_at(items, step + lap * gap)
+            item = item_at(items, step + lap * n_known)
             if objectors == 0 and is_cut(previous, item.value, count, fewest, most):
                 gain = gain_of(square, left, node.weight)
                 charged = regret if regret > tie and rules.criterion != STRICT else 0.0
@@ -188,10 +188,10 @@ def _best_invariant_cut(
 
 @routine
 def _contrast_regret(
-    items: np.ndarray, records: np.ndarray, gap: int, step: int, totals: Totals, sweep: Sweep
+    items: np.ndarray, records: np.ndarray, n_known: int, step: int, totals: Totals, sweep: Sweep
 ) -> float:
     rewind(totals, sweep)
-    start, stop = (0, step) if step < len(items) else (gap, gap + step - len(items))
+    start, stop = (0, step) if step < len(items) else (n_known, n_known + step - len(items))
     for position in range(start, stop):
         record = records[item_at(items, position).record]
         e = record.environment
@@ -206,13 +206,13 @@ def _contrast_regret(
 def disagreement(totals: Totals, sweep: Sweep) -> float:
     """How far the effects δ of the sweep's cut differ, beyond sampling. An excess is h·δ."""
     node = totals.progress[0]
-    judges, all_h = totals.judges[: node.n_judges], 0.0
-    for e in judges:
+    scored, all_h = totals.scored[: node.n_scored], 0.0
+    for e in scored:
         all_h += _effective_size(e, totals, sweep)
         for column in range(sweep.excess.shape[1]):
             sweep.pooled_excess[column] += sweep.excess[e, column]
     regret = 0.0
-    for e in judges:
+    for e in scored:
         h = _effective_size(e, totals, sweep)
         if 0 < h < all_h:
             for column in range(sweep.excess.shape[1]):

@@ -50,7 +50,7 @@ class Grower:
         self,
         table: Table,
         rules: Rules,
-        may_judge: np.ndarray,
+        is_scorable: np.ndarray,
         n_columns: int,
         oblique: bool,
         threads: Threads,
@@ -58,7 +58,7 @@ class Grower:
         n_rows, n_features = table.X.shape
         self._table, self._threads = table, threads
         self._growth = allocate_growth(
-            table.X.shape, table.record_of, table.binning, rules, may_judge, n_columns
+            table.X.shape, table.record_of, table.binning, rules, is_scorable, n_columns
         )
         self._scratches = [
             allocate_scratch(self._growth) for _ in range(min(threads.count, n_features))

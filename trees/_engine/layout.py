@@ -39,9 +39,9 @@ def as_tree(
     directions: np.ndarray,
 ) -> Tree:
     indices, figures = np.empty((4, len(nodes)), np.int64), np.empty((4, len(nodes)))
-    gaps_left = np.empty(len(nodes), np.bool_)
+    missing_left = np.empty(len(nodes), np.bool_)
     edges = (binning.lowest, binning.highest) if binning else (_NO_EDGES, _NO_EDGES)
-    _lay_out(nodes, places, weights, values, *edges, indices, figures, gaps_left)
+    _lay_out(nodes, places, weights, values, *edges, indices, figures, missing_left)
     return Tree(
         children_left=indices[0],
         children_right=indices[1],
@@ -51,7 +51,7 @@ def as_tree(
         gain=figures[1],
         weighted_n_node_samples=figures[2],
         value=figures[3].reshape(-1, 1),
-        missing_go_to_left=gaps_left,
+        missing_go_to_left=missing_left,
         directions=directions,
     )
 
@@ -66,7 +66,7 @@ def _lay_out(
     highest: np.ndarray,
     indices: np.ndarray,
     figures: np.ndarray,
-    gaps_left: np.ndarray,
+    missing_left: np.ndarray,
 ) -> None:
     for index in range(len(nodes)):
         node, at = nodes[index], places[index]
@@ -74,7 +74,7 @@ def _lay_out(
         figures[2, at], figures[3, at] = weights[index], values[index]
         if node.left == LEAF:
             indices[0, at], indices[1, at], indices[2, at] = LEAF, LEAF, UNDEFINED
-            figures[0, at], figures[1, at], gaps_left[at] = UNDEFINED, 0.0, False
+            figures[0, at], figures[1, at], missing_left[at] = UNDEFINED, 0.0, False
             continue
         indices[0, at], indices[1, at] = places[node.left], places[node.left + 1]
         low, high, indices[2, at] = node.low, node.high, node.feature
@@ -82,6 +82,6 @@ def _lay_out(
             low = highest[node.feature, np.int64(low)]
             high = lowest[node.feature, np.int64(min(high, MAX_BINS))]
         figures[0, at], figures[1, at] = (np.float64(low) + np.float64(high)) / 2, node.gain
-        # Where training saw no gap, a gap follows the heavier child.
+        # Where training saw no missing value, one follows the heavier child.
         is_heavier = weights[node.left] > weights[node.left + 1]
-        gaps_left[at] = node.missing_left if node.saw_missing else is_heavier
+        missing_left[at] = node.missing_left if node.saw_missing else is_heavier

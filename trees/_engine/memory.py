@@ -29,14 +29,14 @@ def allocate_growth(
     record_of: np.ndarray,
     binning: Binning | None,
     rules: Rules,
-    may_judge: np.ndarray,
+    is_scorable: np.ndarray,
     n_columns: int,
 ) -> Growth:
     """All but the records, the rows and their order, which each tree brings."""
-    (n_rows, n_features), n_environments = shape, len(may_judge)
+    (n_rows, n_features), n_environments = shape, len(is_scorable)
     return Growth(
         rules=rules,
-        totals=allocate_totals(may_judge, n_columns),
+        totals=allocate_totals(is_scorable, n_columns),
         records=np.empty(0, RECORD),
         record_of=record_of,
         ordered=np.empty((0, 0), ITEM),
@@ -56,16 +56,16 @@ def allocate_nodes(rules: Rules, n_rows: int) -> np.ndarray:
     return np.empty(2 * most_leaves, NODE)
 
 
-def allocate_totals(may_judge: np.ndarray, n_columns: int) -> Totals:
-    n_environments = len(may_judge)
+def allocate_totals(is_scorable: np.ndarray, n_columns: int) -> Totals:
+    n_environments = len(is_scorable)
     return Totals(
         progress=np.zeros(1, PROGRESS),
         pooled_mean=np.zeros(n_columns),
         counts=np.zeros(n_environments, np.int64),
         weights=np.zeros(n_environments),
         means=np.zeros((n_environments, n_columns)),
-        judges=np.zeros(n_environments, np.uint32),
-        may_judge=may_judge,
+        scored=np.zeros(n_environments, np.uint32),
+        is_scorable=is_scorable,
     )
 
 

@@ -55,7 +55,7 @@ PROGRESS = struct(
     count="i8",
     weight="f8",
     impurity="f8",
-    n_judges="i8",
+    n_scored="i8",
 )
 # One environment during a sweep. `left` is its weight on the left of the cut.
 TRACK = struct(
@@ -81,15 +81,15 @@ class Rules(NamedTuple):
 
 
 class Totals(NamedTuple):
-    """The open node by environment. Judges are the environments whose regret counts there."""
+    """The open node by environment. The scored ones are those whose regret counts there."""
 
     progress: np.ndarray  # (1,) PROGRESS
     pooled_mean: np.ndarray  # (columns,)
     counts: np.ndarray  # (environments,)
-    weights: np.ndarray  # (environments,), 0 for all but judges
+    weights: np.ndarray  # (environments,), 0 unless it is scored
     means: np.ndarray  # (environments, columns)
-    judges: np.ndarray  # (environments,), of which n_judges are set
-    may_judge: np.ndarray  # (environments,)
+    scored: np.ndarray  # (environments,), of which n_scored are set
+    is_scorable: np.ndarray  # (environments,)
 
 
 class Sweep(NamedTuple):

@@ -55,19 +55,19 @@ def _open(growth: Growth, node: Any) -> bool:
         return False
     if not _sum_rows(growth, growth.rows[node.start : node.stop]):
         return False
-    node.score = seat_judges(rules, totals)
+    node.score = list_scored(rules, totals)
     return True
 
 
 @routine
-def seat_judges(rules: Rules, totals: Totals) -> float:
+def list_scored(rules: Rules, totals: Totals) -> float:
     """List the environments whose regret counts here. Return the score that a cut must beat."""
     progress = totals.progress[0]
-    progress.n_judges = 0
+    progress.n_scored = 0
     for e in range(len(totals.counts)):
-        if totals.may_judge[e] and totals.counts[e] >= rules.min_samples_environment:
-            totals.judges[progress.n_judges] = e
-            progress.n_judges += 1
+        if totals.is_scorable[e] and totals.counts[e] >= rules.min_samples_environment:
+            totals.scored[progress.n_scored] = e
+            progress.n_scored += 1
         else:
             totals.weights[e] = 0.0
     return 0.0 if rules.criterion == CONTRAST else -np.inf
@@ -168,8 +168,8 @@ def _list_promising_cells(
     totals, fewest = growth.totals, growth.rules.min_samples_leaf
     if to_beat > 0 and len(totals.counts) > 1:
         items = scratch.items[: list_cells(growth, slot, feature, scratch, np.bool_(True))]
-        gap = first_missing(items)
-        gain, _ = best_pooled_cut(items, scratch.cells, gap, fewest, totals, scratch.sweep)
+        n_known = first_missing(items)
+        gain, _ = best_pooled_cut(items, scratch.cells, n_known, fewest, totals, scratch.sweep)
         if gain + 2 * ROUNDING * totals.progress[0].impurity < to_beat:
             return 0
     return list_cells(growth, slot, feature, scratch, np.bool_(False))

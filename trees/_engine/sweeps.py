@@ -22,8 +22,8 @@ def first_missing(items: np.ndarray) -> int:
 
 
 @inlined
-def count_sweeps(items: np.ndarray, gap: int) -> int:
-    return 2 if gap < len(items) else 1
+def count_sweeps(items: np.ndarray, n_known: int) -> int:
+    return 2 if n_known < len(items) else 1
 
 
 @inlined
@@ -77,7 +77,7 @@ def rewind(totals: Totals, sweep: Sweep) -> None:
     """Put the cut before the first item."""
     for column in range(len(sweep.pooled_excess)):
         sweep.pooled_excess[column] = 0.0
-    for e in totals.judges[: totals.progress[0].n_judges]:
+    for e in totals.scored[: totals.progress[0].n_scored]:
         track = sweep.tracks[e]
         track.left = track.gain = 0.0
         track.count = track.moved_at = 0
@@ -87,19 +87,19 @@ def rewind(totals: Totals, sweep: Sweep) -> None:
 
 @routine
 def best_pooled_cut(
-    items: np.ndarray, records: np.ndarray, gap: int, fewest: int, totals: Totals, sweep: Sweep
+    items: np.ndarray, records: np.ndarray, n_known: int, fewest: int, totals: Totals, sweep: Sweep
 ) -> tuple[float, int]:
     """The largest gain over all rows, and its step; the step is -1 if there is no cut."""
     node = totals.progress[0]
     tie, most, total = ROUNDING * node.impurity, node.count - fewest, node.weight
     means = totals.pooled_mean
     best, best_step, mean = -1.0 - tie, -1, means[0]
-    for lap in range(count_sweeps(items, gap)):
+    for lap in range(count_sweeps(items, n_known)):
         for column in range(len(means)):
             sweep.pooled_excess[column] = 0.0
         previous, count, left, excess, square = MISSING, 0, 0.0, 0.0, 0.0
         for step in range(len(items)):
-            item = item_at(items, step + lap * gap)
+            item = item_at(items, step + lap * n_known)
             # Multiplying out spares nearly every cut its division.
             is_better = square >= (best + tie) * left * (total - left)
             if is_better & is_cut(previous, item.value, count, fewest, most):

@@ -12,7 +12,7 @@ from wgdro_plugin.data._crossing import Column, Crossing
 from wgdro_plugin.data._labels import combined_codes
 from wgdro_plugin.data._numbers import band_edges, bin_names, warn_of_many
 from wgdro_plugin.data._observed import MISSING, GroupSpace, Observed
-from wgdro_plugin.tables import label_key, unified, warn_caller, warn_of_classes
+from wgdro_plugin.tables import label_key, native, unified, warn_caller, warn_of_classes
 from wgdro_plugin.tasks import Regression
 
 
@@ -44,7 +44,7 @@ class Coding:
             del given["attributes_val"]
         if not given:
             return replace(coding, values=[None])
-        if isinstance(first := next(iter(given.values())), pd.DataFrame):
+        if isinstance(first := native(next(iter(given.values()))), pd.DataFrame):
             coding = replace(coding, columns=tuple(first.columns))
         for name, labels in given.items():
             coding = coding.extended(labels, name)
@@ -119,7 +119,7 @@ class Coding:
 
     def _matched(self, attributes: Any, name: str) -> pd.DataFrame:
         frame = _frame(attributes)
-        if len(self.columns) > 1 and isinstance(attributes, pd.DataFrame):
+        if len(self.columns) > 1 and isinstance(native(attributes), pd.DataFrame):
             if set(frame.columns) != set(self.columns):
                 raise InputError(
                     f"{name} has the columns {list(frame.columns)}, and training had "
@@ -134,6 +134,7 @@ class Coding:
 
 
 def _frame(attributes: Any) -> pd.DataFrame:
+    attributes = native(attributes)
     if isinstance(attributes, pd.Series | pd.DataFrame):
         return pd.DataFrame(attributes)
     array = attributes if isinstance(attributes, np.ndarray) else np.array(attributes, object)

@@ -11,10 +11,18 @@ from sklearn.utils import check_array
 from sklearn.utils.extmath import randomized_svd
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.tables import TableEncoder
+from wgdro_plugin.tables import (
+    TableEncoder,
+    described_codes,
+    native,
+    usual_ranges,
+    warn_caller,
+    without_codes,
+)
 
 _MOST_CELLS_MADE_DENSE = 50_000_000
 _SPARSE_COMPONENTS = 256
+_FEWEST_ROWS_OF_A_LOST_COLUMN = 3
 
 
 def imputation_rules(train: np.ndarray) -> dict[str, Any]:
@@ -50,7 +58,8 @@ class MatrixEncoding:
     @classmethod
     def fit(cls, X: Any, n_components: int | None = None) -> tuple["MatrixEncoding", np.ndarray]:
         """It, and the matrix of `X`."""
-        X, encoder, basis, columns = _with_numbers(X), None, None, getattr(X, "columns", None)
+        X, encoder, basis = _with_numbers(native(X)), None, None
+        columns = getattr(X, "columns", None)
         if _has_text(X):
             try:
                 encoder = TableEncoder.fit(X.rename(columns=str))
@@ -61,8 +70,14 @@ class MatrixEncoding:
         x = cls([], encoder, {}, basis)._unimputed(X)
         width = x.shape[1] if basis is None else len(basis)
         names = [f"x{i}" for i in range(width)] if columns is None else list(map(str, columns))
-        rules = imputation_rules(x)
-        return cls(names, encoder, rules, basis), imputed(x, rules)
+        ranges = [] if sparse.issparse(X) else usual_ranges(x)
+        given, x = x, without_codes(x, ranges)
+        rules = imputation_rules(x) | {"ranges": ranges}
+        encoding = cls(names, encoder, rules, basis)
+        for column in (i for i, usual in enumerate(ranges) if len(usual) > 2):
+            codes = given[np.isnan(x[:, column]) & ~np.isnan(given[:, column]), column]
+            warn_caller(f"column {encoding.names[column]!r}: {described_codes(codes)} missing")
+        return encoding, imputed(x, rules)
 
     @property
     def names(self) -> list[str]:
@@ -71,7 +86,15 @@ class MatrixEncoding:
         return with_missing_indicators(encoded, self.rules)
 
     def transform(self, X: Any) -> np.ndarray:
-        return imputed(self._unimputed(X), self.rules)
+        x = without_codes(self._unimputed(native(X)), self.rules.get("ranges", ()))
+        if len(x) >= _FEWEST_ROWS_OF_A_LOST_COLUMN:
+            blank = np.flatnonzero(np.isnan(np.fmax.reduce(x)))
+            for column in np.setdiff1d(blank, self.rules["gap_columns"])[:1]:
+                raise InputError(
+                    f"column {self.names[column]!r} is missing in all {len(x):,} rows, and in none "
+                    "of training. Fill it in; its training mean will do if it was not measured"
+                )
+        return imputed(x, self.rules)
 
     def weights(self, of_matrix: np.ndarray) -> np.ndarray:
         """A linear model's (outputs, features), for the user's columns and not our components."""

@@ -17,7 +17,14 @@ from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._estimate import INFERRED_VALUES, GroupEstimate
 from wgdro_plugin.groups._estimators import with_estimators
 from wgdro_plugin.groups._options import estimator_setting
-from wgdro_plugin.tables import warn_caller, warn_of_copied_labels
+from wgdro_plugin.tables import (
+    check_no_totals,
+    check_target_codes,
+    check_weights,
+    native,
+    warn_caller,
+    warn_of_copied_labels,
+)
 from wgdro_plugin.training._config import N_COMPONENTS, resolve_config
 
 Array = Any  # whatever scikit-learn takes: an array, a list, a data frame or a sparse matrix
@@ -49,9 +56,11 @@ class TrainingData:
         n_components: int | None = None,
         is_numeric: bool = False,
     ) -> "TrainingData":
+        X = native(X)
         encoding, x = MatrixEncoding.fit(X, n_components)
         y = checked_target(y, is_numeric)
         check_consistent_length(x, y)
+        check_no_totals(X, y)
         coding = Coding.fit(y, attributes, attributes_val, is_numeric=is_numeric)
         split = Split(x, coding.observed(y, attributes), n_components=n_components)
         is_named = isinstance(X, pd.DataFrame)
@@ -69,9 +78,11 @@ class TrainingData:
 def checked_target(y: Array, is_numeric: bool) -> np.ndarray:
     if y is None:
         raise InputError("this requires y to be passed, but the target y is None")
-    y = column_or_1d(y, warn=True)
+    y = column_or_1d(native(y), warn=True)
     y = check_array(y, ensure_2d=False, dtype=np.float64 if is_numeric else None, input_name="y")
-    if not is_numeric:
+    if is_numeric:
+        check_target_codes(y)
+    else:
         check_classification_targets(y)
     return y
 
@@ -82,13 +93,7 @@ def holds_fractions(y: np.ndarray) -> bool:
 
 def checked_weights(sample_weight: Array, n_rows: int) -> np.ndarray:
     """Those above zero get a mean of 1, so that a group's mass stays near its number of rows."""
-    if sample_weight is None or np.ndim(np.asarray(sample_weight)) == 0:
-        sample_weight = np.full(n_rows, 1.0 if sample_weight is None else sample_weight)
-    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
-    if weights.shape != (n_rows,):
-        raise InputError(f"sample_weight has shape {weights.shape}. Give {n_rows:,} numbers")
-    if weights.min() < 0 or not weights.any():
-        raise InputError("sample_weight must hold no negative number, and not be all zero")
+    weights = check_weights(sample_weight, n_rows)
     return weights / weights[weights > 0].mean()
 
 

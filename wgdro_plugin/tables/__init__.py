@@ -9,6 +9,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from wgdro_plugin.tables._arguments import (
+        check_no_totals,
+        check_target_codes,
+        check_weights,
+        native,
         warn_caller,
         warn_of_classes,
         warn_of_indexes,
@@ -29,6 +33,7 @@ if TYPE_CHECKING:
         warn_of_copied_numbers,
         warn_of_shared_rows,
     )
+    from wgdro_plugin.tables._missing_codes import described_codes, usual_ranges, without_codes
     from wgdro_plugin.tables._names import name_key
     from wgdro_plugin.tables._settings import (
         READING_SETTINGS,

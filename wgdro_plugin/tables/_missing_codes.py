@@ -36,6 +36,17 @@ def is_missing_code(numbers: np.ndarray, usual: Sequence[float]) -> np.ndarray:
     return found
 
 
+def without_codes(x: np.ndarray, ranges: Sequence[Sequence[float]]) -> np.ndarray:
+    """`x`, or a copy with NaN for its codes."""
+    sizes, blanked = np.fmax(-np.fmin.reduce(x), np.fmax.reduce(x)), x
+    for column, usual in enumerate(ranges):
+        may_hold_one = len(usual) > 2 or sizes[column] >= _NINES.min()
+        if may_hold_one and (found := is_missing_code(x[:, column], usual)).any():
+            blanked = x.copy() if blanked is x else blanked
+            blanked[found, column] = np.nan
+    return blanked
+
+
 def described_codes(cells: np.ndarray) -> str:
     codes = " and ".join(f"{code:.12g}" for code in np.unique(cells))
     return f"{codes}, in {len(cells):,} row(s) and apart from all other values, is taken to mean"

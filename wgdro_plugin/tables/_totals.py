@@ -87,6 +87,6 @@ def _chance(row: np.ndarray, rounding: np.ndarray, rest: np.ndarray) -> float:
 
 def _is_unlike_examples(row: int, cells: np.ndarray, rest: np.ndarray, table: pd.DataFrame) -> bool:
     """It has a fraction where all others have whole numbers, or a blank where few others do."""
-    is_blank = (table.isna() | (table == "")).to_numpy(bool)
+    is_blank = (table.isna() | table.isin([""])).to_numpy(bool)
     is_rare_blank = is_blank[row] & (is_blank.sum(0) <= _FOOTER_ROWS)
     return bool(is_rare_blank.any() or ((cells % 1 > 0) & ~(rest % 1 > 0).any(0)).any())

@@ -107,7 +107,7 @@ class Notation:
 def loose_numbers(column: pd.Series) -> np.ndarray | None:
     """For checks that must not complain: NaN for what is no number; None if the top is text."""
     if column.dtype != TEXT:
-        return column.to_numpy(float) if column.dtype.kind in "iuf" else None
+        return column.to_numpy(float, na_value=np.nan) if column.dtype.kind in "iuf" else None
     if not matches(column.iloc[:50], ANY_NUMBER).any():
         return None
     if plain := _plain_numbers(column, None):

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from trees._engine.boosted.crew import run
+from trees._engine.boosted.pool import run
 from trees._engine.boosted.state import AMOUNT, COUNT, SUM_LEFT, WEIGHT, Round
 from trees._engine.compiled import routine
 from trees._engine.criteria import disagreement
 from trees._engine.state import ROUNDING
-from trees._engine.steps import seat_judges, take_cut
+from trees._engine.steps import list_scored, take_cut
 from trees._engine.sweeps import rewind
 
 
@@ -28,9 +28,9 @@ def choose_cut(state: Round, index: int) -> bool:
         totals.means[e, 0] += sums[AMOUNT]
     for e in range(len(totals.counts)):
         totals.means[e, 0] /= totals.weights[e]
-    floor, tie = seat_judges(state.rules, totals), ROUNDING * opened.impurity
+    floor, tie = list_scored(state.rules, totals), ROUNDING * opened.impurity
     for f in range(len(cuts)):
-        state.is_charged[f] = progress.n_judges < 2
+        state.is_charged[f] = progress.n_scored < 2
     while True:
         best, bar = -1, floor + tie
         for f in range(len(cuts)):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trees._engine.binned import Binning
-from trees._engine.boosted import crew, steps
+from trees._engine.boosted import pool, steps
 from trees._engine.boosted.state import (
     BLOCK,
     CHUNK,
@@ -16,7 +16,7 @@ from trees._engine.boosted.state import (
     OPEN,
     Newton,
     Round,
-    Rows,
+    RowBuffers,
     Slots,
 )
 from trees._engine.grower import Grower
@@ -82,7 +82,7 @@ def histogram_grower(
     binning: Binning,
     weights: np.ndarray,
     environments: np.ndarray,
-    may_judge: np.ndarray,
+    is_scorable: np.ndarray,
     rules: Rules,
     newton: Newton,
     threads: Threads,
@@ -100,9 +100,9 @@ def histogram_grower(
         rows=rows,
         slots=_allocate_slots(rules, rows, int(offsets[-1]), n_features),
         job=np.zeros(1, JOB),
-        board=crew.new_board(most_tasks),
-        totals=allocate_totals(may_judge, 1),
-        sweep=allocate_sweep(len(may_judge), 1),
+        tasks=pool.new_task_table(most_tasks),
+        totals=allocate_totals(is_scorable, 1),
+        sweep=allocate_sweep(len(is_scorable), 1),
         is_charged=np.empty(n_features, np.bool_),
         nodes=nodes,
         node_sums=aligned((n_chunks, len(nodes), 4), np.dtype(float)),
@@ -113,10 +113,10 @@ def histogram_grower(
     n_threads, serving = threads.worth(most_tasks, cells=binning.codes.size), []
     try:
         for thread in range(1, n_threads):
-            serving.append(threads.start(crew.serve, state, thread, n_threads))
+            serving.append(threads.start(pool.serve, state, thread, n_threads))
         yield HistogramGrower(state, binning)
     finally:
-        crew.dismiss(state.board)
+        pool.shut_down(state.tasks)
     for served in serving:
         served.result()
 
@@ -132,11 +132,11 @@ def _in_blocks(binning: Binning) -> tuple[np.ndarray, np.ndarray]:
     return blocks.reshape(-1, n_rows, BLOCK), np.append(binning.offsets, spare_stops)
 
 
-def _in_pieces(weights: np.ndarray, environments: np.ndarray) -> Rows:
+def _in_pieces(weights: np.ndarray, environments: np.ndarray) -> RowBuffers:
     n_rows = len(weights)
     chunk_edges = np.append(np.arange(0, n_rows, max(CHUNK, n_rows // _MOST_CHUNKS)), n_rows)
     piece_edges = np.union1d(chunk_edges, np.cumsum(np.bincount(environments)))
-    return Rows(
+    return RowBuffers(
         piece_environments=environments[piece_edges[:-1]],
         piece_edges=piece_edges,
         chunk_edges=np.searchsorted(piece_edges, chunk_edges),
@@ -149,7 +149,7 @@ def _in_pieces(weights: np.ndarray, environments: np.ndarray) -> Rows:
     )
 
 
-def _allocate_slots(rules: Rules, rows: Rows, n_bins: int, n_features: int) -> Slots:
+def _allocate_slots(rules: Rules, rows: RowBuffers, n_bins: int, n_features: int) -> Slots:
     n_rows, n_pieces = len(rows.order), len(rows.piece_environments)
     n_environments = int(rows.piece_environments[-1]) + 1
     depth = min(rules.max_depth, n_rows.bit_length())  # the smaller child takes the next slot

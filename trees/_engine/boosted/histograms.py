@@ -76,12 +76,12 @@ def _fill(state: Round, slot: int, piece: int, block: int, cells: np.ndarray) ->
 
 @routine
 def _best_cut(cells: np.ndarray, node: Any, fewest: int, cut: Any) -> None:
-    """As `best_pooled_cut`: gaps go right in the first lap, and left in the second."""
+    """As `best_pooled_cut`: missing values go right in the first lap, and left in the second."""
     missing, mean, total = len(cells) - 1, node.mean, node.weight
-    tie, gaps = ROUNDING * node.impurity, cells[missing]
+    tie, blanks = ROUNDING * node.impurity, cells[missing]
     best, low, best_lap = -1.0 - tie, -1, 0
-    for lap in range(2 if gaps[COUNT] > 0 else 1):
-        count, left, amount = lap * gaps[COUNT], lap * gaps[WEIGHT], lap * gaps[AMOUNT]
+    for lap in range(2 if blanks[COUNT] > 0 else 1):
+        count, left, amount = lap * blanks[COUNT], lap * blanks[WEIGHT], lap * blanks[AMOUNT]
         bar = best + tie
         for code in range(missing):
             count += cells[code, COUNT]
@@ -99,4 +99,4 @@ def _best_cut(cells: np.ndarray, node: Any, fewest: int, cut: Any) -> None:
     while high < missing and cells[high, COUNT] == 0:
         high += 1
     cut.low, cut.high = low, high if high < missing else MISSING
-    cut.missing_left, cut.saw_missing = best_lap == 1, gaps[COUNT] > 0
+    cut.missing_left, cut.saw_missing = best_lap == 1, blanks[COUNT] > 0

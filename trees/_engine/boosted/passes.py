@@ -19,7 +19,7 @@ from trees._engine.boosted.state import (
     SUM_LEFT,
     WEIGHT,
     Round,
-    Rows,
+    RowBuffers,
 )
 from trees._engine.compiled import add_to_cell, inlined, routine
 from trees._engine.state import LEAF
@@ -80,7 +80,7 @@ def _begin(state: Round, piece: int) -> None:
 
 
 @routine
-def _gather(rows: Rows, span: np.ndarray, sums: np.ndarray) -> None:
+def _gather(rows: RowBuffers, span: np.ndarray, sums: np.ndarray) -> None:
     order, gathered = rows.order[span[0] : span[1]], rows.gathered[span[0] : span[1]]
     weight, amount, square = 0.0, 0.0, 0.0
     for i in range(len(order)):

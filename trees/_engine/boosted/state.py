@@ -34,7 +34,7 @@ class Newton(NamedTuple):
     l2_regularization: float
 
 
-class Rows(NamedTuple):
+class RowBuffers(NamedTuple):
     piece_environments: np.ndarray
     piece_edges: np.ndarray  # (pieces + 1,)
     chunk_edges: np.ndarray  # (chunks + 1,), in pieces
@@ -63,10 +63,10 @@ class Round(NamedTuple):
     newton: Newton
     codes: np.ndarray  # (blocks, rows, BLOCK)
     offsets: np.ndarray  # (blocks · BLOCK + 1,), where each feature's bins start
-    rows: Rows
+    rows: RowBuffers
     slots: Slots
     job: np.ndarray  # (1,) JOB
-    board: np.ndarray  # where the job's tasks are offered to the threads
+    tasks: np.ndarray  # where the job's tasks are offered to the threads
     totals: Totals
     sweep: Sweep
     is_charged: np.ndarray  # (features,), whether the cut's score has paid for its regret

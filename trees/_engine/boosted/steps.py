@@ -3,7 +3,7 @@
 import numpy as np
 
 from trees._engine.boosted.choice import choose_cut, left_of_cut
-from trees._engine.boosted.crew import run
+from trees._engine.boosted.pool import run
 from trees._engine.boosted.state import (
     AMOUNT,
     BEGIN,

@@ -19,40 +19,40 @@ from trees._engine.boosted.state import SEARCH, Round
 from trees._engine.compiled import inlined, kernel, routine
 from trees._engine.memory import aligned
 
-# The board's rows, a cache line each: three counters, then whether each task is on offer.
-_POSTED, _FINISHED, _DISMISSED, _OFFERS = range(4)
+# The task table's rows, a cache line each: three counters, then whether each task is on offer.
+_POSTED, _FINISHED, _SHUT_DOWN, _OFFERS = range(4)
 # About as long as a task takes. On a busy machine, giving way sooner loses the core for far longer.
 _PATIENT_LOOKS = 500_000
 
 
-def new_board(most_tasks: int) -> np.ndarray:
+def new_task_table(most_tasks: int) -> np.ndarray:
     return aligned((_OFFERS + most_tasks, 8), np.dtype(np.int64))
 
 
-def dismiss(board: np.ndarray) -> None:
-    board[_DISMISSED, 0] = 1
+def shut_down(tasks: np.ndarray) -> None:
+    tasks[_SHUT_DOWN, 0] = 1
 
 
 @routine
 def run(state: Round, kind: int, node: int) -> None:
     """Do a job on a node, with whichever threads come."""
-    board, n_tasks = state.board, _count_tasks(state, kind)
+    tasks, n_tasks = state.tasks, _count_tasks(state, kind)
     state.job[0].kind, state.job[0].node = kind, node
-    _swap(board[_FINISHED], 0)
+    _swap(tasks[_FINISHED], 0)
     for task in range(n_tasks):
-        _swap(board[_OFFERS + task], 1)
-    _increment(board[_POSTED])
+        _swap(tasks[_OFFERS + task], 1)
+    _increment(tasks[_POSTED])
     _take_tasks(state, np.int64(0), np.int64(1))
     looks = 0
-    while _read(board[_FINISHED]) < n_tasks:
+    while _read(tasks[_FINISHED]) < n_tasks:
         looks = _wait(looks)
 
 
 @kernel
 def serve(state: Round, thread: int, n_threads: int) -> None:
     seen = looks = 0
-    while not _read(state.board[_DISMISSED]):
-        posted = _read(state.board[_POSTED])
+    while not _read(state.tasks[_SHUT_DOWN]):
+        posted = _read(state.tasks[_POSTED])
         if posted == seen:
             looks = _wait(looks)
         else:
@@ -84,12 +84,12 @@ def _take_tasks(state: Round, thread: int, n_threads: int) -> None:
     first = (thread + is_odd) * n_tasks // n_threads - is_odd
     for step in range(n_tasks):
         task = (first + (1 - 2 * is_odd) * step) % n_tasks
-        if _swap(state.board[_OFFERS + task], 0):
+        if _swap(state.tasks[_OFFERS + task], 0):
             if job.kind == SEARCH:
                 search_block(state, state.nodes[job.node].slot, task)
             else:
                 pass_over_chunk(state, task)
-            _increment(state.board[_FINISHED])
+            _increment(state.tasks[_FINISHED])
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
