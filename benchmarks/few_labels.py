@@ -16,8 +16,9 @@ import pandas as pd
 
 from wgdro_plugin._runtime import one_thread
 from wgdro_plugin.algorithms import algorithm_class
+from wgdro_plugin.backbones._image_text_model import IMAGE_MODEL
 from wgdro_plugin.backbones._inputs import Images
-from wgdro_plugin.backbones._zero_shot import IMAGE_MODEL, likeliest_descriptions
+from wgdro_plugin.backbones._zero_shot import likeliest_descriptions
 from wgdro_plugin.data._observed import MISSING, Answers, Observed
 from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.groups._pipeline import find_groups

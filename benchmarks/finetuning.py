@@ -32,7 +32,7 @@ def waterbirds(args):
 def mnist(args):
     table = coloured_digits(Path(args.data), args.output_dir / "digits")
     columns = {"image_column": "file", "target": "y", "attribute": "colour", "test_groups": "given"}
-    data = {"data": str(table), **columns, "backbone": RESNET, "image_size": 32}
+    data = {"data": str(table), **columns, "backbone": RESNET, "image_size": 32, "crop": "center"}
     return data, {"augment": "crop"}, [("WGDRO_EM", NOISY), ("GroupDRO", "none")]
 
 

@@ -10,6 +10,7 @@ from wgdro_plugin._errors import InputError
 MAX_CLASSES = 2048
 MAX_ATTRIBUTE_VALUES = 512
 MAX_GROUPS = 4096
+MAX_TEXT_CHARACTERS = 100_000
 MAX_MEMBERSHIP_CELLS = 250_000_000  # rows times groups: 2 GB in double precision
 # A compressed file may unpack to this many bytes, or to this many times its size if that is more.
 MAX_UNPACKED_BYTES, MAX_UNPACKED_RATIO = 10**9, 20

@@ -1,14 +1,16 @@
 """embed, train, predict and audit on a user's images and text."""
 
+import json
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 from tests.synthetic import image_table, refusal, train, wgdro
 from tests.wilds_folders import save_text_backbone
-from wgdro_plugin.backbones._images import ImageEncoder
+from wgdro_plugin.backbones._images import ImageBackbone
 
 
 @pytest.fixture
@@ -21,14 +23,14 @@ def flags(tmp_path, tiny_backbone, monkeypatch):
 @pytest.fixture
 def embedded(monkeypatch):
     """The paths that reach the model."""
-    paths, embed = [], ImageEncoder.embed
+    paths, embed = [], ImageBackbone.embed_batch
 
     def recording(self, batch):
         features = embed(self, batch)
         paths.extend(batch)
         return features
 
-    monkeypatch.setattr(ImageEncoder, "embed", recording)
+    monkeypatch.setattr(ImageBackbone, "embed_batch", recording)
     return paths
 
 
@@ -124,3 +126,64 @@ def test_a_column_of_text(tmp_path):
     flags = {"target": "stars", "attribute": "place", "text_column": "review"}
     train(tmp_path / "run", data=path, **flags, backbone=save_text_backbone(tmp_path / "encoder"))
     assert (predictions(tmp_path, "run", path)["prediction"] == y).mean() > 0.95
+
+
+def table_of(folder, images, backbone):
+    """The flags for images whose classes alternate."""
+    names = [f"{i}.png" for i in range(len(images))]
+    for name, image in zip(names, images, strict=True):
+        Image.fromarray(image).save(folder / name)
+    pd.DataFrame({"file": names, "y": np.arange(len(names)) % 2}).to_csv(
+        folder / "t.csv", index=False
+    )
+    columns = {"target": "y", "image_column": "file", "algorithm": "ERM"}
+    return {"data": folder / "t.csv", **columns, "backbone": backbone, "image_size": 32}
+
+
+def test_an_object_at_the_edge_of_a_photo_is_seen(tmp_path, tiny_backbone, capsys):
+    photos = np.random.default_rng(0).integers(60, size=(80, 36, 64, 3), dtype=np.uint8)
+    photos[1::2, 10:26, :10, 0] = 255
+    flags = table_of(tmp_path, photos, tiny_backbone)
+    assert train(tmp_path / "run", **flags)["test"]["average_accuracy"] == 1
+    assert (predictions(tmp_path, "run", flags["data"])["prediction"] == np.arange(80) % 2).all()
+    assert train(tmp_path / "center", **flags, crop="center")["test"]["average_accuracy"] < 0.8
+    cropped = {"backbone": tiny_backbone, "image_size": 32, "crop": "center"}
+    assert wgdro("embed", data=tmp_path, **cropped, output=tmp_path / "f.npz") == 0
+    line = refusal(capsys, "predict", run_dir=tmp_path / "run", data=tmp_path / "f.npz")
+    assert "with crop 'center', and the run's features with 'whole'" in line
+
+
+def test_deep_greys_share_the_scale_of_the_training_images(tmp_path, tiny_backbone, capsys):
+    scans = np.random.default_rng(0).integers(1000, 2000, size=(60, 16, 16), dtype=np.uint16)
+    scans[1::2] += 1500
+    flags = table_of(tmp_path, scans, tiny_backbone)
+    assert train(tmp_path / "run", **flags)["test"]["average_accuracy"] == 1
+    (tmp_path / "new").mkdir()
+    shutil.copy(tmp_path / "0.png", tmp_path / "new")
+    alone, together = (predictions(tmp_path, "run", d) for d in (tmp_path / "new", flags["data"]))
+    assert alone["probability_1"][0] == together["probability_1"][0]
+    folder = {"data": tmp_path / "new", "backbone": tiny_backbone, "image_size": 32}
+    assert wgdro("embed", **folder, output=tmp_path / "f.npz") == 0
+    line = refusal(capsys, "predict", run_dir=tmp_path / "run", data=tmp_path / "f.npz")
+    assert "embedded with deep_scale" in line
+
+
+def test_held_out_images_do_not_set_the_scale(tmp_path, tiny_backbone):
+    scans = np.arange(20, dtype=np.uint16).repeat(16).reshape(20, 4, 4) * 100
+    flags = table_of(tmp_path, scans, tiny_backbone)
+    del flags["algorithm"]
+    split = ["val"] * 4 + ["train"] * 12 + ["test"] * 4
+    pd.read_csv(flags["data"]).assign(split=split).to_csv(flags["data"], index=False)
+    assert wgdro("embed", **flags, output=tmp_path / "f.npz") == 0
+    about = json.loads(np.load(tmp_path / "f.npz")["about"].item())
+    assert about["preprocessing"]["deep_scale"] == [400, 1500]
+
+
+def test_a_verdict_at_the_end_of_a_long_text_is_read(tmp_path):
+    y = np.arange(40) % 2
+    texts = ["very " * (520 + i // 2) + ["poor ", "great "][y[i]] * 30 for i in range(40)]
+    pd.DataFrame({"text": texts, "y": y}).to_csv(tmp_path / "t.csv", index=False)
+    flags = {"data": tmp_path / "t.csv", "target": "y", "text_column": "text", "algorithm": "ERM"}
+    summary = train(tmp_path / "run", **flags, backbone=save_text_backbone(tmp_path / "encoder"))
+    assert summary["test"]["average_accuracy"] == 1
+    assert (predictions(tmp_path, "run", flags["data"])["prediction"] == y).all()

@@ -9,6 +9,7 @@ import pytest
 
 from tests.synthetic import flipped, image_table, refusal, shortcut, train, wgdro
 from tests.wilds_folders import save_text_backbone
+from wgdro_plugin.backbones._image_text_model import ImageTextModel
 from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.training._config import resolve_config
 
@@ -170,11 +171,15 @@ def test_a_features_file_keeps_its_true_test_groups(features_file, tmp_path):
 def test_words_answer_for_images_which_may_move_but_not_change(
     tmp_path, tiny_backbone, monkeypatch, capsys
 ):
-    def bluer(self, images, descriptions):
-        assert descriptions == ["a dark room", "a blue sky"]
+    def captions(self, texts):
+        assert texts == ["a photo of a dark room", "a photo of a blue sky"]
+        return np.eye(2)
+
+    def bluer(self, images, like):
         return np.eye(2)[[int(path[-7:-4]) // 2 % 2 for path in images.items]]
 
-    monkeypatch.setattr("wgdro_plugin.backbones._zero_shot._ImageAndText.similarities", bluer)
+    monkeypatch.setattr(ImageTextModel, "of_images", bluer)
+    monkeypatch.setattr(ImageTextModel, "of_texts", captions)
     table = pd.read_csv(path := image_table(tmp_path))
     flags = {"data": path, "target": "kind", "image_column": "file", "backbone": tiny_backbone}
     words = {"describe": ["a dark room", "blue = a blue sky"], "output_dir": tmp_path, "n": 24}

@@ -11,7 +11,7 @@ import pytest
 
 from tests.migrations.stored import contents
 from tests.synthetic import refusal, train, wgdro
-from wgdro_plugin.backbones._feature_cache import cached_features
+from wgdro_plugin.backbones._feature_cache import _folder, _stored
 from wgdro_plugin.backbones._inputs import Texts
 
 FLAGS = {"target": "outcome", "attribute": "site", "steps": 6, "weight_decay": 0.3}
@@ -48,8 +48,8 @@ def test_a_features_file_keeps_its_labels_and_their_standing(stored):
 def test_the_feature_cache_is_found_again(stored, monkeypatch):
     monkeypatch.setenv("WGDRO_CACHE_DIR", str(stored / "cache"))
     texts = Texts(["three", "one"])
-    features = cached_features({"name": "letters"}, texts.digests(), list(texts.items), pytest.fail)
-    assert features.tolist() == [[5], [3]]
+    found = _stored(_folder("letters", {"name": "letters"}), set(texts.digests()))
+    assert [found[digest].tolist() for digest in texts.digests()] == [[5], [3]]
 
 
 COPIES = {"target": "y", "attribute": "site", "decimal": ",", "drop": "share"}

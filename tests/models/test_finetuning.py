@@ -10,9 +10,10 @@ import torch
 from tests.synthetic import image_table, refusal, train, wgdro
 from tests.wilds_folders import save_text_backbone
 from wgdro_plugin import _runtime
-from wgdro_plugin.backbones._backbone import Backbone
 from wgdro_plugin.backbones._image_format import View
+from wgdro_plugin.backbones._images import ImageBackbone
 from wgdro_plugin.backbones._inputs import Images
+from wgdro_plugin.backbones._preprocessing import ImagePreprocessing, TextPreprocessing
 from wgdro_plugin.backbones._stages import TrainedStages, freeze, stages_of
 from wgdro_plugin.backbones._text_network import TextNetwork
 from wgdro_plugin.data._split import Examples, Split
@@ -54,7 +55,7 @@ def test_only_the_last_stages_move_and_the_stored_network_is_the_one_scored(
     more = {} if stages is None else {"trained_stages": stages}
     summary = train(tmp_path, **flags, **more, finetune=True, epochs=2, batch_size=8, lr=0.02)
     stored = RunFolder(tmp_path).load_checkpoint()[0].model
-    start = Backbone(str(flags["backbone"])).network().state_dict()
+    start = ImageBackbone(ImagePreprocessing(str(flags["backbone"]))).network().state_dict()
     moved = [
         name for name in start if not np.array_equal(start[name], stored[f"featurizer.{name}"])
     ]
@@ -81,7 +82,7 @@ def test_bad_settings_leave_the_folder_free(tmp_path, flags, capsys, more, words
 
 @pytest.mark.parametrize("name", ["test_resnet", "test_vit", "test_convnext", "test_efficientnet"])
 def test_an_image_network_is_the_same_through_its_cut(name):
-    network = Backbone(name, 32).network(pretrained=False).eval()
+    network = ImageBackbone(ImagePreprocessing(name, 32)).network(pretrained=False).eval()
     x, n_frozen = torch.randn(3, 3, 32, 32), len(stages_of(network)) - 1
     freeze(network, n_frozen)
     stages = TrainedStages.of(network, n_frozen, x)
@@ -104,7 +105,7 @@ def test_a_text_encoder_is_the_same_through_its_cut_or_stays_whole(kind, can_be_
     tokens = torch.stack([torch.randint(20, (30, 9)), mask], -1)
     states = encoder(input_ids=tokens[..., 0], attention_mask=mask).last_hidden_state
     expected = (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
-    network = TextNetwork(encoder)
+    network = TextNetwork(encoder, TextPreprocessing(kind))
     torch.testing.assert_close(network(tokens), expected, atol=1e-5, rtol=1e-4)
     stages = TrainedStages.of(network, 1, tokens)
     assert (stages is not None) == can_be_cut
@@ -115,7 +116,7 @@ def test_a_text_encoder_is_the_same_through_its_cut_or_stays_whole(kind, can_be_
 
 
 def test_cached_and_fresh_batches_agree_and_only_the_views_vary(flags):
-    backbone = Backbone(str(flags["backbone"]), 32)
+    backbone = ImageBackbone(ImagePreprocessing(str(flags["backbone"]), 32))
     images = Images.under(str(flags["data"].parent / "images"))
     stages = TrainedStages.of(backbone.network(), 2, backbone.example(images))
     kept, fresh = (

@@ -23,7 +23,7 @@ import timm, torch._dynamo
 import wgdro_plugin.training._run, wgdro_plugin.data.loaders._table_dataset
 from wgdro_plugin import cli
 from wgdro_plugin.backbones import _feature_cache
-_feature_cache._BATCHES_PER_SHARD = 1
+_feature_cache.ITEMS_PER_SHARD = 32
 for line in sys.stdin:
     words, cache, files_left = json.loads(line)
     if os.fork() == 0:

@@ -10,8 +10,8 @@ from wgdro_plugin._registry import register
 from wgdro_plugin._settings import Config, Setting
 from wgdro_plugin.algorithms._base import Batch, Task
 from wgdro_plugin.algorithms._generalizer import Generalizer, weight_setting
+from wgdro_plugin.backbones._image_text_model import ImageTextModel
 from wgdro_plugin.backbones._inputs import Images
-from wgdro_plugin.backbones._teacher import Teacher
 from wgdro_plugin.data._options import folder_or_name
 from wgdro_plugin.data._split import Split
 
@@ -71,21 +71,21 @@ class RISE(Generalizer):
     def lessons(train: Split, config: Config) -> tuple[np.ndarray, ...]:
         """The teacher's embeddings: of the images, of each class's prompts, and of its styles."""
         space = train.observed.space
-        if not isinstance(train.inputs, Images):
+        if not isinstance(train.inputs, Images) or train.backbone is None:
             raise InputError("RISE's teacher reads image files. Give a table with --image_column")
         if not config["rise_teacher"]:  # nothing is downloaded unasked
             raise InputError("name RISE's teacher: --rise_teacher google/siglip-base-patch16-224")
         styles = space.value_names if config["rise_styles"] == "domains" else _QUALITIES
         if len(styles) < 2:
             raise InputError("rise_styles domains needs two training domains. Choose quality")
-        teacher = Teacher(config["rise_teacher"])
+        teacher = ImageTextModel(config["rise_teacher"])
 
         def by_class(prompts: list[list[str]]) -> np.ndarray:
             words = [prompt.replace("_", " ") for own in prompts for prompt in own]
             return teacher.of_texts(words).reshape(len(prompts), len(prompts[0]), -1)
 
         return (
-            teacher.of_images(train.inputs),
+            teacher.of_images(train.inputs, train.backbone.preprocessing),
             by_class([[prompt.format(name) for prompt in _PROMPTS] for name in space.class_names]),
             by_class(
                 [[f"a {style} of a {name}." for style in styles] for name in space.class_names]

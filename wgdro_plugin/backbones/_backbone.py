@@ -1,112 +1,127 @@
 """Pretrained models that turn images or text into features. Importing this loads no torch."""
 
-import hashlib
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 import numpy as np
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._runtime import gains_from_bfloat16
-from wgdro_plugin.backbones._feature_cache import cached_features
+from wgdro_plugin._settings import Config, typed
+from wgdro_plugin.backbones._feature_cache import cached_rows, folder_digest
+from wgdro_plugin.backbones._image_files import fit_deep_scale
 from wgdro_plugin.backbones._inputs import Images, Inputs, Texts
-from wgdro_plugin.backbones._text import TextEncoder
+from wgdro_plugin.backbones._preprocessing import (
+    Crop,
+    ImagePreprocessing,
+    Preprocessing,
+    TextPreprocessing,
+)
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from wgdro_plugin.backbones._image_format import Pixels
-    from wgdro_plugin.backbones._images import ImageEncoder
+
+_Preprocessing = TypeVar("_Preprocessing", ImagePreprocessing, TextPreprocessing)
+_SQUASHED_SHARE = 224 / 256  # as Group DRO's authors have it
 
 
 @dataclass(frozen=True)
-class Backbone:
-    """`name` is a timm model for images, a Hugging Face encoder for text, or a folder of either."""
+class Backbone(ABC, Generic[_Preprocessing]):
+    """A timm model for images or a Hugging Face encoder for text, by name or in a folder."""
 
-    name: str
-    image_size: int | None = None
-    squashes: bool = False
-    scales_each_image: bool = False
+    preprocessing: _Preprocessing
 
-    @cached_property
-    def for_images(self) -> "ImageEncoder":
-        from wgdro_plugin.backbones._images import ImageEncoder
+    @abstractmethod
+    def network(self, pretrained: bool = True) -> "nn.Module":
+        """A new copy, which takes what `batch` gives and returns features."""
 
-        return ImageEncoder(self.name, self.image_size, self.squashes, self.scales_each_image)
+    @abstractmethod
+    def batch(self, items: list[str]) -> "Tensor":
+        """The network's input for these paths or texts."""
 
-    @cached_property
-    def for_text(self) -> TextEncoder:
-        return TextEncoder(self.name)
+    @abstractmethod
+    def embed_batch(self, items: list[str]) -> np.ndarray:
+        """The frozen network's features."""
 
     def embed(self, inputs: Images | Texts) -> np.ndarray:
-        embed = self.for_text.embed if isinstance(inputs, Texts) else self.for_images.embed
-        model = self.cache_key(inputs) | {"bfloat16": gains_from_bfloat16()}
-        return cached_features(model, inputs.digests(), list(inputs.items), embed)
+        return np.stack(self.cached(inputs, self.embed_batch, bfloat16=gains_from_bfloat16()))
 
-    def cache_key(self, inputs: Inputs) -> dict[str, object]:
-        return {
-            "name": self.name,
-            "files": folder_digest(self.name),
-            "input": "text" if isinstance(inputs, Texts) else ["image", self.image_size],
-            **self._unusual(),
-        }
+    def cached(
+        self, inputs: Images | Texts, compute: Callable[[list[str]], np.ndarray], **key: Any
+    ) -> list[np.ndarray]:
+        """A row of `compute` for each input. `key` holds what else its result depends on."""
+        key |= self.describe() | {"files": self._files()}
+        return cached_rows(key, inputs, compute, self._is_in_one_piece)
 
-    def describe(self, inputs: Inputs) -> dict[str, Any]:
-        """What a later prediction must know to embed new inputs in the same way."""
-        kind = "text" if isinstance(inputs, Texts) else "image"
-        return {
-            "backbone": self.name,
-            "image_size": self.image_size,
-            "input": kind,
-        } | self._unusual()
+    def describe(self) -> dict[str, Any]:
+        return asdict(self.preprocessing)
 
-    def pixels(self, inputs: Inputs) -> "Pixels":
-        if isinstance(inputs, Texts):
-            return lambda rows: self.batch_of(inputs[rows])
-        assert isinstance(inputs, Images)
-        return self.for_images.format.pixels(inputs.items)
-
-    def batch_of(self, inputs: Inputs) -> "Tensor":
-        if isinstance(inputs, Texts):
-            return self.for_text.tokens(list(inputs.items))
-        assert isinstance(inputs, Images)
-        return self.for_images.format.normalized(self.for_images.format.decode_all(inputs.items))
+    def pixels(self, inputs: Images | Texts) -> "Pixels":
+        return lambda rows: self.batch(list(inputs.items[rows]))
 
     def example(self, inputs: Inputs) -> "Tensor":
-        return self.batch_of(inputs[np.array([0, -1])])
+        assert not isinstance(inputs, np.ndarray)
+        return self.batch(list(inputs.items[[0, -1]]))
 
-    def network_for(self, inputs: Inputs, pretrained: bool = True) -> "nn.Module":
-        return self.for_text.network() if isinstance(inputs, Texts) else self.network(pretrained)
+    def _files(self) -> list[str]:
+        return [folder_digest(self.preprocessing.backbone)]
 
-    def network(self, pretrained: bool = True) -> "nn.Module":
-        return self.for_images.network(pretrained)
-
-    def _unusual(self) -> dict[str, str]:
-        """The usual is left unsaid, so that earlier caches and runs are found again."""
-        squashed = {"crop": "squash"} if self.squashes else {}
-        return squashed | ({"pixel_scale": "image"} if self.scales_each_image else {})
+    def _is_in_one_piece(self, item: str) -> bool:
+        return True
 
 
-def backbone_for(inputs: Inputs, config: dict[str, Any]) -> Backbone | None:
+@dataclass(frozen=True)
+class _Options:
+    backbone: str | None = None
+    image_size: int | None = None
+    crop: Crop | Literal["backbone"] | None = None
+    pixel_scale: Literal["backbone", "image"] = "backbone"
+    dataset: str | None = None  # a benchmark's name
+
+
+def backbone_for(
+    inputs: Inputs, config: Config, training_rows: np.ndarray | None = None
+) -> Backbone | None:
+    """With the preprocessing that the model's files state, fitted on these rows or on all."""
     if isinstance(inputs, np.ndarray):
         return None
-    is_text = isinstance(inputs, Texts)
-    if is_text and any(config.get(name) for name in ("crop", "image_size")):
+    options, is_text = typed(_Options, config), isinstance(inputs, Texts)
+    if is_text and (options.crop or options.image_size):
         raise InputError("crop and image_size apply only to images. Leave them out")
-    if not config["backbone"]:  # there is no default, so nothing is downloaded unasked
+    if not options.backbone:  # there is no default, so nothing is downloaded unasked
         example = "sentence-transformers/all-MiniLM-L6-v2" if is_text else "resnet50.a1_in1k"
         raise InputError(f"name a pretrained model, such as --backbone {example}")
-    unusual = config.get("crop") == "squash", config.get("pixel_scale") == "image"
-    return Backbone(config["backbone"], config.get("image_size"), *unusual)
+    if is_text:
+        from wgdro_plugin.backbones._sentence_files import stated_preprocessing
+
+        return backbone_with(stated_preprocessing(options.backbone), inputs)
+    crop = options.crop or ("backbone" if options.dataset else "whole")
+    if crop == "backbone":
+        from wgdro_plugin.backbones._images import stated_crop
+
+        crop = stated_crop(options.backbone)
+    preprocessing = ImagePreprocessing(
+        options.backbone,
+        options.image_size,
+        crop,
+        _SQUASHED_SHARE if options.crop == "squash" else None,
+        options.pixel_scale,
+        fit_deep_scale(inputs.items if training_rows is None else inputs.items[training_rows]),
+    )
+    return backbone_with(preprocessing, inputs)
 
 
-def folder_digest(name: str) -> str:
-    """Tells apart the models that one local folder holds over time."""
-    digest = hashlib.sha256()
-    if Path(name).is_dir():
-        for path in sorted(path for path in Path(name).iterdir() if path.is_file()):
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()
+def backbone_with(preprocessing: Preprocessing, inputs: Images | Texts) -> Backbone:
+    if isinstance(preprocessing, ImagePreprocessing):
+        from wgdro_plugin.backbones._images import ImageBackbone
+
+        return ImageBackbone(preprocessing)
+    from wgdro_plugin.backbones._text import TextBackbone, check_lengths
+
+    if preprocessing.long_texts == "pieces":
+        check_lengths(inputs.items)
+    return TextBackbone(preprocessing)

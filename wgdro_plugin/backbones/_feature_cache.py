@@ -3,8 +3,9 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
@@ -13,20 +14,51 @@ from wgdro_plugin._arrays import read_arrays, write_arrays
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import cache_root, check_format, remove_partial_files
 from wgdro_plugin._runtime import progress_bar
+from wgdro_plugin.backbones._inputs import Images, Texts
+from wgdro_plugin.migrations import equivalent_cache_keys, equivalent_digests
 
 _FORMAT = 1
 _ITEMS_PER_BATCH = 32
-_BATCHES_PER_SHARD = 4
+ITEMS_PER_SHARD = 4 * _ITEMS_PER_BATCH
 
 
-def cached_features(
-    model: dict[str, object],
-    digests: Sequence[str],
-    items: Sequence[str],
+def cached_rows(
+    key: dict[str, Any],
+    inputs: Images | Texts,
     embed: Callable[[list[str]], np.ndarray],
-) -> np.ndarray:
-    """One row per item. Only those that the cache lacks go to `embed`, a batch at a time."""
-    return np.stack(cached_rows(model, digests, items, embed))
+    is_in_one_piece: Callable[[str], bool] = lambda item: True,
+) -> list[np.ndarray]:
+    """One row per item. Only those that the cache lacks go to `embed`, a batch at a time.
+
+    `key` names the backbone and all else that a row depends on. Rows that differ in length may
+    come back with more zeros at the end.
+    """
+    folder, digests = _folder(key["backbone"], key), inputs.digests()
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):  # a second process waits, and then finds the work done
+        remove_partial_files(folder)
+        found = _stored(folder, set(digests))
+        missing = {d: item for d, item in zip(digests, inputs.items, strict=True) if d not in found}
+        for other_key in equivalent_cache_keys(key):
+            if (other := _folder(key["backbone"], other_key)).is_dir():
+                alike = equivalent_digests(key, missing, is_in_one_piece)
+                found |= {alike[d]: row for d, row in _stored(other, set(alike)).items()}
+        # Texts of like length need little padding.
+        order = sorted((d for d in missing if d not in found), key=lambda d: len(missing[d]))
+        for start in progress_bar(range(0, len(order), ITEMS_PER_SHARD), "embedding"):
+            shard = {digest: missing[digest] for digest in order[start : start + ITEMS_PER_SHARD]}
+            found |= _embed_shard(folder, shard, embed)
+    return [found[digest] for digest in digests]
+
+
+def folder_digest(name: str) -> str:
+    """Tells apart the models that one local folder holds over time."""
+    digest = hashlib.sha256()
+    if Path(name).is_dir():
+        for path in sorted(path for path in Path(name).iterdir() if path.is_file()):
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
 
 
 def padded(rows: list[np.ndarray]) -> np.ndarray:
@@ -37,28 +69,9 @@ def padded(rows: list[np.ndarray]) -> np.ndarray:
     return stacked
 
 
-def cached_rows(
-    model: dict[str, object],
-    digests: Sequence[str],
-    items: Sequence[str],
-    embed: Callable[[list[str]], np.ndarray],
-) -> list[np.ndarray]:
-    """The same for rows that differ in length. They may come back with more zeros at the end."""
-    key = hashlib.sha256(json.dumps(model, sort_keys=True).encode()).hexdigest()[:16]
-    label = re.sub(r"[^A-Za-z0-9.]+", "_", str(model["name"]))[-60:]
-    folder = cache_root() / "features" / f"{label}-{key}"
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock"):  # a second process waits, and then finds the work done
-        remove_partial_files(folder)
-        found = _stored(folder, set(digests))
-        missing = {d: item for d, item in zip(digests, items, strict=True) if d not in found}
-        # Texts of like length need little padding.
-        order = sorted(missing, key=lambda digest: len(missing[digest]))
-        per_shard = _ITEMS_PER_BATCH * _BATCHES_PER_SHARD
-        for start in progress_bar(range(0, len(order), per_shard), "embedding"):
-            shard = {digest: missing[digest] for digest in order[start : start + per_shard]}
-            found |= _embed_shard(folder, shard, embed)
-    return [found[digest] for digest in digests]
+def _folder(name: str, key: dict[str, Any]) -> Path:
+    digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:16]
+    return cache_root() / "features" / f"{re.sub(r'[^A-Za-z0-9.]+', '_', name)[-60:]}-{digest}"
 
 
 def _embed_shard(

@@ -1,30 +1,27 @@
 """Which files are images, and their pixels in 8 bits. This loads no torch."""
 
-import io
 import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from wgdro_plugin._errors import InputError
+from wgdro_plugin._runtime import progress_bar
+from wgdro_plugin.backbones._preprocessing import DeepScale
 from wgdro_plugin.tables import warn_once
 
 _USUAL_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
-_NOT_DECODED = {
-    "BUFR",
-    "EPS",
-    "GRIB",
-    "HDF5",
-    "MPEG",
-    "WMF",
-}  # Pillow leaves them to other programs
+_NOT_DECODED = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}  # Pillow only recognises them
+_DEEP_COLOURS = re.compile("RGB[AX]?;16[BLN]")  # Pillow's names for a file's layout
+_FURTHEST = 4  # times the training images' lightest value; beyond it an image has other units
 _UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 _MOST_NAMED = 5
-
-
-class Unstretched(str):
-    """The path of an image for a model of release 0.1.0, which was trained without stretching."""
 
 
 def images_under(folder: str) -> list[str]:
@@ -60,84 +57,126 @@ def _is_image(path: Path) -> bool:
         return False
 
 
-def open_image(path: str) -> Image.Image:
-    """Upright, 8-bit RGB, with anything transparent on white."""
+def open_image(
+    path: str, deep_scale: DeepScale = "per_image", first_page: bool = True
+) -> Image.Image:
+    """Upright, 8-bit RGB, with anything transparent on white. The defaults suit a viewer."""
+    with _opened(path) as file:
+        if not first_page and _is_stack(file):
+            raise InputError(
+                f"the image {path} is a stack of pages. Save the page that matters, or a "
+                "projection of them all, as a file of its own"
+            )
+        if file.mode[0] in "IF" or (_has_deep_colours(file) and not isinstance(deep_scale, str)):
+            image = _in_8_bits(_deep_pixels(file, path), deep_scale, path)
+        else:
+            image = ImageOps.exif_transpose(file)
+        if image.has_transparency_data:
+            white = Image.new("RGBA", image.size, "white")
+            image = Image.alpha_composite(white, image.convert("RGBA"))
+        return image.convert("RGB")
+
+
+def fit_deep_scale(paths: Iterable[str]) -> tuple[float, float] | None:
+    """The darkest and the lightest value among the images of 16 bits or of floats, if any.
+
+    A file does not say how much of its scale it uses: 12-bit scanners save 16-bit files.
+    """
+    ends: list[float] = []
+    others = [path for path in paths if not path.lower().endswith((".jpg", ".jpeg"))]
+    for path in progress_bar(others, "measuring images"):
+        with _opened(path) as file:
+            if file.mode[0] in "IF" or _has_deep_colours(file):
+                ends += _ends(_deep_pixels(file, path))
+    return (min(ends), max(ends)) if ends else None
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[Any]:
     try:
         with Image.open(path) as file:
-            has_deep_colours = any(";16" in str(tile[3]) for tile in getattr(file, "tile", ()))
-            if file.format == "TIFF" and getattr(file, "is_animated", False):
-                _warn(path, "is a stack, and only its first page is read. Save pages as files")
-            image = ImageOps.exif_transpose(file)
-            if _is_deep(image):
-                image = _in_8_bits(image, path)
-            elif has_deep_colours and np.asarray(image.convert("RGB")).max() < 64:
-                _warn(path, "is nearly black in the top 8 of its 16 bits. Rescale its colours")
-            if image.has_transparency_data:
-                white = Image.new("RGBA", image.size, "white")
-                image = Image.alpha_composite(white, image.convert("RGBA"))
-            return image.convert("RGB")
+            yield file
+    except InputError:
+        raise
     except _UNREADABLE as error:
         raise InputError(
             f"cannot read the image {path}: {error}. Replace the file, or remove its row"
         ) from error
 
 
-def is_rescaled(content: bytes) -> bool:
-    """Whether `open_image` gives this file other pixels than release 0.1.0 gave it."""
-    if content.startswith(b"\xff\xd8"):  # JPEG, the usual case, is never deep
+def _is_stack(file: Any) -> bool:
+    """A second page of another size is a preview of the first."""
+    if file.format != "TIFF" or not file.is_animated:
         return False
-    try:
-        with Image.open(io.BytesIO(content)) as image:
-            return image.mode == "F" or (_is_deep(image) and not _fills(np.asarray(image), 65535))
-    except _UNREADABLE:
-        return False
+    size = file.size
+    file.seek(1)
+    second = file.size
+    file.seek(0)
+    return second == size
 
 
-def _is_deep(image: Image.Image) -> bool:
-    return image.mode[0] in "IF"
+def _has_deep_colours(file: Any) -> bool:
+    return any(_DEEP_COLOURS.search(str(tile.args)) for tile in file.tile)
 
 
-def _fills(greys: np.ndarray, white: float) -> bool:
-    """Whether most of `greys` spread over half of the scale from 0 to `white`, or are one grey."""
-    low, high = _ends(greys)
-    return bool(low >= 0 and high <= white and (low == high or high - low >= white / 2))
+def _deep_pixels(file: Any, path: str) -> np.ndarray:
+    """Upright: greys (height, width), or colours (height, width, channels)."""
+    if file.mode[0] in "IF":
+        return np.asarray(ImageOps.exif_transpose(file))
+    # Pillow keeps the high byte of a colour. Told the other byte order, it keeps the low one.
+    with _opened(path) as again:
+        again.tile = [tile._replace(args=_other_byte_order(tile.args)) for tile in again.tile]
+        high, low = (np.asarray(ImageOps.exif_transpose(half), np.uint16) for half in (file, again))
+    return high * 256 + low
 
 
-def _ends(greys: np.ndarray) -> tuple[float, float]:
-    """The darkest and the lightest grey, but for a few dead or hot pixels."""
-    finite = greys[np.isfinite(greys)].astype(np.float64)
+def _other_byte_order(arguments: Any) -> Any:
+    if not isinstance(arguments, str):
+        return (_other_byte_order(arguments[0]), *arguments[1:])
+    is_big = arguments[-1] == "B" or (arguments[-1] == "N" and sys.byteorder == "big")
+    return arguments[:-1] + ("L" if is_big else "B")
+
+
+def _ends(pixels: np.ndarray) -> tuple[float, float]:
+    """The darkest and the lightest value, but for a few dead or hot pixels."""
+    values = np.atleast_3d(pixels)[..., :3]
+    finite = values[np.isfinite(values)].astype(np.float64)
     if not finite.size:
         return 0.0, 0.0
-    low, high = np.percentile(finite, [0.1, 99.9], method="nearest")
-    return (low, high) if low < high else (finite.min(), finite.max())
+    low, high = np.percentile(finite, [0.1, 99.9], method="nearest").tolist()
+    return (low, high) if low < high else (float(finite.min()), float(finite.max()))
 
 
-def _in_8_bits(image: Image.Image, path: str) -> Image.Image:
-    """A file does not say how much of its scale it uses: 12-bit scanners save 16-bit files."""
-    greys = np.asarray(image)
-    is_float, is_old = image.mode == "F", isinstance(path, Unstretched)
-    whites = [white for white in ((1, 255) if is_float else (65535,)) if _fills(greys, white)]
-    if is_old and whites in ([], [1]):
-        _warn(path, "loses its contrast, as it did when this run was trained. Train it anew")
-    if is_float and is_old:
-        return image
-    if not is_float and (whites or is_old):
-        return Image.fromarray((greys / 257).clip(0, 255).astype(np.uint8))
-    low, high = (0, whites[0]) if whites else _ends(greys)
-    if not whites:
-        _warn(
-            path,
-            "is stretched from its darkest to its lightest grey. To compare brightness between "
-            "images, save them in 8 bits on one scale",
-        )
-    scaled = (greys.astype(np.float64) - low) * (255 / (high - low or 1))
+def _in_8_bits(pixels: np.ndarray, scale: DeepScale, path: str) -> Image.Image:
+    is_float, (darkest, lightest) = pixels.dtype.kind == "f", _ends(pixels)
+    # The usual scales of its type, where the image spreads over half of one, or is one grey.
+    filled = [
+        white
+        for white in ((1, 255) if is_float else (65535,))
+        if 0 <= darkest <= lightest <= white and not 0 < lightest - darkest < white / 2
+    ]
+    if isinstance(scale, tuple):
+        black, white = scale
+        reach = max(map(abs, scale))
+        is_fraction = is_float and 0 <= darkest < lightest <= 1 and reach > 255
+        if is_fraction or 0 < _FURTHEST * reach < abs(np.median(np.nan_to_num(pixels))):
+            raise _on_another_scale(path, darkest, lightest, f"from {black:g} to {white:g}")
+    elif scale == "nominal" and is_float:
+        return Image.fromarray(pixels)
+    elif scale == "nominal" or (filled and not is_float):
+        return Image.fromarray((pixels / 257).clip(0, 255).astype(np.uint8))
+    elif filled or scale == "per_image":
+        black, white = (0, filled[0]) if filled else (darkest, lightest)
+    else:
+        raise _on_another_scale(path, darkest, lightest, "of 8 bits")
+    scaled = (pixels.astype(np.float64) - black) * (255 / (white - black or 1))
+    if pixels.ndim == 3:
+        scaled[..., 3:] = pixels[..., 3:] / 257  # opacity has a scale of its own
     return Image.fromarray(np.nan_to_num(scaled).clip(0, 255).round().astype(np.uint8))
 
 
-_FIRST_WITH: dict[tuple[str, str], str] = {}
-
-
-def _warn(path: str, problem: str) -> None:
-    """One line for each problem of a folder, however many of its images have it."""
-    first = _FIRST_WITH.setdefault((os.path.dirname(path), problem), path)
-    warn_once(f"the image {first}, and any like it, {problem}")
+def _on_another_scale(path: str, darkest: float, lightest: float, trained: str) -> InputError:
+    return InputError(
+        f"the image {path} has values from {darkest:g} to {lightest:g}, and the training images "
+        f"have values {trained}. Save all images on one scale"
+    )

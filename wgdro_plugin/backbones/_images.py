@@ -1,64 +1,80 @@
-"""A timm model as an encoder of images."""
+"""A timm model as a backbone."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from wgdro_plugin._errors import InputError, unavailable_backbone
 from wgdro_plugin._runtime import default_device, fast_inference, seeded
-from wgdro_plugin.backbones._image_format import ImageFormat
+from wgdro_plugin.backbones._backbone import Backbone
+from wgdro_plugin.backbones._image_format import ImageFormat, Pixels
+from wgdro_plugin.backbones._inputs import Images, Texts
+from wgdro_plugin.backbones._preprocessing import Crop, ImagePreprocessing
 
 
-@dataclass(frozen=True)
-class ImageEncoder:
-    name: str
-    image_size: int | None
-    squashes: bool = False
-    scales_each_image: bool = False
-
+class ImageBackbone(Backbone[ImagePreprocessing]):
     def network(self, pretrained: bool = True) -> nn.Module:
-        """The image model, without its last layer."""
-        import timm
+        return _timm_model(self.preprocessing.backbone, self.preprocessing.image_size, pretrained)
 
-        local = Path(self.name).is_dir()
-        name = f"local-dir:{self.name}" if local else self.name.removeprefix("timm/")
-        if ":" not in name and not timm.is_model(name):
-            raise InputError(
-                f"timm has no backbone {self.name!r}. Try resnet18.a1_in1k or resnet50.a1_in1k; "
-                "timm.list_models(pretrained=True) lists them all"
-            )
-        try:
-            with seeded(0):
-                model = timm.create_model(name, pretrained=pretrained, num_classes=0)
-                if self.image_size and model.pretrained_cfg.get("fixed_input_size"):
-                    model = timm.create_model(
-                        name, pretrained=pretrained, num_classes=0, img_size=self.image_size
-                    )
-        except Exception as error:  # timm and the hub raise many kinds
-            raise unavailable_backbone(self.name, error) from error
-        return model.to(memory_format=torch.channels_last)
+    def batch(self, items: list[str]) -> Tensor:
+        return self.format.normalized(self.format.decode_all(items))
+
+    def embed_batch(self, items: list[str]) -> np.ndarray:
+        model, batch = self._frozen, self.batch(items)
+        with fast_inference():
+            return model(batch).float().cpu().numpy()
+
+    def pixels(self, inputs: Images | Texts) -> Pixels:
+        return self.format.pixels(inputs.items)
 
     @cached_property
     def format(self) -> ImageFormat:
-        import timm
-
-        stated = timm.data.resolve_model_data_config(self.network(pretrained=False))
-        size = self.image_size or stated["input_size"][-1]
-        share, resampling, mean, std = map(stated.get, ("crop_pct", "interpolation", "mean", "std"))
-        return ImageFormat(
-            size, share, resampling, mean, std, self.squashes, self.scales_each_image
-        )
+        chosen = self.preprocessing
+        stated = _data_config(chosen.backbone)
+        crop, share = chosen.crop, chosen.crop_share or stated["crop_pct"]
+        if crop == "whole":
+            crop, share = "border" if stated["crop_mode"] == "border" else "squash", 1.0
+        size = chosen.image_size or stated["input_size"][-1]
+        resampling, mean, std = stated["interpolation"], stated["mean"], stated["std"]
+        return ImageFormat(chosen, size, crop, share, resampling, mean, std)
 
     @cached_property
-    def _model(self) -> nn.Module:
+    def _frozen(self) -> nn.Module:
         return self.network().to(default_device()).eval()
 
-    def embed(self, paths: list[str]) -> np.ndarray:
-        model, image_format = self._model, self.format
-        batch = image_format.normalized(image_format.decode_all(paths))
-        with fast_inference():
-            return model(batch).float().cpu().numpy()
+
+def stated_crop(name: str) -> Crop:
+    return _data_config(name)["crop_mode"]
+
+
+def _data_config(name: str) -> Mapping[str, Any]:
+    import timm
+
+    return timm.data.resolve_model_data_config(_timm_model(name, None, pretrained=False))
+
+
+def _timm_model(name: str, image_size: int | None, pretrained: bool) -> nn.Module:
+    """Without its last layer."""
+    import timm
+
+    source = f"local-dir:{name}" if Path(name).is_dir() else name.removeprefix("timm/")
+    if ":" not in source and not timm.is_model(source):
+        raise InputError(
+            f"timm has no backbone {name!r}. Try resnet18.a1_in1k or resnet50.a1_in1k; "
+            "timm.list_models(pretrained=True) lists them all"
+        )
+    try:
+        with seeded(0):
+            model = timm.create_model(source, pretrained=pretrained, num_classes=0)
+            if image_size and model.pretrained_cfg.get("fixed_input_size"):
+                model = timm.create_model(
+                    source, pretrained=pretrained, num_classes=0, img_size=image_size
+                )
+    except Exception as error:  # timm and the hub raise many kinds
+        raise unavailable_backbone(name, error) from error
+    return model.to(memory_format=torch.channels_last)

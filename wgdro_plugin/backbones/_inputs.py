@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.backbones._image_files import Unstretched, images_under, is_rescaled
+from wgdro_plugin.backbones._image_files import images_under
 
 
 class _Items:
@@ -45,19 +45,14 @@ class Images(_Items):
     def under(cls, folder: str) -> Self:
         return cls(images_under(folder))
 
-    def unstretched(self) -> Self:
-        return type(self)([Unstretched(path) for path in self.items])
-
     def _content(self, item: str) -> bytes:
         try:
             with open(item, "rb") as file:
-                content = file.read()
+                return file.read()
         except OSError as error:
             raise InputError(
                 f"cannot read the image {item}: {error.strerror}. Mend the path or restore the file"
             ) from error
-        # Features that release 0.1.0 cached for such a file are of other pixels.
-        return content + b"rescaled" * (not isinstance(item, Unstretched) and is_rescaled(content))
 
 
 Inputs = np.ndarray | Images | Texts

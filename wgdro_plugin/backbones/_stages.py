@@ -1,13 +1,13 @@
 """A backbone cut in two: its frozen first stages, and the rest, which is trained."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
-from wgdro_plugin.backbones._text_network import TextNetwork
+from wgdro_plugin.backbones._text_network import TextNetwork, passes
 
 
 class _Reached(Exception):
@@ -42,7 +42,7 @@ class TrainedStages(nn.Module):
         """`example` is a batch of the network's own inputs."""
         super().__init__()
         self.network, self.blank = network, torch.zeros_like(example[:1])
-        self.frozen, self.is_text = stages_of(network)[:n_frozen], isinstance(network, TextNetwork)
+        self.frozen = stages_of(network)[:n_frozen]
         self.num_features = getattr(network, "head_hidden_size", network.num_features)
 
     @classmethod
@@ -57,30 +57,39 @@ class TrainedStages(nn.Module):
 
     @torch.no_grad()
     def frozen_output(self, x: Tensor) -> Tensor:
-        """The frozen stages' output, in half precision. Text has its mask as a last channel."""
+        """The frozen stages' output, in half precision. Text keeps its marks as a last channel."""
+        if not isinstance(self.network, TextNetwork):
+            return self._up_to_cut(self.network, x)
+        width = self.network.encoder.config.hidden_size
+        output = torch.zeros(*x.shape[:2], width + 1, dtype=torch.half, device=x.device)
+        output[..., -1] = x[..., -1]
+        for pieces, places in passes(x):
+            is_token = pieces[..., -1] > 0
+            found = self._up_to_cut(self.network.states, pieces)
+            output.flatten(0, 1)[places[is_token], :-1] = found[is_token]
+        return output
 
+    def _up_to_cut(self, run: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         def stop(_module: nn.Module, _inputs: Any, output: Tensor) -> None:
             raise _Reached(output)
 
         with self.frozen[-1].register_forward_hook(stop):
             try:
-                self.network.states(x) if self.is_text else self.network(x)  # type: ignore[operator]
+                run(x)
             except _Reached as reached:
                 found = reached.args[0]
-        if self.is_text:
-            found = torch.cat([found * x[..., 1:], x[..., 1:]], -1)
         return found.clamp(-6e4, 6e4).half()
 
     def forward(self, x: Tensor) -> Tensor:
         if isinstance(self.network, TextNetwork):
-            return self.network.pooled(x.float(), self._text_states)
+            return self.network.features(x, self._text_states)
         # The frozen stages work on one blank image, and their output is replaced.
         x = x.float().contiguous(memory_format=torch.channels_last) if x.dim() == 4 else x.float()
         with _replaced(self.frozen[-1:], x):
             return self.network(self.blank)
 
     def _text_states(self, x: Tensor) -> Tensor:
-        with _replaced(self.frozen, x[..., :-1]):
+        with _replaced(self.frozen, x[..., :-1].float()):
             return self.network.states(x[..., -1:].long().expand(-1, -1, 2))  # type: ignore[operator]
 
 

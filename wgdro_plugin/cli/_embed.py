@@ -22,7 +22,9 @@ def main(arguments: list[str]) -> None:
     if not output.lower().endswith(".npz"):
         raise InputError(f"the output {output} must end in .npz")
     if is_folder:
-        parser.refuse(given, "to a folder", but=("data", "backbone", "image_size", "output"))
+        parser.refuse(
+            given, "to a folder", but=("data", "backbone", "image_size", "crop", "output")
+        )
         given["image_column"] = "path"
     elif "dataset" in given:
         parser.refuse(given, "to a dataset, whose splits are fixed", only=("seed",))
@@ -50,9 +52,9 @@ def main(arguments: list[str]) -> None:
     else:
         columns = {key: config[key] for key in ("image_column", "text_column") if config.get(key)}
         inputs = read_unlabeled(config, columns)[0]
-    backbone = backbone_for(inputs, config)
+    backbone = backbone_for(inputs, config, dataset.rows("train") if dataset else None)
     assert backbone is not None
     x = Examples(inputs, backbone).features
-    save_features_file(output, x, inputs, columns | backbone.describe(inputs), dataset)
+    save_features_file(output, x, inputs, columns | backbone.describe(), dataset)
     use = "" if dataset else " It has no labels, so it serves `wgdro predict`, not `wgdro train`."
     print(f"Wrote {len(x):,} rows of {x.shape[1]:,} features to {output}.{use}")

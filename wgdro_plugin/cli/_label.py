@@ -94,9 +94,9 @@ def main(arguments: list[str]) -> None:
         from wgdro_plugin.backbones._zero_shot import likeliest_descriptions
 
         assert views.items is not None
-        guesses = [
-            values[i] for i in likeliest_descriptions(views.items[rows], descriptions, model)
-        ]
+        like = train.backbone.preprocessing if train.backbone else None
+        likeliest = likeliest_descriptions(views.items[rows], descriptions, model, like)
+        guesses = [values[i] for i in likeliest]
     questions.write(rows, {"model_answer": guesses} if guesses else {})
     print(f"Chose {len(rows):,} of the {len(train):,} training rows.")
     if guesses:
@@ -132,8 +132,8 @@ def _named_values(options: _LabelOptions) -> tuple[list[str], list[str]]:
 
 
 def _zero_shot_model(views: "RowViews", options: _LabelOptions) -> str:
+    from wgdro_plugin.backbones._image_text_model import IMAGE_MODEL
     from wgdro_plugin.backbones._inputs import Texts
-    from wgdro_plugin.backbones._zero_shot import IMAGE_MODEL
 
     if views.items is None:
         raise InputError("--describe needs images or text. Give --image_column or --text_column")

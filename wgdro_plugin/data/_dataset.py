@@ -105,7 +105,7 @@ class Dataset:
         """All that training and selection may see."""
         from wgdro_plugin.backbones._backbone import backbone_for
 
-        backbone = backbone_for(self.inputs, config)
+        backbone = backbone_for(self.inputs, config, self.rows("train"))
         train = Split(
             self.inputs[self.rows("train")],
             self.observed("train", config),

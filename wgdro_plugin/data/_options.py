@@ -269,8 +269,9 @@ DATA_SETTINGS = (
         "crop",
         str,
         None,
-        "keep a central square (the default), or squash the image and keep 87.5% of each side",
-        choices=("center", "squash"),
+        "what is seen of an image: all of it, the backbone's published crop, a central square, or "
+        "87.5% of each side (default: whole, and backbone for a WILDS dataset)",
+        choices=("whole", "backbone", "center", "squash"),
         only=Condition("to images", has_images),
     ),
     Setting(

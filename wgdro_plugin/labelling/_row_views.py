@@ -12,8 +12,9 @@ import pandas as pd
 
 from wgdro_plugin._arrays import read_arrays
 from wgdro_plugin._settings import Config
-from wgdro_plugin.backbones._image_files import open_image
+from wgdro_plugin.backbones._image_files import fit_deep_scale, open_image
 from wgdro_plugin.backbones._inputs import Images, Texts
+from wgdro_plugin.backbones._preprocessing import DeepScale
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data.loaders._answers import row_checks
 from wgdro_plugin.data.loaders._row_checks import RowChecks
@@ -72,12 +73,13 @@ class RowViews:
         cells, places = self.cells(rows), pd.DataFrame(self.places(rows))
         texts = cells.pop(cells.columns[0]) if isinstance(self.items, Texts) else None
         paths = self.items.items[rows] if isinstance(self.items, Images) else None
+        scale = None if paths is None else fit_deep_scale(paths)  # so that brightness compares
         return [
             {
                 "place": [(name, str(number)) for name, number in places.iloc[i].items()],
                 "cells": list(cells.iloc[i].items()),
                 "text": None if texts is None else texts[i],
-                "image": None if paths is None else _thumbnail(paths[i], side),
+                "image": None if paths is None else _thumbnail(paths[i], side, scale),
             }
             for i in range(len(rows))
         ]
@@ -97,9 +99,9 @@ def _images_of(features_file: str, n_rows: int) -> Images | None:
     return Images(paths.tolist()) if is_usable else None
 
 
-def _thumbnail(path: str, side: int) -> str:
+def _thumbnail(path: str, side: int, scale: DeepScale) -> str:
     """A JPEG, as a data URL."""
-    image, buffer = open_image(path), io.BytesIO()
+    image, buffer = open_image(path, scale), io.BytesIO()
     image.thumbnail((side, side))
     image.save(buffer, "JPEG")
     return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"

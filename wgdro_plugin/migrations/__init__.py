@@ -19,7 +19,14 @@ To change what a pickle holds
     so a renamed one needs a line in `_pickles.py`. See also `wgdro_plugin/_pickling.py`.
 """
 
+from wgdro_plugin.migrations._backbones import equivalent_cache_keys, equivalent_digests
 from wgdro_plugin.migrations._data import may_read_otherwise
 from wgdro_plugin.migrations._steps import FORMAT, upgraded
 
-__all__ = ["FORMAT", "may_read_otherwise", "upgraded"]
+__all__ = [
+    "FORMAT",
+    "equivalent_cache_keys",
+    "equivalent_digests",
+    "may_read_otherwise",
+    "upgraded",
+]

@@ -15,6 +15,7 @@ Kind = Literal[
     "summary",  # summary.json and audit.json
     "memberships",  # the arrays of memberships.npz, with `figures` decoded
     "checkpoint",  # checkpoint.pt
+    "features",  # the array `about` of a features file, decoded
     "sweep",  # sweep.json
     "pickle",  # {"class": its public name, "state": its attributes}
 ]

@@ -86,7 +86,7 @@ class Anchored(MinibatchModel):
         if options.lr * (options.weight_decay or 0) >= 1:
             raise InputError("lr × weight_decay is 1 or more, which undoes every step. Lower one")
         if options.trained_stages and train.backbone:
-            _frozen_stages(train.backbone.network_for(train.inputs), options.trained_stages)
+            _frozen_stages(train.backbone.network(), options.trained_stages)
 
     def _frozen_head(self, memberships: np.ndarray, algorithm: type[Method]) -> Candidate:
         assert self.validation is not None
@@ -96,7 +96,7 @@ class Anchored(MinibatchModel):
     def _cut(self) -> None:
         backbone, inputs = self.train.backbone, self.train.inputs
         assert backbone is not None
-        featurizer = backbone.network_for(inputs).to(default_device())
+        featurizer = backbone.network().to(default_device())
         self.n_frozen = _frozen_stages(featurizer, self.options.trained_stages)
         freeze(featurizer, self.n_frozen)
         stages = None

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from wgdro_plugin._runtime import ahead, count_gpus, on_device
-from wgdro_plugin.backbones._feature_cache import cached_rows, padded
+from wgdro_plugin.backbones._feature_cache import ITEMS_PER_SHARD, padded
 from wgdro_plugin.backbones._image_format import View
+from wgdro_plugin.backbones._images import ImageBackbone
 from wgdro_plugin.backbones._inputs import Images, Texts
 from wgdro_plugin.backbones._stages import TrainedStages
 from wgdro_plugin.data._split import Examples, Split
@@ -53,8 +54,8 @@ class BatchLoader:
         x = self.examples.pixels(rows) if self.kept is None else torch.empty(0)
         if places:
             inputs, backbone = self.examples.inputs, self.examples.backbone
-            assert isinstance(inputs, Images) and backbone is not None
-            form = backbone.for_images.format
+            assert isinstance(inputs, Images) and isinstance(backbone, ImageBackbone)
+            form = backbone.format
             paths = inputs.items[rows[places]]
             varied = form.normalized(form.decode_all(paths, request.views.values()))
             if self.kept is not None:
@@ -66,14 +67,15 @@ class BatchLoader:
         inputs, backbone = self.examples.inputs, self.examples.backbone
         assert isinstance(inputs, Images | Texts) and backbone is not None
 
-        def first(items: list[str]) -> np.ndarray:
-            return stages.frozen_output(backbone.batch_of(type(inputs)(items))).cpu().numpy()
+        def frozen_output(items: list[str]) -> np.ndarray:
+            return stages.frozen_output(backbone.batch(items)).cpu().numpy()
 
-        one = first(list(inputs.items[:1]))[0]
+        one = frozen_output(list(inputs.items[:1]))[0]
         size = one.nbytes * len(inputs)
         if isinstance(inputs, Texts):
-            size = one[0].nbytes * sum(map(len, inputs.items)) // _LETTERS_PER_TOKEN
+            lengths = [len(text) for text in inputs.items]
+            padding = max(lengths) * min(len(lengths), ITEMS_PER_SHARD)  # of the last shard
+            size = one[0].nbytes * max(sum(lengths), padding) // _LETTERS_PER_TOKEN
         if count_gpus() or size > _MOST_BYTES_KEPT:
             return None
-        key = backbone.cache_key(inputs) | {"frozen_stages": len(stages.frozen)}
-        return cached_rows(key, inputs.digests(), list(inputs.items), first)
+        return backbone.cached(inputs, frozen_output, frozen_stages=len(stages.frozen))

@@ -20,7 +20,7 @@ class FineTune(MinibatchModel):
 
     def _new_network(self) -> Network:
         assert self.train.backbone is not None
-        return Network(self.train.backbone.network_for(self.train.inputs), self.target.n_outputs)
+        return Network(self.train.backbone.network(), self.target.n_outputs)
 
     def _new_optimizer(self) -> torch.optim.Optimizer:
         lr, decay = self.options.lr, self.options.weight_decay or 0

@@ -46,7 +46,7 @@ def stored_features(weights: Weights, n_frozen: int | None, split: Examples) -> 
     if "layout" in state:
         return SmallFeaturizer.stored(state).features(split.array)
     assert split.backbone is not None
-    featurizer = split.backbone.network_for(split.inputs, pretrained=False).to(default_device())
+    featurizer = split.backbone.network(pretrained=False).to(default_device())
     featurizer.load_state_dict(state)
     if n_frozen is None:
         return outputs(featurizer, BatchLoader(split).in_order())

@@ -22,7 +22,8 @@ from wgdro_plugin.training._config import resolve_config
 
 # As `revision` on a class, for what has none or is slow to import; with the runs that it concerns.
 _REVISIONS: dict[str, tuple[int, Callable[[Config], object]]] = {
-    "the reading of texts": (1, has_text),
+    "the reading of texts": (2, has_text),
+    "the reading of your images": (2, lambda config: config.get("image_column")),
     "the reading of images": (1, lambda config: has_images(config) and not has_text(config)),
     "fine-tuning": (1, lambda config: config.get("finetune")),
     "the small networks": (1, lambda config: config.get("network")),

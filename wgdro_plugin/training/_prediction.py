@@ -7,7 +7,8 @@ import pandas as pd
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
-from wgdro_plugin.backbones._backbone import backbone_for
+from wgdro_plugin.backbones._backbone import backbone_with
+from wgdro_plugin.backbones._preprocessing import stored_preprocessing
 from wgdro_plugin.data._options import is_image_folder, is_table
 from wgdro_plugin.data._split import Examples
 from wgdro_plugin.data.loaders._unlabeled import read_unlabeled
@@ -37,7 +38,10 @@ def predict_table(run_dir: str, config: Config) -> pd.DataFrame:
             f"{config['data']} has {has} features, and the run takes {takes}. "
             "Make them as the run's were made"
         )
-    logits = class_logits(model, Examples(inputs, backbone_for(inputs, preprocessing)))
+    backbone = None
+    if not isinstance(inputs, np.ndarray):
+        backbone = backbone_with(stored_preprocessing(preprocessing), inputs)
+    logits = class_logits(model, Examples(inputs, backbone))
     if "regression" in about:
         results = pd.DataFrame(
             {"prediction": Regression(**about["regression"]).predictions(logits)}
@@ -76,8 +80,7 @@ def _preprocessing(stored: dict[str, Any], config: Config, finetuned: bool) -> d
     named = {key: config[key] for key in ("image_column", "text_column") if config[key]}
     if form not in forms or set(named) - {f"{takes}_column"}:
         raise InputError(f"this run takes {words}. Give it that")
-    # Release 0.1.0 did not stretch users' own deep images, and did not say so.
-    preprocessing = {"stretches": "image_column" not in stored} | stored | named
+    preprocessing = stored | named
     if form == "table" and takes != "table" and f"{takes}_column" not in preprocessing:
         raise InputError(f"name the table's column with --{takes}_column")
     return preprocessing

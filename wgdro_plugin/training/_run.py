@@ -212,7 +212,7 @@ class _Run:
     def _about(self) -> dict[str, Any]:
         preprocessing, backbone = dict(self.dataset.preprocessing), self.train.backbone
         if backbone is not None:
-            preprocessing |= backbone.describe(self.train.inputs)
+            preprocessing |= backbone.describe()
         about = {"classes": self._classes, "preprocessing": preprocessing}
         regression = self.train.observed.space.regression
         return about | ({"regression": asdict(regression)} if regression else {})

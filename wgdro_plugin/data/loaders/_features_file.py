@@ -10,13 +10,11 @@ import pandas as pd
 
 from wgdro_plugin._arrays import read_arrays, write_arrays
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._files import check_format
 from wgdro_plugin.backbones._inputs import Images, Inputs
 from wgdro_plugin.data import _labels
 from wgdro_plugin.data._dataset import Dataset
+from wgdro_plugin.migrations import FORMAT, upgraded
 from wgdro_plugin.tables import originals, warn_of_copied_labels, warn_of_shared_rows, warn_once
-
-_FORMAT = 1
 
 
 def load_features_file(path: str, task: str | None = None, *, needs_split: bool = True) -> Dataset:
@@ -69,7 +67,7 @@ def save_features_file(
     dataset: Dataset | None = None,
 ) -> None:
     """Without a `dataset` the file has no labels, and serves only for prediction."""
-    about: dict[str, Any] = {"format": _FORMAT, "preprocessing": preprocessing}
+    about: dict[str, Any] = {"format": FORMAT, "preprocessing": preprocessing}
     arrays = {"x": x}
     if isinstance(inputs, Images):
         arrays["path"] = inputs.items.astype(str)
@@ -125,8 +123,7 @@ def _about(path: str, text: np.ndarray | None) -> dict[str, Any]:
         about = dict(json.loads(text.item()))
     except (TypeError, ValueError) as error:
         raise InputError(f"the array 'about' in {path} is not ours. Rename it") from error
-    check_format(path, about.get("format"), _FORMAT)
-    return about
+    return upgraded("features", about, path)
 
 
 def _column(name: str, array: np.ndarray) -> pd.Series:

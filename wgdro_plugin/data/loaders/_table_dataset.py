@@ -46,8 +46,6 @@ def load_table(config: Config) -> Dataset:
     }
     if preprocessing:
         raw = _raw_inputs(table, preprocessing)
-        if isinstance(raw, Images):
-            preprocessing["stretches"] = True
         inputs: Inputs = raw
         original = originals(raw.digests(), y)
     else:

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.backbones._inputs import Images, Inputs
+from wgdro_plugin.backbones._preprocessing import check_alike, stored_preprocessing
 from wgdro_plugin.data._options import is_image_folder, is_table
 from wgdro_plugin.data.loaders._features_file import load_features
 from wgdro_plugin.data.loaders._series import forecast_inputs
@@ -35,15 +35,10 @@ def read_unlabeled(config: Config, preprocessing: dict[str, Any]) -> tuple[Input
         kept = [table.typed(name).loc[lines].reset_index(drop=True) for name in names]
     else:
         inputs, made = load_features(path)
-        for key in ("backbone", "image_size"):
-            if key in made and key in preprocessing and made[key] != preprocessing[key]:
-                raise InputError(
-                    f"{path} was embedded with {key} {made[key]}, and the run's features with "
-                    f"{preprocessing[key]}. Embed the new data as the run's was"
-                )
+        if "backbone" in made and "backbone" in preprocessing:
+            check_alike(path, stored_preprocessing(made), stored_preprocessing(preprocessing))
     if isinstance(inputs, Images):
         columns["path"] = inputs.items
-        inputs = inputs if preprocessing.get("stretches", True) else inputs.unstretched()
     return inputs, pd.concat(
         [pd.DataFrame({"row": np.arange(len(inputs)), **columns}), *kept], axis=1
     )

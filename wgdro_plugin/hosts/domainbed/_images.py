@@ -9,8 +9,9 @@ from torch import Tensor
 from torchvision import transforms
 
 from wgdro_plugin._settings import Config
-from wgdro_plugin.backbones._backbone import Backbone
 from wgdro_plugin.backbones._image_files import open_image
+from wgdro_plugin.backbones._images import ImageBackbone
+from wgdro_plugin.backbones._preprocessing import ImagePreprocessing
 from wgdro_plugin.hosts.domainbed._host import host_has_backbone
 
 _SIDE, _IMAGENET = 224, ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
@@ -44,18 +45,18 @@ def of_our_dataset(hparams: Config) -> bool:
     return {"environments", "group_noise"} <= hparams.keys()
 
 
-def backbone_of(hparams: Config) -> Backbone | None:
+def backbone_of(hparams: Config) -> ImageBackbone | None:
     if not hparams.get("backbone") or (host_has_backbone() and not of_our_dataset(hparams)):
         return None
     size = hparams.get("image_size")
-    return Backbone(hparams["backbone"], size and int(size))
+    return ImageBackbone(ImagePreprocessing(hparams["backbone"], size and int(size)))
 
 
 def suit_backbone(environments: Any, hparams: Config) -> tuple[int, ...] | None:
     """Keeps their augmentation. Returns the new shape of an input, if it resized them."""
     if (backbone := backbone_of(hparams)) is None:
         return None
-    stated, shape = backbone.for_images.format, None
+    stated, shape = backbone.format, None
     for step in (step for environment in environments for step in _steps(environment)):
         if isinstance(step, transforms.Resize | transforms.RandomResizedCrop):
             step.size = (stated.size, stated.size)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from wgdro_plugin._runtime import one_thread
 from wgdro_plugin._settings import Config, typed
-from wgdro_plugin.backbones._backbone import Backbone
+from wgdro_plugin.backbones._images import ImageBackbone
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.hosts._patching import wrap
 from wgdro_plugin.hosts.domainbed._images import backbone_of, of_our_dataset
@@ -80,9 +80,9 @@ class _Featurizer(nn.Module):
 
 
 class _TimmFeaturizer(nn.Module):
-    def __init__(self, backbone: Backbone, options: _NetworkOptions) -> None:
+    def __init__(self, backbone: ImageBackbone, options: _NetworkOptions) -> None:
         super().__init__()
-        self.network, self.size = backbone.network(), backbone.for_images.format.size
+        self.network, self.size = backbone.network(), backbone.format.size
         self.dropout, self.activation = nn.Dropout(options.resnet_dropout), nn.Identity()
         self.n_outputs = getattr(self.network, "head_hidden_size", self.network.num_features)
         self.freezes_batch_norm = options.freeze_bn
