@@ -93,13 +93,6 @@ def _plain(value: object) -> object:
     return value.item() if isinstance(value, np.number | np.bool_) else str(value)
 
 
-def is_model_file(path: Path) -> bool:
-    if not zipfile.is_zipfile(path):
-        return False
-    with zipfile.ZipFile(path) as archive:
-        return {"header.npy", "children_left.npy"} <= {*archive.namelist()}
-
-
 def read_model(path: str | Path) -> tuple[Any, dict[str, Any] | None]:
     try:
         check_archive(path, path)

@@ -2,11 +2,11 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from pathlib import Path
+
+from wgdro_plugin._outputs import check_file, is_tree_model
 
 from trees._cli.problem import Learning, read_problem
-from trees._storage import is_model_file, write_model
-from wgdro_plugin._files import check_replaceable
+from trees._storage import write_model
 from wgdro_plugin._settings import Config, typed
 
 
@@ -18,7 +18,7 @@ class Options:
 
 def run(config: Config) -> None:
     given, learning = typed(Options, config), typed(Learning, config)
-    check_replaceable({Path(given.output): is_model_file}, "python -m trees fit", "--output")
+    check_file(given.output, is_tree_model, "python -m trees fit")
     problem = read_problem(config)
     if problem.environments is None and learning.regret_weight != 0:
         warnings.warn(

@@ -1,17 +1,18 @@
 """`python -m trees predict`."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
+from wgdro_plugin._outputs import check_file, is_tree_predictions
 
 from trees._cli.problem import as_float32
 from trees._storage import read_model
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._files import check_replaceable
 from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.tables import Table, TableEncoder, write_csv
 
@@ -29,8 +30,8 @@ def run(config: Config) -> None:
     given = typed(Options, config)
     if Path(given.output).resolve() == Path(given.file).resolve():
         raise InputError(f"--output {given.output} would overwrite the input. Name another file")
-    header = rf'([^,\n]*,){{,{len(given.keep)}}}prediction(,"?probability_.*)?\n'
-    check_replaceable({Path(given.output): header}, "python -m trees predict", "--output")
+    is_own = partial(is_tree_predictions, keep=given.keep)
+    check_file(given.output, is_own, "python -m trees predict")
     model, stored = read_model(given.model)
     encoder = TableEncoder.from_json(stored["encoder"]) if stored else _numeric_encoder(model)
     table = Table(given.file, config, stored.get("reading", {}) if stored else {})
