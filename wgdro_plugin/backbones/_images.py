@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from wgdro_plugin._errors import InputError, unavailable_backbone
 from wgdro_plugin._runtime import default_device, fast_inference, seeded
-from wgdro_plugin.backbones._backbone import Backbone
+from wgdro_plugin.backbones._base import Backbone
 from wgdro_plugin.backbones._image_format import ImageFormat, Pixels
 from wgdro_plugin.backbones._inputs import Images, Texts
 from wgdro_plugin.backbones._preprocessing import Crop, ImagePreprocessing

@@ -11,7 +11,7 @@ from torch import Tensor
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._limits import MAX_TEXT_CHARACTERS
 from wgdro_plugin._runtime import default_device, fast_inference, on_device
-from wgdro_plugin.backbones._backbone import Backbone
+from wgdro_plugin.backbones._base import Backbone
 from wgdro_plugin.backbones._feature_cache import folder_digest, padded
 from wgdro_plugin.backbones._hugging_face import load
 from wgdro_plugin.backbones._preprocessing import TextPreprocessing

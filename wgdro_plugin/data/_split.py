@@ -12,7 +12,7 @@ from wgdro_plugin.data._units import units_of
 from wgdro_plugin.tables import originals
 
 if TYPE_CHECKING:
-    from wgdro_plugin.backbones._backbone import Backbone
+    from wgdro_plugin.backbones._base import Backbone
     from wgdro_plugin.backbones._image_format import Pixels
 
 
