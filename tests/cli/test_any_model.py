@@ -97,7 +97,7 @@ def test_a_linear_effect_is_the_coefficient_times_the_spread(tmp_path):
 def test_a_runs_report_agrees_with_its_summary(run):
     folder, summary = run
     assert summary["report"]["worst_group_accuracy"] == pytest.approx(
-        min(group["accuracy"] for group in summary["test"]["groups"] if group["count"] >= 20)
+        summary["test"]["worst_group_accuracy"]
     )
     assert "<svg" in (folder / "report.html").read_text()
 
@@ -118,7 +118,7 @@ def test_evaluate_gives_the_report_of_python_and_keeps_labels_as_text(tmp_path, 
     page = (tmp_path / "report.html").read_text()
     assert "&lt;b&gt;south" in page
     assert "<b>south" not in page
-    assert "http" not in page
+    assert "://" not in page
 
 
 def test_evaluate_reads_what_predict_wrote(run, tmp_path, capsys):

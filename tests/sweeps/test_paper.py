@@ -34,7 +34,7 @@ def test_the_chosen_metric_drives_every_table(tmp_path, sweeps, no_plots):
     invent_sweep(tmp_path, TWO_METHODS)
     text = sweeps("report", tmp_path, "--metrics", "average_accuracy")[1]
     assert "worst-group" not in text
-    low, high = np.mean([binomtest(k, 1000).proportion_ci() for k in (941, 961)], 0)
+    low, high = np.mean([binomtest(k, 1000).proportion_ci(method="wilson") for k in (941, 961)], 0)
     assert cells(text, "ERM", 1)[1] == f"{100 * low:.1f} to {100 * high:.1f}"
     assert cells(text, "ERM", 2)[1] == "-2.5 ± 6.4"
     assert cells(text, "GroupDRO", 3)[1] == "97.6 ↑"
@@ -101,7 +101,7 @@ def test_the_interval_of_a_mean_over_domains_covers():
             mean_interval(
                 [(s, share_interval(s, n)) for s, n in zip(drawn, counts, strict=True)], [1] * 3
             )
-            for drawn in rng.binomial(counts, shares, (500, 3)) / counts
+            for drawn in rng.binomial(counts, shares, (4000, 3)) / counts
         ]
     )
     assert 0.94 <= ((ends[:, 0] <= 0.75) & (ends[:, 1] >= 0.75)).mean() <= 0.99

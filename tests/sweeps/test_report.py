@@ -64,7 +64,7 @@ def test_differences_intervals_and_ranking(tmp_path, sweeps):
     invent_sweep(tmp_path, entries)
     _, text, _ = sweeps("report", tmp_path)
     low, high = (  # each group's upper bound gets half of the tail
-        50 * sum(binomtest(right, 100).proportion_ci(level)[end] for right in (50, 70))
+        50 * sum(binomtest(right, 100).proportion_ci(level, "wilson")[end] for right in (50, 70))
         for end, level in enumerate((0.95, 0.975))
     )
     assert cells(text, "ERM", 1)[1] == f"{low:.1f} to {high:.1f}"

@@ -12,7 +12,7 @@ from wgdro_plugin.data._coding import Coding
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.estimator._arguments import Array, TrainingData, estimator_config, named
-from wgdro_plugin.groups._by_group import counted_groups, group_means
+from wgdro_plugin.groups._by_group import group_means, is_present
 from wgdro_plugin.reports._conditioning import Belief
 from wgdro_plugin.reports._measures import Measures, Outputs
 
@@ -59,8 +59,8 @@ class _WorstGroupScorer:
             coded = predictions if is_numeric else np.where(predictions == y, observed.y, -1)
             posterior = Measures.of(observed, Outputs(coded), belief).posterior
         memberships = observed.space.spread(observed.y, posterior)
-        counted = memberships[:, counted_groups(memberships, observed.y, target)]
-        scores = group_means(target.scores(predictions, y), counted)
+        present = memberships[:, is_present(memberships.sum(0))]
+        scores = group_means(target.scores(predictions, y), present)
         return float(target.ranked(scores).min())
 
 
