@@ -23,7 +23,7 @@ class Turns:
         if repr(data) not in self._domains:
             self._domains[repr(data)] = load_dataset(data).attribute_values
         domains = self._domains[repr(data)]
-        unseen_values(domains, data)  # refuses data without domains
+        unseen_values(domains, ())  # refuses data without domains
         if _EACH[0] in domains:
             return [config]
         return [config | {"hold_out": [domain]} for domain in domains]

@@ -101,10 +101,8 @@ class Comparison:
     def metrics(self) -> list[str]:
         """Those asked for that the runs have, or else the usual ones."""
         usual = [WORST, AVERAGE, WORST_ERROR, AVERAGE_ERROR]
-        if self.holds_out:
-            usual = [AVERAGE, AVERAGE_ERROR]
-        elif any(run.settings["table"].get("groups") == "domain" for run in self.runs):
-            usual.reverse()
+        if any(run.settings["table"].get("groups") == "domain" for run in self.runs):
+            usual = [AVERAGE, AVERAGE_ERROR] if self.holds_out else usual[::-1]
         asked, known = self.asked or [], self.known_metrics
         return [m for m in asked if m in known] or [m for m in usual if m in known] or [AVERAGE]
 

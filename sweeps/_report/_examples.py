@@ -42,7 +42,7 @@ def examples_plot(comparison: Comparison, row: str) -> Plot | None:
         members = np.flatnonzero(shown & (truth == group))
         beliefs = memberships[members, group]
         axes[0].hist(beliefs, bins=20, range=(0, 1))
-        name = printable(dataset.group_names[group]).replace(" / ", " /\n", images is not None)
+        name = printable(dataset.group_names[group]).replace(", ", "\n", images is not None)
         axes[0].set(title=f"{name} ({len(members)} rows)", xlabel="membership in this group")
         if images is not None:
             picks = (beliefs.argmax(), np.abs(beliefs - 0.5).argmin())

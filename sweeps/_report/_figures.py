@@ -181,7 +181,7 @@ def _bars(
             xs = np.array(shown) + (position + 0.5) * width - 0.425
             panel.bar(xs, means, width, yerr=spreads, color=style["color"], error_kw={"lw": 0.6})
     labels = [comparison.shown(printable(name))[:40] for name in names]
-    labels = [label.replace(" / ", " /\n", len(label) > 12) for label in labels]
+    labels = [label.replace(", ", "\n") for label in labels]
     panel.set_xticks(
         range(len(names)), labels, fontsize=8, rotation=90 * (len(names) > MOST_GROUPS)
     )

@@ -28,7 +28,7 @@ def root(tmp_path_factory):
 @pytest.fixture
 def runs(root, tmp_path):
     """The run of seed s gets its first s rows wrong."""
-    dataset = load_wilds({"dataset": "camelyon17", "root_dir": str(root)})
+    dataset = load_wilds("camelyon17", str(root))
     for seed in range(10):
         folder = tmp_path / "runs" / str(seed)
         folder.mkdir(parents=True)

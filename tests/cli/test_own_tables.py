@@ -34,7 +34,7 @@ def test_figures_on_a_users_labels_are_called_a_denoised_estimate(run):
     assert [summary[split]["count"] for split in ("train", "val", "test")] == [448, 112, 140]
     assert summary["estimated_noise_rate"] == pytest.approx(0.2, abs=0.05)
     assert summary["group_estimation"] is None
-    assert summary["test"]["groups"][0]["name"] == "ill / north"
+    assert summary["test"]["groups"][0]["name"] == "outcome=ill, site=north"
 
 
 def test_a_class_of_one_row_is_named(tmp_path, caplog):

@@ -1,5 +1,7 @@
 """Domains as groups, and held-out domains as the test."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,9 +27,38 @@ def names(split):
     return [group["name"] for group in split["groups"]]
 
 
+def rare_outcome(n=3000):
+    """One row in ten has the outcome, and no value of x makes it the likelier class."""
+    rng = np.random.default_rng(0)
+    ill = rng.random(n) < 0.1
+    x = np.clip(rng.normal(size=n) + 1.2 * ill, None, 1.5)
+    return pd.DataFrame({"x": x, "site": rng.choice(SITES, n), "outcome": ill.astype(int)})
+
+
+def test_a_held_out_site_is_served_in_every_class(tmp_path, capsys):
+    rare_outcome().to_csv(data := tmp_path / "a.csv", index=False)
+    flags = {"data": data, "target": "outcome", "attribute": "site", "hold_out": "east"}
+    test = train(tmp_path / "run", **flags)["test"]
+    assert names(test) == ["outcome=0, site=east", "outcome=1, site=east"]
+    assert test["worst_group_accuracy"] > 0.6
+    assert re.search(r"Worst test group: outcome=., site=east.*Average", capsys.readouterr().out)
+    plain = train(tmp_path / "plain", groups="domain", **flags)["test"]
+    assert plain["average_accuracy"] == pytest.approx(0.9, abs=0.03)
+
+
+def test_rows_without_a_domain_never_train_beside_a_held_out_one(tmp_path):
+    table = rare_outcome(400)
+    table.loc[:49, "site"] = None
+    table.to_csv(data := tmp_path / "a.csv", index=False)
+    split = load(data=data, target="outcome", attribute="site", hold_out="east").split
+    assert ((split == "unused") == table["site"].isna()).all()
+
+
 def test_held_out_domains_are_the_whole_test_and_plain_accuracy_selects(tmp_path):
     data = sites_file(tmp_path / "a.npz")
-    summary = train(tmp_path / "run", data=data, hold_out=["North", "east"], steps=4)
+    summary = train(
+        tmp_path / "run", data=data, hold_out=["North", "east"], groups="domain", steps=4
+    )
     assert names(summary["test"]) == ["east", "north"]
     assert names(summary["train"]) == names(summary["val"]) == ["south", "west"]
     assert summary["test"]["count"] == np.isin(np.load(data)["attribute"], SITES[:2]).sum()
@@ -44,7 +75,8 @@ def test_groups_domain_keeps_the_stored_splits(tmp_path, features_file):
 def test_noise_and_its_estimate_never_name_a_held_out_domain(tmp_path):
     flags = {"hold_out": "east", "group_noise": "uniform:0.3", "steps": 4}
     summary = train(tmp_path / "run", data=sites_file(tmp_path / "a.npz"), **flags)
-    assert names(summary["val"]) == names(summary["group_estimation"]) == list(SITES[1:])
+    seen = [f"y={y}, attribute={site}" for y in (0, 1) for site in SITES[1:]]
+    assert names(summary["val"]) == names(summary["group_estimation"]) == seen
     assert summary["actual_noise_rate"] == pytest.approx(0.3, abs=0.06)
     assert summary["group_estimation"]["smallest_group"]["recall"] > 0.9
 
@@ -70,7 +102,8 @@ def test_a_held_out_domain_does_not_shape_a_tables_encoding(tmp_path):
     one, other = (load(data=tmp_path / name, **flags) for name in ("a.csv", "b.csv"))
     assert np.array_equal(one.inputs[site != 0], other.inputs[site != 0])
     summary = train(tmp_path / "run", data=tmp_path / "a.csv", steps=4, **flags)
-    assert (summary["test"]["groups_are"], names(summary["test"])) == ("true", ["east"])
+    assert summary["test"]["groups_are"] == "true"
+    assert names(summary["test"]) == ["y=0, site=east", "y=1, site=east"]
 
 
 @pytest.mark.parametrize(
@@ -78,7 +111,6 @@ def test_a_held_out_domain_does_not_shape_a_tables_encoding(tmp_path):
     [
         ({"hold_out": "nort"}, "Did you mean 'north'"),
         ({"hold_out": list(SITES)}, "Leave one to train on"),
-        ({"hold_out": "east", "groups": "class_attribute"}, "only with groups domain"),
         ({"hold_out": "east", "test_groups": "denoised"}, "only without hold_out"),
     ],
 )

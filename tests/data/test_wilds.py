@@ -31,7 +31,7 @@ def backbone_flags(tmp_path_factory):
 
 
 def load(name, root, fields=None):
-    return load_wilds({"dataset": name, "root_dir": str(root), "groupby_fields": fields})
+    return load_wilds(name, str(root), fields)
 
 
 def test_every_dataset_of_the_package_is_supported_or_refused_by_its_task():
@@ -82,13 +82,13 @@ def test_embed(root, backbone_flags, tmp_path, name):
 
 
 def test_groups_with_and_without_the_class(root):
-    assert load("waterbirds", root).group_names[1] == "landbird / background=water"
+    assert load("waterbirds", root).group_names[1] == "y=landbird, background=water"
     domains = load("waterbirds", root, ["background"])
     assert (domains.by_class, domains.group_names) == (
         False,
         ["background=land", "background=water"],
     )
-    assert load("waterbirds", root, ["y"]).group_names == ["landbird / all", "waterbird / all"]
+    assert load("waterbirds", root, ["y"]).group_names == ["y=landbird, all", "y=waterbird, all"]
 
 
 def test_several_fields_form_one_attribute(root):
@@ -146,7 +146,7 @@ def test_missing_folder_is_named_and_not_created(tmp_path):
     with pytest.raises(InputError, match=r"amazon_v2.1, only amazon_v2.0"):
         load("amazon", tmp_path)
     with pytest.raises(InputError, match="needs --root_dir"):
-        load_wilds({"dataset": "celebA", "root_dir": None})
+        load_wilds("celebA", None)
 
 
 def leave_empty_archive(folder):

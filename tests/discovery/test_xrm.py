@@ -57,7 +57,7 @@ def test_a_run_reads_no_label_and_shows_its_groups(tmp_path, capsys):
     assert (
         groups.str.endswith("minority") == (arrays["y"] != arrays["attribute"])[:900]
     ).mean() > 0.9
-    assert "1 / minority" in (tmp_path / "b" / "groups.html").read_text()
+    assert "y=1, minority" in (tmp_path / "b" / "groups.html").read_text()
     flags = {"data": tmp_path / "a.npz", "output_dir": tmp_path / "c", "selection": "inferred"}
     assert "needs XRM" in refusal(capsys, "train", **flags)
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.synthetic import flipped, people, refusal, shortcut, train, wgdro
 from wgdro_plugin import estimate_groups
-from wgdro_plugin.data.loaders._features_file import load_features_file, save_features_file
+from wgdro_plugin.data.loaders._features_file import save_features_file
 from wgdro_plugin.data.loaders._load import load_dataset
 
 X, Y, SITE = shortcut(2000, agreement=0.5)
@@ -52,7 +52,7 @@ def test_a_table_and_its_features_file_keep_partly_labelled_rows(tmp_path):
     assert list(summary["by_attribute"]) == ["site", "shift"]
     dataset, path = load_dataset(summary["config"]), str(tmp_path / "a.npz")
     save_features_file(path, dataset.inputs, dataset.inputs, {}, dataset)
-    assert load_features_file(path).fingerprint() == dataset.fingerprint()
+    assert load_dataset({"data": path}).fingerprint() == dataset.fingerprint()
 
 
 @pytest.fixture

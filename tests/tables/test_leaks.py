@@ -9,8 +9,8 @@ from tests.synthetic import benchmark_arrays, people, shortcut
 from wgdro_plugin import WeightedGroupDROClassifier
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data.loaders._load import load_dataset
+from wgdro_plugin.estimator import _base
 from wgdro_plugin.tables import TableEncoder, _encoder, originals, warn_of_copied_labels
-from wgdro_plugin.training import _fit
 from wgdro_plugin.training._config import resolve_config
 
 
@@ -31,8 +31,8 @@ def test_copies_stay_in_one_split(tmp_path, caplog, given_test):
 
 
 def test_the_classifier_validates_on_no_copy_of_a_training_row(monkeypatch):
-    seen, fit_model = [], _fit.fit_model
-    monkeypatch.setattr(_fit, "fit_model", lambda *given: seen.extend(given) or fit_model(*given))
+    seen, fit_model = [], _base.fit_model
+    monkeypatch.setattr(_base, "fit_model", lambda *given: seen.extend(given) or fit_model(*given))
     copies = (np.concatenate([array] * 5) for array in shortcut(100))
     WeightedGroupDROClassifier("given", steps=2, weight_decay=0.1).fit(*copies)
     train, _, val, *_ = seen
@@ -55,11 +55,21 @@ def test_rows_of_a_few_categories_are_equal_by_nature(levels):
     assert np.array_equal(originals(pd.DataFrame(np.array(columns).T), y), np.arange(2000))
 
 
-def test_rows_in_two_given_splits_are_named(tmp_path, caplog):
+def test_a_few_copies_leave_a_given_split_as_it_is(tmp_path, caplog):
+    table = people(700).assign(split=["train"] * 400 + ["val"] * 100 + ["test"] * 200)
+    dataset = loaded(pd.concat([table, table.iloc[[3]].assign(split="test")]), tmp_path)
+    assert "line 702 (test) repeats line 5 (train)" in caplog.text
+    assert "at most 0.50%" in caplog.text
+    assert len(dataset.rows("train")) == 400
+
+
+def test_many_copies_of_held_out_rows_never_train(tmp_path):
     table = people(100).assign(split=["train"] * 60 + ["val"] * 20 + ["test"] * 20)
-    loaded(pd.concat([table, table.iloc[[3]].assign(split="test")]), tmp_path)
-    assert "1 row(s) repeat" in caplog.text
-    assert "line 102 (test) repeats line 5 (train)" in caplog.text
+    dataset = loaded(pd.concat([table, table.iloc[:10].assign(split="test")]), tmp_path)
+    assert dataset.rows("train").tolist() == list(range(10, 60))
+    assert len(dataset.rows("test")) == 30
+    with pytest.raises(InputError, match="no val row is left"):
+        loaded(pd.concat([table, table.iloc[60:80].assign(split="test")]), tmp_path)
 
 
 def test_a_features_file_is_checked_too(tmp_path, caplog):
@@ -73,18 +83,21 @@ def test_a_features_file_is_checked_too(tmp_path, caplog):
     assert "the feature 2 copies the attribute" in caplog.text
 
 
-def test_a_column_that_copies_the_target_is_named(tmp_path, caplog):
+def test_a_column_that_copies_the_target_is_asked_about(tmp_path):
     table = people()
-    loaded(table.assign(treated=table["outcome"].map({"ill": "yes", "well": "no"})), tmp_path)
-    assert "the feature 'treated' copies the target" in caplog.text
+    table["treated"] = table["outcome"].map({"ill": "yes", "well": "no"})
+    with pytest.raises(InputError, match=r"'treated' copies the target.*--as_feature treated"):
+        loaded(table, tmp_path)
+    width = loaded(table, tmp_path, drop="treated").inputs.shape[1]
+    assert loaded(table, tmp_path, as_feature="treated").inputs.shape[1] == width + 1
 
 
-def test_the_trees_name_a_copy_of_a_numeric_target(tmp_path, caplog):
+def test_the_trees_refuse_a_copy_of_a_numeric_target(tmp_path, capsys):
     table = people(50)
     table.assign(percent=table["x0"] * 100).to_csv(path := tmp_path / "t.csv", index=False)
     flags = ["--target=x0", "--regret_weight=0", "--model=tree", f"--output={tmp_path}/m.npz"]
-    assert trees._cli.main(["fit", str(path), *flags]) == 0
-    assert "'percent' copies the target" in caplog.text
+    assert trees._cli.main(["fit", str(path), *flags]) != 0
+    assert "'percent' copies the target" in capsys.readouterr().err
 
 
 def test_only_copies_are_named():

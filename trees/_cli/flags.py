@@ -42,7 +42,9 @@ _PROBLEM = (
         "default: regression for 20 or more numbers that are not class codes",
         choices=("classification", "regression"),
     ),
+    Setting("subject", str, None, "the column that names each row's person, kept in one fold"),
     _DROP,
+    Setting("as_feature", list, (), "columns to use, though they look like identifiers"),
     *READING_SETTINGS,
 )
 _LEARNING = (

@@ -1,5 +1,6 @@
 """From a user's table and flags to arrays and models."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
@@ -9,15 +10,17 @@ import pandas as pd
 import trees
 from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.tables import (
+    FeatureRule,
     Table,
     TableEncoder,
     bad_cell,
     check_classes,
     check_complete,
+    feature_cells,
     numeric_target,
     sorted_labels,
+    subject_codes,
     warn_of_copied_labels,
-    warn_of_copied_numbers,
     warn_once,
 )
 
@@ -31,6 +34,8 @@ class Roles:
     drop: list[str]
     environment: str | None = None
     task: str | None = None
+    subject: str | None = None
+    as_feature: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,7 @@ class Problem(NamedTuple):
     encoder: TableEncoder
     unused: list[str]  # the columns that are not features
     reading: dict[str, Any]  # how the table was read
+    subjects: np.ndarray | None
 
     @property
     def targets(self) -> np.ndarray:
@@ -71,13 +77,12 @@ def read_problem(config: Config) -> Problem:
     table = Table(given.file, config)
     environment = [given.environment] if given.environment is not None else []
     wanted = {"target": [given.target], "environment": environment, "drop": given.drop}
+    wanted["subject"] = [given.subject] if given.subject else []
     roles = table.roles(wanted)
-    features = table.values(roles["features"])
     target, task = table.target(roles["target"][0], given.task)
     environments, codes = None, {}
     if is_regression := task == "regression":
         y = numeric_target(target)
-        warn_of_copied_numbers(features, y, warn_once)
     else:
         check_classes(target)
         y, codes["the target"] = target.to_numpy(object), pd.factorize(target)[0]
@@ -86,11 +91,14 @@ def read_problem(config: Config) -> Problem:
         check_complete(labels, "the environment")
         environments = pd.Categorical(labels, sorted_labels(labels))
         codes["the environment"] = environments.codes.astype(int)
+    rule = FeatureRule.of_table(table, roles, given.as_feature)
+    features = rule.for_model(feature_cells(table, roles["features"]), codes.get("the target", y))
+    subjects = subject_codes(table.typed(roles["subject"][0])) if roles["subject"] else None
     encoder = TableEncoder.fit(features)
     X = as_float32(encoder.transform(features), encoder, table)
     warn_of_copied_labels(features, codes, warn_once)
     unused = [name for role in wanted for name in roles[role]]
-    return Problem(X, y, environments, is_regression, encoder, unused, table.reading())
+    return Problem(X, y, environments, is_regression, encoder, unused, table.reading(), subjects)
 
 
 def as_float32(X: np.ndarray, encoder: TableEncoder, table: Table) -> pd.DataFrame:

@@ -5,12 +5,17 @@ from wgdro_plugin._flags import Parser
 from wgdro_plugin._settings import SEED, resolve
 from wgdro_plugin.data._options import DATA_SETTINGS, FORECAST_SETTINGS, is_image_folder
 
-_TRAINING_ONLY = ("drop", "hold_out", "labels", *(setting.name for setting in FORECAST_SETTINGS))
+_TRAINING_ONLY = (
+    "as_feature",
+    "hold_out",
+    "labels",
+    *(setting.name for setting in FORECAST_SETTINGS),
+)
 _SETTINGS = (
     *(setting for setting in DATA_SETTINGS if setting.name not in _TRAINING_ONLY),
     SEED,
 )
-_LABEL_FLAGS = ("target", "attribute", "split_column", "seed")
+_LABEL_FLAGS = ("target", "attribute", "split_column", "subject", "drop", "seed")
 
 
 def main(arguments: list[str]) -> None:

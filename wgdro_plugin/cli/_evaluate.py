@@ -16,6 +16,7 @@ from wgdro_plugin.training._config import N_COMPONENTS
 
 _OF_TRAIN = {
     *("target", "task", "attribute", "bins", "split_column", "drop", "labels"),
+    *("subject", "as_feature"),
     *("image_column", "text_column", "backbone", "image_size"),
     *(setting.name for setting in READING_SETTINGS),
 }
@@ -74,7 +75,7 @@ def main(arguments: list[str]) -> None:
     config = resolve(_SETTINGS, given)
     if config["test_groups"] == "given":
         features = ("image_column", "text_column", "backbone", "drop", "noise_model", "noise_rate")
-        parser.refuse(given, "with --test_groups given", only=features)
+        parser.refuse(given, "with --test_groups given", only=(*features, "as_feature"))
     check_folder(given["output_dir"], "wgdro evaluate")
 
     from wgdro_plugin._runtime import SHOW_PROGRESS

@@ -4,21 +4,19 @@ import logging
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.backbones._backbone import backbone_for
 from wgdro_plugin.backbones._inputs import Inputs
-from wgdro_plugin.data import _labels
-from wgdro_plugin.data._matrix import imputation_rules, imputed
-from wgdro_plugin.data._observed import GroupSpace, Observed
+from wgdro_plugin.data._matrix import encode, imputed
+from wgdro_plugin.data._observed import Observed
+from wgdro_plugin.data._options import DataOptions
 from wgdro_plugin.data._split import Split
-from wgdro_plugin.data.loaders import _table_dataset
 from wgdro_plugin.data.loaders._answers import AnswerSheet
+from wgdro_plugin.data.loaders._columns import Columns, raw_inputs
 from wgdro_plugin.data.loaders._row_checks import RowChecks
 from wgdro_plugin.groups._pipeline import denoise
 from wgdro_plugin.reports import _outputs
@@ -27,13 +25,10 @@ from wgdro_plugin.reports._measures import Outputs
 from wgdro_plugin.reports._report import GroupReport, report_on
 from wgdro_plugin.tables import (
     Table,
-    TableEncoder,
     label_key,
     warn_of_copied_labels,
     warn_once,
-    without_identifiers,
 )
-from wgdro_plugin.tasks import Regression
 
 
 @dataclass(frozen=True)
@@ -55,8 +50,8 @@ def evaluate_table(config: Config) -> GroupReport:
     options = typed(_Options, config)
     table = Table(options.data, config)
     more = {"prediction": [options.prediction], "score": list(options.score)}
-    roles = _table_dataset.column_roles(table, config, more)
-    scored, sheet = _in_split(table, roles["split"], options.split), None
+    columns = Columns.of(table, typed(DataOptions, config), **more)
+    roles, scored, sheet = columns.roles, _in_split(columns, options.split), None
     if options.labels:  # the answers may lie outside the split, so all rows are read
         sheet = AnswerSheet.read(options.labels)
     else:
@@ -65,23 +60,18 @@ def evaluate_table(config: Config) -> GroupReport:
     task = options.task or _outputs.likely_task(
         *(table.numbers_or_labels(name) for name in (target, prediction))
     )
-    y, classes, numbers = _table_dataset.read_target(table, target, task)
-    attributes, answers = _table_dataset.read_attributes(table, roles["attribute"], config), None
+    dataset = columns.labels(task)
     if sheet is not None:
-        sheet.check_against(RowChecks(len(y), table))
-        codes, values, answers = sheet.merged(attributes.codes, attributes.values)
-        attributes = replace(attributes, codes=codes, values=values)
+        sheet.check_against(RowChecks(len(scored), table))
+        codes, values, answers = sheet.merged(dataset.attribute, dataset.attribute_values)
+        dataset = replace(dataset, attribute=codes, attribute_values=values, answers=answers)
+    classes, values = dataset.classes, dataset.attribute_values
     part = copy(table)
     part.cells = table.cells[scored]
-    outputs = _read_outputs(part, roles, y[scored], classes if numbers is None else None, options)
-    values, regression = attributes.values, None if numbers is None else Regression.of(numbers)
-    space = GroupSpace(len(classes), len(values) or 1, numbers is None, tuple(values), regression)
-    crossing = attributes.crossing and attributes.crossing.over(values)
-    observed = Observed.of(y, attributes.codes, replace(space, crossing=crossing))
-    observed = replace(observed, numbers=numbers, partial=attributes.partial, answers=answers)
-    inputs = (
-        _inputs(table, roles, observed) if options.test_groups == "denoised" and values else None
-    )
+    known = classes if dataset.numbers is None else None
+    outputs = _read_outputs(part, roles, dataset.y[scored], known, options)
+    observed = dataset.given(np.arange(len(scored)))
+    inputs = _inputs(columns, observed) if options.test_groups == "denoised" and values else None
     if inputs is None:
         if options.noise_rate or options.noise_model == "instance":
             raise InputError("denoising needs an attribute and feature columns. Add them")
@@ -95,28 +85,28 @@ def evaluate_table(config: Config) -> GroupReport:
     return report_on(held_out.observed, outputs, classes, values, (estimate, belief))
 
 
-def _in_split(table: Table, columns: list[str], wanted: str | None) -> np.ndarray:
+def _in_split(columns: Columns, wanted: str | None) -> np.ndarray:
     """A mask of the rows that are scored."""
-    every = np.ones(len(table.cells), bool)
-    if not columns:
+    every = np.ones(len(columns.table.cells), bool)
+    if (split := columns.given_split()) is None:
         if wanted not in (None, "all"):
             raise InputError("--split needs a column named split. Or name it with --split_column")
         return every
-    split = _labels.split_names(table.labels(columns[0]))
+    name = columns.roles["split"][0]
     if wanted == "all" or (wanted is None and "train" not in split):
         return every
     if wanted is None:  # training rows would flatter the model
         wanted = "test" if "test" in split else "val"
         if wanted not in split:
             raise InputError(
-                f"the split column {columns[0]!r} marks every row as train, and those flatter a "
+                f"the split column {name!r} marks every row as train, and those flatter a "
                 "model. Score other rows, or add --split train"
             )
         logging.getLogger(__name__).warning(
-            f"Only the {wanted} rows of the column {columns[0]!r} are scored. --split names others."
+            f"Only the {wanted} rows of the column {name!r} are scored. --split names others."
         )
     if wanted not in split:
-        raise InputError(f"the split column {columns[0]!r} has no {wanted} rows. Choose another")
+        raise InputError(f"the split column {name!r} has no {wanted} rows. Choose another")
     return split == wanted
 
 
@@ -146,16 +136,14 @@ def _read_outputs(
     return _outputs.class_outputs(predictions, y, classes, scores, options.positive, warn_once)
 
 
-def _inputs(table: Table, roles: dict[str, list[str]], observed: Observed) -> Inputs | None:
-    raw: dict[str, Any] = {f"{r}_column": roles[r][0] for r in ("image", "text") if roles[r]}
-    if raw:
-        return _table_dataset.table_inputs(table, raw)
-    # `wgdro predict` numbers its rows in these two columns.
-    numbering = ["row", "line"] if {"row", "line"} <= {*roles["features"]} else []
-    names = [name for name in roles["features"] if name not in numbering]
-    features: pd.DataFrame = without_identifiers(table.values(names), warn_once)
+def _inputs(columns: Columns, observed: Observed) -> Inputs | None:
+    if columns.raw_input:
+        return raw_inputs(columns.table, columns.raw_input)
+    features = columns.features()
+    if {"row", "line"} <= {*features}:  # `wgdro predict` numbers its rows in these two
+        features = features.drop(columns=["row", "line"])
+    features = columns.feature_rule.for_groups(features, observed.targets, warn_once)
     if not features.shape[1]:
         return None
     warn_of_copied_labels(features, {"the attribute": observed.attribute}, warn_once)
-    x: np.ndarray = TableEncoder.fit(features).transform(features)
-    return imputed(x, imputation_rules(x))
+    return imputed(*encode(features))

@@ -24,7 +24,7 @@ def show_inferred_groups(config: Config, folder: Path, note: str) -> str:
     dataset = load_dataset(config)
     views, rows = RowViews.of(dataset, config), dataset.rows("train")
     group = read_arrays(folder / "memberships.npz", "train")["train"].argmax(1)
-    names = inferred_names(dataset.classes)
+    names = inferred_names(dataset.space)
     table = {"row": rows, "group": np.array(names)[group], **views.places(rows)}
     if views.items is not None:
         table[views.item_kind] = views.items.items[rows]

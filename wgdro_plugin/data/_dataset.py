@@ -32,6 +32,8 @@ class Dataset:
     numbers: np.ndarray | None = None  # a numeric target; see `with_numbers`
     crossing: Crossing | None = None  # of several attributes
     partial: np.ndarray | None = None  # as in `Observed`
+    subjects: np.ndarray | None = None  # as in `Observed`
+    column_names: tuple[str, ...] = ()  # as in `GroupSpace`
     by_class: bool = True  # else a group is a domain
     n_unseen: int = 0  # the last attribute values, which only test rows have
     labels_are_true: bool = True  # as in a benchmark; a user's own labels may be noisy
@@ -46,13 +48,27 @@ class Dataset:
 
     @property
     def space(self) -> GroupSpace:
-        values = tuple(self.attribute_values)
+        """Without the held-out domains, which neither noise nor an estimate may name."""
+        return self._space(self.attribute_values[: -self.n_unseen or None])
+
+    def _space(self, values: list[str]) -> GroupSpace:
         numbers = self.numbers
-        regression = None if numbers is None else Regression.of(numbers[self.rows("train")])
-        space = GroupSpace(len(self.classes), len(values) or 1, self.by_class, values, regression)
-        space = replace(space, class_names=tuple(self.classes))
-        crossing = self.crossing.over(values) if self.crossing and not self.n_unseen else None
-        return replace(space, crossing=crossing)
+        if numbers is not None and "train" in self.split:
+            numbers = numbers[self.rows("train")]
+        return GroupSpace(
+            len(self.classes),
+            len(values) or 1,
+            self.by_class,
+            tuple(values),
+            None if numbers is None else Regression.of(numbers),
+            self.crossing.over(values) if self.crossing and not self.n_unseen else None,
+            tuple(self.classes),
+            self.column_names,
+        )
+
+    @property
+    def targets(self) -> np.ndarray:
+        return self.y if self.numbers is None else self.numbers
 
     def with_numbers(self, numbers: np.ndarray | None) -> "Dataset":
         """For regression on `numbers`, if there are any. Their bands become `y` and `classes`."""
@@ -63,7 +79,7 @@ class Dataset:
 
     @property
     def group_names(self) -> list[str]:
-        return self.space.names(self.classes, self.attribute_values)
+        return self.space.group_names
 
     def rows(self, split: str) -> np.ndarray:
         rows = np.flatnonzero(self.split == split)
@@ -71,7 +87,7 @@ class Dataset:
             found = ", ".join(np.unique(self.split))
             raise InputError(
                 f"{self.name} has no {split} rows. Its splits are {found}; it needs "
-                "train, val and test"
+                "train, val and test" + ", and so more subjects" * (self.subjects is not None)
             )
         return rows
 
@@ -85,21 +101,19 @@ class Dataset:
         return scored.of(self.rows(split), memberships) if scored else memberships
 
     def given(self, rows: np.ndarray) -> Observed:
-        given = Observed.of(self.y[rows], self.attribute[rows], self.space)
-        if self.partial is not None and given.space.crossing:
-            given = replace(given, partial=self.partial[rows])
-        if self.numbers is not None:
-            given = replace(given, numbers=self.numbers[rows])
-        return given if self.answers is None else replace(given, answers=self.answers.take(rows))
+        """Their space has the held-out domains only if these rows do."""
+        space, attribute = self.space, self.attribute[rows]
+        if (attribute >= space.n_attributes).any():
+            space = self._space(self.attribute_values)
+        partial = self.partial if space.crossing else None
+        columns = {"numbers": self.numbers, "subjects": self.subjects, "partial": partial}
+        taken: dict[str, Any] = {k: v[rows] for k, v in columns.items() if v is not None}
+        answers = self.answers and self.answers.take(rows)
+        return replace(Observed.of(self.y[rows], attribute, space), answers=answers, **taken)
 
     def observed(self, split: str, config: Config) -> Observed:
         """The labels of "train" or "val", after the simulated noise and hiding."""
-        given = self.given(self.rows(split))
-        if self.n_unseen:  # neither noise nor an estimate may name a held-out domain
-            seen = given.space.value_names[: -self.n_unseen]
-            space = replace(given.space, n_attributes=len(seen), value_names=seen)
-            given = replace(given, space=space)
-        return observe(given, split, config)
+        return observe(self.given(self.rows(split)), split, config)
 
     def training_splits(self, config: Config) -> tuple[Split, Split]:
         """All that training and selection may see."""
@@ -121,9 +135,8 @@ class Dataset:
         inputs = self.inputs
         content = inputs if isinstance(inputs, np.ndarray) else np.array(inputs.digests())
         answers = () if self.answers is None else vars(self.answers).values()
-        y = self.y if self.numbers is None else self.numbers
-        for array in (content, y, self.attribute, self.split.astype(str), *answers):
+        for array in (content, self.targets, self.attribute, self.split.astype(str), *answers):
             digest.update(np.ascontiguousarray(array).view(np.uint8).data)
-        if self.partial is not None:
-            digest.update(self.partial.tobytes())
+        for codes in (self.partial, self.subjects):
+            digest.update(b"" if codes is None else codes.tobytes())
         return digest.hexdigest()[:32]

@@ -116,14 +116,14 @@ def split_names(column: pd.Series) -> np.ndarray:
 
 
 def held_out_rows(
-    strata: np.ndarray, share: float, rng: np.random.Generator, original: np.ndarray | None = None
+    strata: np.ndarray, share: float, rng: np.random.Generator, units: np.ndarray | None = None
 ) -> np.ndarray:
     """A mask of about `share` of each stratum's rows, which never takes its last one.
 
-    Rows with the same `original` go together, and count as one.
+    Rows with the same number in `units` go together, and count as one.
     """
-    if original is not None:
-        _, first, sets = np.unique(original, return_index=True, return_inverse=True)
+    if units is not None:
+        _, first, sets = np.unique(units, return_index=True, return_inverse=True)
         return held_out_rows(strata[first], share, rng)[sets]
     shuffled = rng.permutation(len(strata))
     order = shuffled[np.argsort(strata[shuffled], kind="stable")]

@@ -1,5 +1,6 @@
 """Features as Python users pass them, as a dense matrix without missing values."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin.tables import (
     TableEncoder,
     described_codes,
+    has_leading_zeros,
     native,
     usual_ranges,
     warn_caller,
@@ -32,6 +34,15 @@ def imputation_rules(train: np.ndarray) -> dict[str, Any]:
         "fill_values": (np.nansum(train, 0) / np.maximum(known, 1)).tolist(),
         "gap_columns": np.flatnonzero(known < len(train)).tolist(),
     }
+
+
+def encode(
+    features: pd.DataFrame, trains: np.ndarray | slice = slice(None)
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """A table's matrix, with NaN; and its encoding and imputation, from the rows that train."""
+    encoder = TableEncoder.fit(features.iloc[trains], len(features))
+    x = encoder.transform(features)
+    return x, {"encoder": encoder.to_json(), **imputation_rules(x[trains])}
 
 
 def imputed(x: np.ndarray, rules: dict[str, Any]) -> np.ndarray:
@@ -56,10 +67,13 @@ class MatrixEncoding:
     basis: np.ndarray | None = None  # for a sparse matrix that is too large to make dense
 
     @classmethod
-    def fit(cls, X: Any, n_components: int | None = None) -> tuple["MatrixEncoding", np.ndarray]:
-        """It, and the matrix of `X`."""
-        X, encoder, basis = _with_numbers(native(X)), None, None
-        columns = getattr(X, "columns", None)
+    def fit(
+        cls, X: Any, n_components: int | None, select: Callable[[pd.DataFrame], pd.DataFrame]
+    ) -> tuple["MatrixEncoding", np.ndarray]:
+        """It, and the matrix of `X`. `select` gives the features among a frame's columns."""
+        X = _with_numbers(native(X), keeps_codes=True)
+        X = select(X) if isinstance(X, pd.DataFrame) else X
+        encoder, basis, columns = None, None, getattr(X, "columns", None)
         if _has_text(X):
             try:
                 encoder = TableEncoder.fit(X.rename(columns=str))
@@ -119,13 +133,13 @@ def _checked(X: Any) -> Any:
     return check_array(X, "csr", dtype=floats, ensure_all_finite="allow-nan", input_name="X")
 
 
-def _with_numbers(X: Any) -> Any:
+def _with_numbers(X: Any, keeps_codes: bool = False) -> Any:
     """A column of numbers counts as that, even if it is stored as text or as categories."""
     if not _has_text(X):
         return X
     X = X.copy(deep=False)
     for position, (_, column) in enumerate(list(X.items())):
-        if column.dtype.kind == "O":
+        if column.dtype.kind == "O" and not (keeps_codes and has_leading_zeros(column)):
             with suppress(TypeError, ValueError):
                 X.isetitem(position, column.to_numpy(object, na_value=np.nan).astype(float))
     return X

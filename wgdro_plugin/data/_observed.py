@@ -1,6 +1,7 @@
 """Group labels as a user sees them: perhaps wrong, perhaps missing."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -27,6 +28,7 @@ class GroupSpace:
     regression: Regression | None = None
     crossing: Crossing | None = field(default=None, compare=False)  # of several attributes
     class_names: tuple[str, ...] = field(default=(), compare=False)
+    column_names: tuple[str, ...] = field(default=(), compare=False)  # the target, the attributes
 
     def __post_init__(self) -> None:
         merge = "Merge rare values, or group by fewer columns"
@@ -64,12 +66,28 @@ class GroupSpace:
         """The reverse of `spread`."""
         return memberships.reshape(len(memberships), -1, self.n_attributes).sum(1)
 
-    def names(self, classes: list[str], attributes: list[str]) -> list[str]:
+    @property
+    def group_names(self) -> list[str]:
+        return self.names(self.class_names, self.value_names)
+
+    def names(self, classes: Sequence[str], attributes: Sequence[str]) -> list[str]:
+        """Such as "outcome=0, site=s3". A group of one value is named by that alone."""
         if not self.by_class:
             return list(attributes) or ["all rows"]
         if not attributes:
             return list(classes)
-        return [f"{label} / {value}" for label in classes for value in attributes]
+        return [group_name(self.column_names, y, value) for y in classes for value in attributes]
+
+
+def group_name(columns: Sequence[str], label: str, value: str) -> str:
+    """`columns` are the target's, then the attributes'. `value` joins one value of each."""
+    target, *attributes = columns or ["y"]
+    parts = value.split(", ", len(attributes) - 1)
+    named = [
+        part if re.match(r"\w+=", part) else f"{column}={part}"  # WILDS's values have their own
+        for column, part in zip(attributes, parts, strict=False)
+    ]
+    return ", ".join([f"{target}={label}", *(named or [value])])
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,47 @@
 import math
 import os
 import zipfile
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._settings import Condition, Config, Job, Setting
+from wgdro_plugin._settings import Condition, Config, Job, Setting, typed
 from wgdro_plugin.data.wilds._catalog import BENCHMARKS
 from wgdro_plugin.tables import READING_SETTINGS, is_parquet_folder
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions:
+    """What the loaders read of DATA_SETTINGS, which describe each."""
+
+    data: str = ""
+    dataset: str = ""
+    root_dir: str | None = None
+    groupby_fields: Sequence[str] = ()
+    target: str = ""
+    task: str | None = None
+    attribute: Sequence[str] = ()
+    bins: Sequence[str] = ()
+    groups: str = ""
+    hold_out: Sequence[str] = ()
+    subject: str = ""
+    split_column: str = ""
+    image_column: str = ""
+    text_column: str = ""
+    drop: Sequence[str] = ()
+    as_feature: Sequence[str] = ()
+    time_column: Sequence[str] = ()
+    window: int = 24
+    horizon: int = 1
+    stride: int = 1
+    split_at: Sequence[str] = ()
+    labels: str = ""
+    seed: int = 0
+
+    @property
+    def has_domains(self) -> bool:
+        return self.groups == "domain" or bool(self.hold_out)
 
 
 def absolute_path(path: str) -> str:
@@ -56,12 +90,12 @@ def folder_or_name(name: str) -> str:
 
 
 def by_domain(config: Config) -> bool:
-    return config.get("groups") == "domain" or bool(config.get("hold_out"))
+    return config.get("groups") == "domain"
 
 
 def splits_by_seed(config: Config) -> bool:
     """Whether the seed may decide which rows train."""
-    return is_table(config) or by_domain(config) or input_axes(config) > 2
+    return is_table(config) or typed(DataOptions, config).has_domains or input_axes(config) > 2
 
 
 def has_text(config: Config) -> bool:
@@ -98,20 +132,23 @@ def _dataset_name(name: str) -> str:
 
 
 _TABLE = Condition("to a table given as data", is_table)
+_FEATURE_COLUMNS = Condition(
+    "to a table without image_column or text_column",
+    lambda c: is_table(c) and not c["image_column"] and not c["text_column"],
+)
 _WILDS = Condition("with dataset", lambda config: config.get("dataset"))
 GROUPS = Setting(
     "groups",
     str,
     None,
-    "domain: a group is an attribute value alone, and plain accuracy selects",
+    "domain: a group is an attribute value alone, and plain accuracy selects, as in DomainBed",
     choices=("class_attribute", "domain"),
 )
 HOLD_OUT = Setting(
     "hold_out",
     list,
     None,
-    "attribute values that are the test set, and never train; implies --groups domain",
-    only=Condition("with groups domain", lambda c: c.get("groups") in (None, "domain")),
+    "attribute values that are the test set, and never train",
     common=Job.SPLITS,
 )
 TASK: Setting[str | None] = Setting(
@@ -130,13 +167,17 @@ FORECAST_SETTINGS = (
         list,
         None,
         "forecast the target: a column of times, or those of year, month, day, hour",
-        only=Condition(
-            "to a table without image_column or text_column",
-            lambda c: is_table(c) and not c["image_column"] and not c["text_column"],
-        ),
+        only=_FEATURE_COLUMNS,
         common=Job.INPUTS,
     ),
-    Setting("window", int, 24, "rows that a forecast sees", within="[1, 10000]", only=_FORECAST),
+    Setting(
+        "window",
+        int,
+        DataOptions.window,
+        "rows that a forecast sees",
+        within="[1, 10000]",
+        only=_FORECAST,
+    ),
     Setting("horizon", int, 1, "rows ahead of the window", within="[1, 1e6]", only=_FORECAST),
     Setting("stride", int, 1, "train on every nth window", within="[1, 1e6]", only=_FORECAST),
     Setting(
@@ -239,13 +280,27 @@ DATA_SETTINGS = (
         list,
         None,
         "columns not to learn from",
-        only=Condition(
-            "to a table without image_column or text_column",
-            lambda c: is_table(c) and not c["image_column"] and not c["text_column"],
-        ),
+        only=_TABLE,
         common=Job.DATA,
     ),
+    Setting(
+        "as_feature",
+        list,
+        None,
+        "columns to learn from, though they look like identifiers or copy the target",
+        only=_FEATURE_COLUMNS,
+    ),
     *FORECAST_SETTINGS,
+    Setting(
+        "subject",
+        str,
+        None,
+        "the column that names each row's person: their rows stay in one split and one fold",
+        only=Condition(
+            "to a table without time_column", lambda c: is_table(c) and not c.get("time_column")
+        ),
+        common=Job.SPLITS,
+    ),
     LABELS,
     *(replace(setting, only=_TABLE) for setting in READING_SETTINGS),
     Setting(

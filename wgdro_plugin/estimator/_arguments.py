@@ -1,6 +1,7 @@
 """What Python users pass, as the pipeline takes it."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,14 +14,17 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import SEED, Config, resolve
 from wgdro_plugin.data._coding import Coding
 from wgdro_plugin.data._matrix import MatrixEncoding
+from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._estimate import INFERRED_VALUES, GroupEstimate
 from wgdro_plugin.groups._estimators import with_estimators
 from wgdro_plugin.groups._options import estimator_setting
 from wgdro_plugin.tables import (
+    FeatureRule,
     check_no_totals,
     check_target_codes,
     check_weights,
+    checked_subjects,
     native,
     warn_caller,
     warn_of_copied_labels,
@@ -28,6 +32,7 @@ from wgdro_plugin.tables import (
 from wgdro_plugin.training._config import N_COMPONENTS, resolve_config
 
 Array = Any  # whatever scikit-learn takes: an array, a list, a data frame or a sparse matrix
+Names = str | Sequence[str] | None
 Seed = int | np.random.RandomState | None
 # Every other group_estimator is a choice of WGDRO_EM.
 _ALGORITHMS = {
@@ -53,16 +58,29 @@ class TrainingData:
         attributes: Array,
         attributes_val: Array = None,
         *,
+        subjects: Array = None,
+        as_feature: Names = None,
+        for_model: bool = False,  # else identifiers can be left out, as no new rows will come
         n_components: int | None = None,
         is_numeric: bool = False,
     ) -> "TrainingData":
         X = native(X)
-        encoding, x = MatrixEncoding.fit(X, n_components)
+        rule = FeatureRule.of_frame(X, as_feature, has_subjects=subjects is not None)
+
+        def select(frame: pd.DataFrame) -> pd.DataFrame:
+            check_consistent_length(frame, target := checked_target(y, is_numeric))
+            target = target if is_numeric else pd.factorize(target)[0]
+            if for_model:
+                return rule.for_model(frame, target)
+            return rule.for_groups(frame, target, warn_caller)
+
+        encoding, x = MatrixEncoding.fit(X, n_components, select)
         y = checked_target(y, is_numeric)
         check_consistent_length(x, y)
         check_no_totals(X, y)
         coding = Coding.fit(y, attributes, attributes_val, is_numeric=is_numeric)
-        split = Split(x, coding.observed(y, attributes), n_components=n_components)
+        observed = with_subjects(coding.observed(y, attributes), subjects)
+        split = Split(x, observed, n_components=n_components)
         is_named = isinstance(X, pd.DataFrame)
         features = pd.DataFrame(x, columns=encoding.names if is_named else None, copy=False)
         labels = {"y": split.observed.y, "the attribute": split.observed.attribute}
@@ -73,6 +91,24 @@ class TrainingData:
         x, y = self.encoding.transform(X), checked_target(y, self.coding.regression is not None)
         check_consistent_length(x, y)
         return self.split.held_out(x, self.coding.observed(y, attributes, "attributes_val"))
+
+
+def with_subjects(observed: Observed, subjects: Array) -> Observed:
+    if subjects is None:
+        return observed
+    return replace(observed, subjects=checked_subjects(subjects, len(observed)))
+
+
+def with_column_names(observed: Observed, y: Array, attributes: Array) -> Observed:
+    """Its groups are then named by the names that `y` and `attributes` have, if any."""
+
+    def name(values: Array, default: str) -> str:
+        return own if isinstance(own := getattr(values, "name", None), str) and own else default
+
+    space = observed.space
+    single = name(attributes, str(next(iter(getattr(attributes, "columns", ())), "attribute")))
+    names = name(y, "y"), *(space.crossing.names if space.crossing else [single])
+    return replace(observed, space=replace(space, column_names=names))
 
 
 def checked_target(y: Array, is_numeric: bool) -> np.ndarray:

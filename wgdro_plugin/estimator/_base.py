@@ -18,7 +18,7 @@ from wgdro_plugin.data._matrix import MatrixEncoding
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.estimator import _arguments, _wrapped
 from wgdro_plugin.estimator._accepted import as_given, needs_encoding
-from wgdro_plugin.estimator._arguments import Array, Seed, TrainingData
+from wgdro_plugin.estimator._arguments import Array, Names, Seed, TrainingData
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._options import STEP_SIZE
 from wgdro_plugin.groups._pipeline import Groups, find_groups
@@ -50,6 +50,8 @@ class WeightedGroupDROBase(BaseEstimator):
         y: Array,
         attributes: Array = None,
         *,
+        subjects: Array = None,
+        as_feature: Names = None,
         sample_weight: Array = None,
         X_val: Array = None,
         y_val: Array = None,
@@ -63,11 +65,13 @@ class WeightedGroupDROBase(BaseEstimator):
         their combinations. Without it, the groups are the classes. `memberships` (rows, groups)
         are your own, and take the place of an estimate. `sample_weight` weighs the rows within
         their groups; the estimate of groups does not read it. `fit_params` go to the `fit` of
-        an `estimator`.
+        an `estimator`. The rows of one of the `subjects` stay in one fold. `as_feature` names
+        columns of `X` to learn from, though they look like identifiers or copy `y`.
         """
         warn_of_indexes(
             X=X, y=y, attributes=attributes, sample_weight=sample_weight, memberships=memberships
         )
+        warn_of_indexes(X=X, subjects=subjects)
         warn_of_indexes(X_val=X_val, y_val=y_val, attributes_val=attributes_val)
         if (X_val is None) != (y_val is None) or (X_val is None and attributes_val is not None):
             raise InputError("validation data needs both X_val and y_val")
@@ -89,7 +93,8 @@ class WeightedGroupDROBase(BaseEstimator):
         for stale in ("coef_", "intercept_", "coef_names_", "estimators_", "offsets_"):
             self.__dict__.pop(stale, None)
         self._reader, readable = _wrapped.reader_for(self.estimator, X, y)
-        options: dict[str, Any] = {"n_components": self.n_components}
+        options: dict[str, Any] = {"n_components": self.n_components, "for_model": True}
+        options |= {"subjects": subjects, "as_feature": as_feature if readable is X else None}
         rows = TrainingData.of(
             readable, y, attributes, attributes_val, is_numeric=self._is_numeric, **options
         )

@@ -9,6 +9,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._observed import MISSING
 from wgdro_plugin.estimator._arguments import (
     Array,
+    Names,
     Seed,
     TrainingData,
     given_settings,
@@ -19,20 +20,30 @@ from wgdro_plugin.tables import NA_WORDS, label_key, warn_of_indexes
 
 
 def rows_to_label(
-    X: Array, y: Array, attributes: Array = None, n: int = 100, random_state: Seed = None
+    X: Array,
+    y: Array,
+    attributes: Array = None,
+    n: int = 100,
+    random_state: Seed = None,
+    *,
+    subjects: Array = None,
+    as_feature: Names = None,
 ) -> np.ndarray:
     """The positions of the `n` rows whose attribute is most worth knowing, most useful first.
 
     `attributes` holds the labels so far, with None or NaN for the rest. Labelled rows are never
-    chosen, so fewer than `n` may be left. Pass the answers to `fit` in the same form.
+    chosen, so fewer than `n` may be left. Pass the answers to `fit` in the same form. A
+    second row of one of the `subjects` waits until every other subject has had one.
     """
     if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 0:
         raise InputError(f"n must be a whole number of rows, not {n!r}")
-    warn_of_indexes(X=X, y=y, attributes=attributes)
+    warn_of_indexes(X=X, y=y, attributes=attributes, subjects=subjects)
     y = np.asarray(y)
     if attributes is not None and _is_blank(np.asarray(attributes, object), y):
         attributes = None
-    split = TrainingData.of(X, y, attributes, is_numeric=holds_fractions(y)).split
+    split = TrainingData.of(
+        X, y, attributes, subjects=subjects, as_feature=as_feature, is_numeric=holds_fractions(y)
+    ).split
     if attributes is None:
         split.observed = replace(split.observed, group=np.full(len(split), MISSING))
     return choose_rows(split, int(n), given_settings("constant", random_state)["seed"])

@@ -4,6 +4,7 @@ import numpy as np
 
 from wgdro_plugin.estimator._arguments import (
     Array,
+    Names,
     Seed,
     TrainingData,
     estimator_config,
@@ -21,6 +22,8 @@ def estimate_groups(
     y: Array,
     attributes: Array = None,
     *,
+    subjects: Array = None,
+    as_feature: Names = None,
     group_estimator: str = "em",
     noise_model: str = "constant",
     noise_rate: float | None = None,
@@ -32,12 +35,18 @@ def estimate_groups(
     The arguments are those of `WeightedGroupDROClassifier` and its `fit`. A `y` with fractions is
     a numeric target, whose groups are the attribute values.
     """
-    warn_of_indexes(X=X, y=y, attributes=attributes)
+    warn_of_indexes(X=X, y=y, attributes=attributes, subjects=subjects)
     given = given_settings(
         noise_model, random_state, noise_rate=noise_rate, n_components=n_components
     )
     config, y = estimator_config(group_estimator, given), np.asarray(y)
     rows = TrainingData.of(
-        X, y, attributes, n_components=n_components, is_numeric=holds_fractions(y)
+        X,
+        y,
+        attributes,
+        subjects=subjects,
+        as_feature=as_feature,
+        n_components=n_components,
+        is_numeric=holds_fractions(y),
     )
     return named(find_groups(rows.split, None, config).estimate, rows.coding)

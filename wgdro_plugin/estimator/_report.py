@@ -10,17 +10,20 @@ from wgdro_plugin.data._coding import Coding
 from wgdro_plugin.data._options import TASK
 from wgdro_plugin.estimator._arguments import (
     Array,
+    Names,
     Seed,
     TrainingData,
     checked_target,
     estimator_config,
     given_settings,
     named,
+    with_column_names,
+    with_subjects,
 )
 from wgdro_plugin.reports import _outputs
 from wgdro_plugin.reports._conditioning import Belief
 from wgdro_plugin.reports._report import GroupReport, report_on
-from wgdro_plugin.tables import warn_caller, warn_of_indexes, without_identifiers
+from wgdro_plugin.tables import warn_caller, warn_of_indexes
 
 
 def group_report(
@@ -29,6 +32,8 @@ def group_report(
     attributes: Array,
     X: Array = None,
     *,
+    subjects: Array = None,
+    as_feature: Names = None,
     y_score: Array = None,
     pos_label: Any = None,
     task: str | None = None,
@@ -48,9 +53,12 @@ def group_report(
         columns are matched to the classes by name, and others are in sorted order.
     pos_label : the positive class of two. By default the last in sorted order.
     task : "classification" or "regression". By default it is read from `y` and `y_pred`.
+    subjects, as_feature : as in `WeightedGroupDROClassifier.fit`.
     noise_model, noise_rate, n_components, random_state : as in `estimate_groups`.
     """
-    warn_of_indexes(y=y, y_pred=y_pred, attributes=attributes, X=X, y_score=y_score)
+    warn_of_indexes(
+        y=y, y_pred=y_pred, attributes=attributes, X=X, y_score=y_score, subjects=subjects
+    )
     target, predictions = _column(y, "y"), _column(y_pred, "y_pred")
     scores = None if y_score is None else _named_scores(y_score)
     for name, other in {"y_pred": predictions, "y_score": scores}.items():
@@ -65,17 +73,25 @@ def group_report(
     )
     denoised = None
     if X is None or attributes is None:
-        if idle := given.keys() - {"seed"}:
+        if idle := given.keys() - {"seed"} | ({"as_feature"} if as_feature else set()):
             raise InputError(f"{min(idle)} applies only with X and attributes. Pass them too")
-        y = checked_target(y, is_numeric)
-        coding = Coding.fit(y, attributes, is_numeric=is_numeric)
-        observed = coding.observed(y, attributes)
+        truth = checked_target(y, is_numeric)
+        coding = Coding.fit(truth, attributes, is_numeric=is_numeric)
+        observed = with_subjects(coding.observed(truth, attributes), subjects)
     else:
-        X = without_identifiers(X, warn_caller) if isinstance(X, pd.DataFrame) else X
-        rows = TrainingData.of(X, y, attributes, n_components=n_components, is_numeric=is_numeric)
+        rows = TrainingData.of(
+            X,
+            y,
+            attributes,
+            subjects=subjects,
+            as_feature=as_feature,
+            n_components=n_components,
+            is_numeric=is_numeric,
+        )
         coding, observed = rows.coding, rows.split.observed
         estimate, belief = Belief.estimated(rows.split, estimator_config("em", given))
         denoised = named(estimate, coding), belief
+    observed = with_column_names(observed, y, attributes)
     classes = coding.classes.tolist()
     if is_numeric:
         outputs = _outputs.numeric_outputs(predictions)

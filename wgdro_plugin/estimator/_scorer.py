@@ -78,7 +78,8 @@ def _denoised(
         return observed, Belief.of_held_out(last._denoiser, split)
     if len(X.shape if hasattr(X, "shape") else np.shape(X[:1])) != 2:  # such as a list of texts
         X = _last_input(estimator, X)
-    rows = TrainingData.of(X, y, attributes, is_numeric=is_numeric)
+    # A search cannot answer a question, and its own folds decide what is held out.
+    rows = TrainingData.of(X, y, attributes, subjects=np.arange(len(y)), is_numeric=is_numeric)
     estimate, belief = Belief.estimated(rows.split, estimator_config("em", {}))
     named(estimate, rows.coding)  # warns, if the noise is unknown
     return rows.split.observed, belief

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from wgdro_plugin.data._observed import GroupSpace, group_name
+
 if TYPE_CHECKING:
     from wgdro_plugin.data._split import Split
 
@@ -46,5 +48,6 @@ class GroupEstimate:
 INFERRED_VALUES = ("majority", "minority")
 
 
-def inferred_names(classes: list[str]) -> list[str]:
-    return [f"{label} / {value}" for label in classes for value in INFERRED_VALUES]
+def inferred_names(space: GroupSpace) -> list[str]:
+    target = space.column_names[:1]
+    return [group_name(target, y, value) for y in space.class_names for value in INFERRED_VALUES]

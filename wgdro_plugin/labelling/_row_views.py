@@ -11,14 +11,15 @@ import numpy as np
 import pandas as pd
 
 from wgdro_plugin._arrays import read_arrays
-from wgdro_plugin._settings import Config
+from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.backbones._image_files import fit_deep_scale, open_image
 from wgdro_plugin.backbones._inputs import Images, Texts
 from wgdro_plugin.backbones._preprocessing import DeepScale
 from wgdro_plugin.data._dataset import Dataset
+from wgdro_plugin.data._options import DataOptions
 from wgdro_plugin.data.loaders._answers import row_checks
+from wgdro_plugin.data.loaders._columns import Columns
 from wgdro_plugin.data.loaders._row_checks import RowChecks
-from wgdro_plugin.data.loaders._table_dataset import column_roles
 
 RAW_ROWS = "These files hold raw rows of your data. Share them only as you would share the data."
 _MOST_FEATURES = 40
@@ -41,7 +42,7 @@ class RowViews:
             return cls(
                 dataset, checks, items or _images_of(config["data"], checks.n_rows), [], 0, ""
             )
-        roles = column_roles(checks.table, config)
+        roles = Columns.of(checks.table, typed(DataOptions, config)).roles
         inputs = roles["image"] or roles["text"] or roles["features"]
         columns = [*inputs[:_MOST_FEATURES], *roles["target"]]
         n_hidden = len(inputs[_MOST_FEATURES:])

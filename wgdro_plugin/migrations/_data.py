@@ -18,7 +18,7 @@ def may_read_otherwise(summary: Content, about: Content, dataset: Any) -> bool:
         return True
     counts = [summary[name]["count"] for name in _SPLITS]
     today = [int((dataset.split == name).sum()) for name in _SPLITS]
-    if sum(counts) != sum(today):
+    if sum(counts) - sum(today) not in (0, int((dataset.split == "unused").sum())):
         return False
     stored = about["preprocessing"]
     has_first_splits = "encoder" in stored and "notation" not in stored["reading"]

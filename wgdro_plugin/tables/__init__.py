@@ -20,6 +20,14 @@ if TYPE_CHECKING:
     )
     from wgdro_plugin.tables._cells import ALL_NA_WORDS, NA_WORDS, bad_cell, warn_once
     from wgdro_plugin.tables._encoder import TableEncoder, without_identifiers
+    from wgdro_plugin.tables._identifiers import (
+        FeatureRule,
+        check_no_subject_divided,
+        checked_subjects,
+        feature_cells,
+        has_leading_zeros,
+        subject_codes,
+    )
     from wgdro_plugin.tables._labels import (
         as_labels,
         label_key,
@@ -30,8 +38,6 @@ if TYPE_CHECKING:
     from wgdro_plugin.tables._leaks import (
         originals,
         warn_of_copied_labels,
-        warn_of_copied_numbers,
-        warn_of_shared_rows,
     )
     from wgdro_plugin.tables._missing_codes import described_codes, usual_ranges, without_codes
     from wgdro_plugin.tables._names import name_key
@@ -51,7 +57,8 @@ if TYPE_CHECKING:
     )
     from wgdro_plugin.tables._write import write_csv
 
-_MODULES = "settings names cells labels write leaks missing_codes arguments target encoder table"
+_MODULES = """settings names cells labels write leaks missing_codes arguments target encoder table
+    identifiers"""
 
 
 def __getattr__(name: str) -> object:

@@ -1,6 +1,7 @@
 """What makes held-out figures too good: copies of rows, and features that copy a label."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,8 @@ def originals(inputs: pd.DataFrame | np.ndarray | Sequence[str], y: np.ndarray) 
     """
     own = np.arange(len(y))
     if isinstance(inputs, pd.DataFrame):
+        if inputs.empty:
+            return own
         keys = pd.util.hash_pandas_object(inputs, index=False).to_numpy()
     else:
         keys = np.array([hash(x if isinstance(x, str) else x.tobytes()) for x in inputs])
@@ -49,57 +52,46 @@ def _beyond_chance(frame: pd.DataFrame, rows: np.ndarray, sizes: np.ndarray) -> 
     return explained < _BY_CHANCE
 
 
-def warn_of_shared_rows(
-    original: np.ndarray, split: np.ndarray, places: pd.Index, warn: Warn
-) -> None:
-    """`original` is from `originals`, and `places` numbers the rows as the user does."""
-    if (shared := split != split[original]).any():
-        row, word = np.argmax(shared), places.name or "row"
-        warn(
-            f"{shared.sum():,} row(s) repeat the inputs of a row in another split, so held-out "
-            f"figures may be too good: {word} {places[row]} ({split[row]}) repeats {word} "
-            f"{places[original[row]]} ({split[original[row]]}). Keep copies in one split"
-        )
-
-
 def warn_of_copied_labels(
     features: pd.DataFrame | np.ndarray, labels: Mapping[str, np.ndarray], warn: Warn
 ) -> None:
-    """Name the features that a label fixes, in any coding and but for a few slips.
-
-    `labels` holds codes, negative where there is none, under names such as "the target".
-    """
+    """`labels` holds codes, negative where there is none, under names such as "the target"."""
     frame = pd.DataFrame(features, copy=False)
     for name, codes in labels.items():
-        rows = np.flatnonzero(codes >= 0)
-        n_labels = len(np.unique(codes[rows]))
-        if not 1 < n_labels <= len(rows) / _FEWEST_TELLING_ROWS:
-            continue
-        sample = frame.iloc[rows[:: len(rows) // _SAMPLE_ROWS + 1]]
-        few = np.flatnonzero(_n_distinct(sample) <= n_labels + 5)
-        found = [frame.columns[i] for i in few if _fixes(codes[rows], frame.iloc[rows, i])]
-        if found:
+        if found := _fixed_by(codes, frame):
             more = f" (and so do {len(found) - 1:,} more)" * (len(found) > 1)
             warn(
-                f"the feature {found[0]!r} copies {name}{more}, so a model can read it off. "
-                "Leave it out, unless that is meant"
+                f"the feature {frame.columns[found[0]]!r} copies {name}{more}, so a model can read "
+                "it off. Leave it out, unless that is meant"
             )
 
 
-def warn_of_copied_numbers(features: pd.DataFrame, target: np.ndarray | None, warn: Warn) -> None:
-    """Name a feature that is the numeric target, in any unit."""
-    if target is None or len(target) < _FEWEST_TELLING_ROWS**2:
-        return
-    step = len(target) // _SAMPLE_ROWS + 1
+def copies_of_target(features: pd.DataFrame, y: np.ndarray) -> list[Any]:
+    """The features that are the target in another coding or unit. Floats are a numeric one."""
+    if y.dtype.kind != "f":
+        return [
+            features.columns[i]
+            for i in _fixed_by(y, features)
+            if _fixes(pd.factorize(features.iloc[:, i], use_na_sentinel=False)[0], pd.Series(y))
+        ]
+    if len(y) < _FEWEST_TELLING_ROWS**2:
+        return []
+    step = len(y) // _SAMPLE_ROWS + 1
     sample = features.iloc[::step].select_dtypes("number").dropna(axis=1)
-    x, y = sample.to_numpy(float), target[::step] - target[::step].mean()
+    x, y = sample.to_numpy(float), y[::step] - y[::step].mean()
     x = x - x.mean(0)
-    copies = (y @ x) ** 2 > (1 - 1e-6) * (y @ y) * (x**2).sum(0)
-    if copies.any():
-        warn(
-            f"the feature {sample.columns[copies][0]!r} copies the target, so a model can read it "
-            "off. Leave it out, unless that is meant"
-        )
+    return list(sample.columns[(y @ x) ** 2 > (1 - 1e-6) * (y @ y) * (x**2).sum(0)])
+
+
+def _fixed_by(codes: np.ndarray, frame: pd.DataFrame) -> list[int]:
+    """The positions of the features that a label fixes, in any coding and but for a few slips."""
+    rows = np.flatnonzero(codes >= 0)
+    n_labels = len(np.unique(codes[rows]))
+    if not 1 < n_labels <= len(rows) / _FEWEST_TELLING_ROWS:
+        return []
+    sample = frame.iloc[rows[:: len(rows) // _SAMPLE_ROWS + 1]]
+    few = np.flatnonzero(_n_distinct(sample) <= n_labels + 5)
+    return [i for i in few if _fixes(codes[rows], frame.iloc[rows, i])]
 
 
 def _n_distinct(frame: pd.DataFrame) -> np.ndarray:

@@ -206,8 +206,8 @@ class _Run:
     @property
     def _group_names(self) -> list[str]:
         if estimator_for(self.config, self.algorithm).selection == "inferred":
-            return inferred_names(self.dataset.classes)
-        return self.dataset.group_names[: self.train.observed.space.n_groups]
+            return inferred_names(self.dataset.space)
+        return self.dataset.group_names
 
     def _about(self) -> dict[str, Any]:
         preprocessing, backbone = dict(self.dataset.preprocessing), self.train.backbone
@@ -240,7 +240,7 @@ class _Run:
         estimates_groups = self.supplied is None and estimator.reads_labels
         scores = scorer.label_figures(self.train, memberships if estimates_groups else None)
         is_inferred = validation.rule == "inferred"
-        names = inferred_names(dataset.classes) if is_inferred else dataset.scored_names
+        names = inferred_names(dataset.space) if is_inferred else dataset.scored_names
         for name in SPLITS:
             scores[name] = (
                 validation.figures(predictions[name], names)

@@ -58,6 +58,8 @@ class Scorer:
         target, y = given.space.target, given.targets
         worst = f"worst_group_{target.figure}"
         counts = dataset.as_scored("train", _labeled_groups(dataset, "train")).sum(0)
+        if dataset.n_unseen and name == "test":  # training has none of their groups
+            names, counts = given.space.group_names, np.zeros(given.space.n_groups)
         kind = _by_group.TRUE_GROUPS if dataset.attribute_values else _by_group.CLASSES
         labeled = dataset.as_scored(name, _labeled_groups(dataset, name))
         plain = _by_group.split_figures(predictions, y, labeled, counts, names, kind, None, target)
@@ -97,5 +99,4 @@ class Scorer:
         truth, names = self.dataset.given(self.dataset.rows("train")), self.dataset.group_names
         if truth.answers is not None:
             truth = truth.of(truth.y, truth.answers.before, truth.space)
-        names = names[: train.observed.space.n_groups]  # without the held-out domains
         return _by_group.label_figures(train.observed.group, truth.group, memberships, names)

@@ -126,6 +126,6 @@ def test_validation_labels_alone_and_no_labels(train):
     assert run.summary["group_estimation"]["smallest_group"]["recall"] > 0.95
     run = train("XRM", labeled_fraction=0, hide_val_labels=True)
     assert run.summary["selection"]["rule"] == "inferred"
-    assert run.summary["val"]["groups"][1]["name"] == "0 / minority"
+    assert run.summary["val"]["groups"][1]["name"] == "y=0, minority"
     with pytest.raises(InputError, match="groups of its own"):
         train("IRM", group_estimator="xrm")

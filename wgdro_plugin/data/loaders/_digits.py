@@ -33,4 +33,5 @@ def digits_on_photos() -> Dataset:
         split=split,
         classes=["even", "odd"],
         attribute_values=["temple", "flower"],
+        column_names=("digit", "photo"),
     )

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,17 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin.backbones._inputs import Images, Inputs
 from wgdro_plugin.data import _labels
 from wgdro_plugin.data._dataset import Dataset
+from wgdro_plugin.data._hold_out import split_for_domains
+from wgdro_plugin.data._options import DataOptions
+from wgdro_plugin.data._splitting import check_subjects_apart, without_copies
 from wgdro_plugin.migrations import FORMAT, upgraded
-from wgdro_plugin.tables import originals, warn_of_copied_labels, warn_of_shared_rows, warn_once
+from wgdro_plugin.tables import originals, subject_codes, warn_of_copied_labels, warn_once
 
 
-def load_features_file(path: str, task: str | None = None, *, needs_split: bool = True) -> Dataset:
-    needed = ("x", "y", "split") if needs_split else ("x", "y")
-    arrays = read_arrays(path, *needed, optional=["split", "attribute", "attributes", "about"])
+def load_features_file(options: DataOptions) -> Dataset:
+    path, needed = options.data, ("x", "y") if options.has_domains else ("x", "y", "split")
+    optional = ["split", "attribute", "attributes", "subject", "about"]
+    arrays = read_arrays(path, *needed, optional=optional)
     several = arrays.pop("attributes", None)
     about = _about(path, arrays.pop("about", None))
     x = checked_features(path, arrays.pop("x"))
@@ -28,10 +33,10 @@ def load_features_file(path: str, task: str | None = None, *, needs_split: bool 
         shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
         raise InputError(
             f"the arrays of {path} differ in length: x {x.shape}, {shapes}. "
-            "Give y, attribute and split one entry per row of x"
+            "Give y, attribute, subject and split one entry per row of x"
         )
     columns = {name: _column(name, array) for name, array in arrays.items()}
-    y, classes, numbers = _labels.target_codes(columns["y"], task or about.get("task"))
+    y, classes, numbers = _labels.target_codes(columns["y"], options.task or about.get("task"))
     parts = [columns["attribute"]] if "attribute" in columns else []
     if several is not None:
         parts = _several(path, several, len(y), about.get("attribute_names", []))
@@ -40,15 +45,21 @@ def load_features_file(path: str, task: str | None = None, *, needs_split: bool 
     attribute, values = attributes.codes, attributes.values
     extra_splits = columns["split"].isin(about.get("extra_splits", []))
     split = _labels.split_names(columns["split"].mask(extra_splits, "test"))
-    warn_of_shared_rows(originals(x.reshape(len(x), -1), y), split, columns["y"].index, warn_once)
+    split = np.where(extra_splits, arrays["split"].astype(str).ravel(), split)
+    subjects = subject_codes(columns["subject"]) if "subject" in columns else None
+    if subjects is not None:
+        used = ~extra_splits.to_numpy()
+        check_subjects_apart(columns["subject"][used], subjects[used], split[used])
     if x.ndim == 2:
         warn_of_copied_labels(x, {"the target": y, "the attribute": attribute}, warn_once)
-    return Dataset(
+    dataset = Dataset(
         name=Path(path).stem,
         inputs=x,
         y=y,
         attribute=attribute,
-        split=np.where(extra_splits, arrays["split"].astype(str).ravel(), split),
+        split=split,
+        subjects=subjects,
+        column_names=tuple(about.get("column_names", ["y", *coded])),
         classes=classes,
         attribute_values=values,
         crossing=attributes.crossing,
@@ -57,6 +68,8 @@ def load_features_file(path: str, task: str | None = None, *, needs_split: bool 
         labels_are_true=about.get("labels_are_true", bool(values)),
         preprocessing=about.get("preprocessing", {}),
     ).with_numbers(numbers)
+    split, original = split_for_domains(dataset, options).split, originals(x.reshape(len(x), -1), y)
+    return replace(dataset, split=without_copies(split, original, columns["y"].index))
 
 
 def save_features_file(
@@ -75,6 +88,7 @@ def save_features_file(
         about |= {
             "by_class": dataset.by_class,
             "labels_are_true": dataset.labels_are_true,
+            "column_names": dataset.column_names,
             "extra_splits": sorted(set(dataset.split.tolist()) - {"train", "val", "test"}),
         }
         arrays["y"], about["task"] = np.array(dataset.classes)[dataset.y], "classification"
@@ -85,6 +99,8 @@ def save_features_file(
         if crossing := dataset.space.crossing:
             about["attribute_names"] = crossing.names
             arrays["attributes"] = crossing.labels(dataset.attribute, dataset.partial)
+        if dataset.subjects is not None:
+            arrays["subject"] = dataset.subjects
         arrays["split"] = dataset.split.astype(str)
     write_arrays(path, **arrays, about=json.dumps(about))
 

@@ -1,43 +1,49 @@
 """From settings to a dataset. Only the reader that is needed is imported."""
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._settings import Config
+from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._hold_out import split_for_domains, with_domains
-from wgdro_plugin.data._options import by_domain
+from wgdro_plugin.data._options import DataOptions, is_image_folder, is_table
 
 
 def load_dataset(config: Config) -> Dataset:
     """The data that DATA_SETTINGS and a seed describe."""
-    dataset = _stored(config)
-    if config.get("labels"):
+    options = typed(DataOptions, config)
+    dataset = _from_table(options, config) if is_table(config) else _stored(options)
+    if options.labels:
         from wgdro_plugin.data.loaders._answers import with_answers
 
         dataset = with_answers(dataset, config)
-    dataset = with_domains(dataset, config)
-    if dataset.numbers is not None and config.get("groups") == "class_attribute":
+    dataset = with_domains(dataset, options)
+    if dataset.numbers is not None and options.groups == "class_attribute":
         raise InputError("a numeric target has no classes to group by. Leave out --groups")
     return dataset.with_numbers(dataset.numbers)  # its bands follow the final training rows
 
 
-def _stored(config: Config) -> Dataset:
-    if config.get("dataset"):
+def _from_table(options: DataOptions, reading: Config) -> Dataset:
+    from wgdro_plugin.data.loaders._columns import Columns
+    from wgdro_plugin.data.loaders._forecast_dataset import load_forecast
+    from wgdro_plugin.data.loaders._table_dataset import load_table
+    from wgdro_plugin.tables import Table
+
+    if is_image_folder(options.data):
+        raise InputError(
+            f"{options.data} is a folder. List its images in a table with their labels, and "
+            "give that table with --image_column"
+        )
+    columns = Columns.of(Table(options.data, reading), options)
+    return load_forecast(columns) if options.time_column else load_table(columns)
+
+
+def _stored(options: DataOptions) -> Dataset:
+    if options.dataset:
         from wgdro_plugin.data.wilds._dataset import load_wilds
 
-        return split_for_domains(load_wilds(config), config)
-    if not config["data"]:
+        dataset = load_wilds(options.dataset, options.root_dir, options.groupby_fields)
+        return split_for_domains(dataset, options)
+    if not options.data:
         raise InputError("name the data: --data FILE, or --dataset NAME with --root_dir FOLDER")
-    if config.get("time_column"):
-        from wgdro_plugin.data.loaders._forecast_dataset import load_forecast
-
-        return load_forecast(config)
-    if "target" in config:
-        from wgdro_plugin.data.loaders._table_dataset import load_table
-
-        return load_table(config)
     from wgdro_plugin.data.loaders._features_file import load_features_file
 
-    stored = load_features_file(
-        config["data"], config.get("task"), needs_split=not by_domain(config)
-    )
-    return split_for_domains(stored, config)
+    return load_features_file(options)

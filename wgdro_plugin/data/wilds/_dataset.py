@@ -9,10 +9,9 @@ import numpy as np
 
 from wgdro_plugin import _limits
 from wgdro_plugin._errors import InputError, unknown_name
-from wgdro_plugin._settings import Config
 from wgdro_plugin.backbones._inputs import Images, Inputs, Texts
 from wgdro_plugin.data._dataset import Dataset
-from wgdro_plugin.data._observed import GroupSpace, ScoredGroups, one_hot
+from wgdro_plugin.data._observed import GroupSpace, ScoredGroups, group_name, one_hot
 from wgdro_plugin.data.wilds._bridges import scatter_available
 from wgdro_plugin.data.wilds._catalog import benchmark
 from wgdro_plugin.data.wilds._folder import image_paths, open_wilds
@@ -29,11 +28,9 @@ _IDENTITIES = (
 )
 
 
-def load_wilds(config: Config) -> Dataset:
-    """From the settings dataset, root_dir and groupby_fields."""
-    known = benchmark(config["dataset"])
-    source = open_wilds(config["dataset"], config.get("root_dir"))
-    return Grouping.of(source, config.get("groupby_fields") or known.groupby_fields).dataset()
+def load_wilds(name: str, root_dir: str | None, groupby_fields: Sequence[str] = ()) -> Dataset:
+    fields = groupby_fields or benchmark(name).groupby_fields
+    return Grouping.of(open_wilds(name, root_dir), fields).dataset()
 
 
 def split_names(source: Any) -> np.ndarray:
@@ -109,7 +106,7 @@ class Grouping:
     def scored_groups(self) -> ScoredGroups | None:
         """As the dataset's own `eval` takes its worst group."""
         if self.source.dataset_name == "civilcomments":
-            names = [f"{y} / {name}" for name in _IDENTITIES for y in self._class_names()]
+            names = [group_name((), y, name) for name in _IDENTITIES for y in self._class_names()]
             return ScoredGroups(names, self._by_identity)
         if self.source.dataset_name == "fmow" and "region" in self.fields:
             values = [self._attribute_name(values) for values in self.combinations]

@@ -90,7 +90,7 @@ class Evaluation:
         dataset, scorer, predictions = self.dataset, self.scorer, best.predictions
         memberships = self.groups.estimate.memberships if self.is_estimate else None
         is_inferred = self.validation.rule == "inferred"
-        names = inferred_names(dataset.classes) if is_inferred else dataset.group_names
+        names = inferred_names(dataset.space) if is_inferred else dataset.group_names
         summary = {
             "dataset": dataset.name,
             "classes": dataset.classes,
