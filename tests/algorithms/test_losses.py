@@ -114,7 +114,7 @@ def test_lff_averages_each_rows_losses_and_divides_by_the_largest_of_its_class()
     torch.testing.assert_close(gradient(loss, half["losses"]), b / (b + d) / 6)
 
 
-def test_jtt_keeps_a_rows_first_verdict_also_after_a_restart():
+def test_jtt_keeps_its_error_set_also_after_a_restart():
     algorithm, batch = setup("JTT")
     batch = replace(batch, rows=torch.arange(N))
     first, augmented = algorithm.loss(batch), replace(batch, x=-batch.x)

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
@@ -53,6 +54,7 @@ class TwoColumns(TransformerMixin, BaseEstimator):
         return X[["age, years", "age_ years"]]
 
 
+@pytest.mark.filterwarnings("ignore:Converting data")
 @pytest.mark.parametrize(
     ("estimator", "encoded"),
     [
@@ -142,6 +144,15 @@ def test_a_search_over_a_pipeline_fits_and_scores_with_the_weights():
     assert model.predict_proba(TEXT) == pytest.approx(plain.predict_proba(TEXT))
     assert len(weights) == 6 and all(own.max() > 3 * own.min() for own in weights)
     assert b"wgdro" not in pickle.dumps(fit(GridSearchCV(pipeline, grid, cv=2), X).estimators_)
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda m: CalibratedClassifierCV(m, cv=2), lambda m: VotingClassifier([("m", m)])]
+)
+def test_the_weights_reach_a_pipeline_inside_another_model(wrap):
+    inside, plain = (fit(wrap(m), X) for m in (make_pipeline("passthrough", LINEAR), LINEAR))
+    assert inside.decision_function(X) == pytest.approx(plain.decision_function(X))
+    assert b"wgdro" not in pickle.dumps(inside.estimators_)
 
 
 def test_a_search_over_a_pipeline_reads_texts():

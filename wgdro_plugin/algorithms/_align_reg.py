@@ -23,7 +23,7 @@ _TRANSFORMS: dict[str, list[Transform]] = {
 class AlignReg(WithTwins):
     """Pulls together the logits of an input and of its twin."""
 
-    weight = weight_setting("alignreg_weight", 0.01, "of the squared gap between the logits")
+    weight = weight_setting("alignreg_weight", 0.01, "of the squared distance between the logits")
     kind = Setting(
         "alignreg_transform", str, "rotation", "what must not matter", choices=tuple(_TRANSFORMS)
     )

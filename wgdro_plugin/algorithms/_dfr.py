@@ -1,6 +1,7 @@
 """Deep feature reweighting (Kirichenko et al. 2023). It fits on validation data."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -8,12 +9,19 @@ from sklearn.preprocessing import StandardScaler
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._registry import register
-from wgdro_plugin._settings import Config, Setting
+from wgdro_plugin._settings import Config, Setting, typed
 from wgdro_plugin.algorithms._method import LastLayer
 from wgdro_plugin.algorithms._weighted_sums import ERM
 from wgdro_plugin.data._observed import MISSING
 
 _INVERSE_PENALTIES = (1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
+
+
+@dataclass(frozen=True)
+class _Options:
+    seed: int
+    dfr_subsets: int
+    dfr_scaler: str
 
 
 @register
@@ -38,12 +46,13 @@ class DFR(ERM):
         config: Config,
         train_features: Callable[[], np.ndarray] | None = None,
     ) -> LastLayer:
-        rng = np.random.default_rng(config["seed"])
+        options = typed(_Options, config)
+        rng = np.random.default_rng(options.seed)
         groups = [np.flatnonzero(group == g) for g in np.unique(group[group != MISSING])]
         groups = [rng.permutation(rows) for rows in groups if len(rows) > 1]
         if len(groups) < 2:
             raise InputError("DFR needs two labelled validation groups of two rows. Label more")
-        by_train = config.get("dfr_scaler") == "train"
+        by_train = options.dfr_scaler == "train"
         scaling = train_features() if train_features and by_train else features
         scaler = StandardScaler().fit(scaling.astype(np.float64))
         x = scaler.transform(features.astype(np.float64))
@@ -59,7 +68,7 @@ class DFR(ERM):
             return float(min(correct[rows[1::2]].mean() for rows in groups))
 
         score, best = max((held_back_score(c), c) for c in _INVERSE_PENALTIES)
-        layer = np.mean([fit(groups, best) for _ in range(config["dfr_subsets"])], axis=0)
+        layer = np.mean([fit(groups, best) for _ in range(options.dfr_subsets)], axis=0)
         weight = layer[:, :-1] / scaler.scale_
         return LastLayer(weight, layer[:, -1] - weight @ scaler.mean_, score, {"dfr_c": best})
 

@@ -21,9 +21,9 @@ from wgdro_plugin.algorithms._generalizer import (
 class DIFEX(Generalizer):
     """Half of the features follow a teacher of the Fourier phase; the others match domains."""
 
-    distillation = weight_setting("difex_distillation", 0.1, "of the gap to the teacher")
+    distillation = weight_setting("difex_distillation", 0.1, "of the distance to the teacher")
     alignment = weight_setting("difex_alignment", 0.1, "of the distance between domains")
-    exploration = weight_setting("difex_exploration", 0.1, "of the gap between the two halves")
+    exploration = weight_setting("difex_exploration", 0.1, "of the distance between the two halves")
     teacher_share = Setting(
         "difex_teacher_share", float, 0.3, "of the run, which trains the teacher", within="(0, 1)"
     )
@@ -51,6 +51,6 @@ class DIFEX(Generalizer):
             batch.losses.mean()
             + self.distillation * mse_loss(inner, taught)
             + self.alignment * mean_covariance_distance(mutual, domain)
-            # At unit length: the plain gap could grow without end.
+            # At unit length: the plain distance could grow without end.
             - self.exploration * mse_loss(normalize(inner), normalize(mutual))
         )

@@ -1,4 +1,4 @@
-"""DIVERSIFY (Lu et al. 2023): find the hidden domains of a series, then close their gaps."""
+"""DIVERSIFY (Lu et al. 2023): find the hidden domains of a series, then align them."""
 
 from collections.abc import Callable
 from typing import Any

@@ -42,7 +42,7 @@ class JTT(Algorithm):
             return nn.functional.cross_entropy(self.first(batch.x), batch.y)
         with torch.no_grad():
             missed = self.first.eval()(batch.x).argmax(1) != batch.y
-        # The error set is fixed: a row keeps its first verdict, however it is augmented later.
+        # The error set is fixed: a row stays in or out of it, however it is augmented later.
         missed = self.errors.blend(batch.rows, missed[:, None], kept=1)[:, 0] > 0
         weights = torch.where(missed, self.upweight, 1.0)
         return (weights * batch.losses).sum() / weights.sum()

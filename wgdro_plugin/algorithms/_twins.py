@@ -49,7 +49,7 @@ class WithTwins(Generalizer):
 
     def step(self, featurizer: Layers, classifier: Layers, x: Tensor, y: Tensor, *rest: Any) -> Any:
         twins = self._worst(featurizer, classifier, x, y)
-        # One pass for both: apart, batch norm would hide in training the gap that a test shows.
+        # One pass for both: apart, batch norm would hide the difference until the test.
         features, self._twin_features = featurizer(torch.cat([x, twins])).chunk(2)
         try:
             return super().step(lambda _: features, classifier, x, y, *rest)

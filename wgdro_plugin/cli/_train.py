@@ -47,9 +47,8 @@ def _parser(whole: bool) -> Parser:
     """The `whole` one has the flags of every algorithm, and waits for torch to learn them."""
     parser = Parser("train", __doc__, usage=_USAGE)
     parser.add_argument("--output_dir", default="out", help="the run's folder (default: out)")
-    algorithm = replace(
-        _config.ALGORITHM, help=", ".join(MODULES | dict(ALGORITHMS if whole else {}))
-    )
+    names = dict.fromkeys([*MODULES, *(ALGORITHMS if whole else ())])
+    algorithm = replace(_config.ALGORITHM, help=", ".join(names))
     run = _config.run_settings()[len(DATA_SETTINGS) :]
     estimator = _options.estimator_setting("em_published", "few_label")
     groups = (*_options.DRO_SETTINGS, estimator, _options.HARD_ASSIGNMENTS)
@@ -78,11 +77,19 @@ def _effects(summary: dict[str, Any]) -> list[str]:
         return []
     unit = "log-odds" if summary["classes"] else "the target's units"
     width = max(len(entry["column"]) for entry in effects)
-    return [f"\nLargest feature effects, in {unit}:"] + [
-        f"  {e['column']:<{width}}  {e['effect']:>9.3g}  {e['feature']} mostly {e['direction']} "
-        + ("it" if e["class"] is None else repr(e["class"]))
-        for e in effects
+    target = summary["config"].get("target") or "the target"
+    return [f"\nLargest feature effects, in {unit}, and their direction on average:"] + [
+        f"  {entry['column']:<{width}}  {entry['effect']:>9.3g}  {_direction(entry, target)}"
+        for entry in effects
     ]
+
+
+def _direction(entry: dict[str, Any], target: str) -> str:
+    feature, raises = entry["feature"], entry["direction"] == "raises"
+    cause = feature if feature.startswith(f"{entry['column']}=") else f"higher {feature}"
+    if entry["class"] is None:
+        return f"{cause} {entry['direction']} {target}"
+    return f"{cause} makes {target}={entry['class']} {'more' if raises else 'less'} likely"
 
 
 def _remarks(summary: dict[str, Any]) -> list[str]:

@@ -28,20 +28,30 @@ def check_estimator(estimator: Any, is_numeric: bool) -> None:
         raise InputError(
             f"estimator must be a scikit-learn {kind}, such as Model(), not {estimator!r}"
         )
-    while isinstance(estimator, Pipeline | BaseSearchCV):
-        if isinstance(estimator, BaseSearchCV) and not estimator.refit:
-            raise InputError("a search with refit=False cannot predict. Leave refit on")
-        estimator = estimator[-1] if isinstance(estimator, Pipeline) else estimator.estimator
+    if any(isinstance(part, BaseSearchCV) and not part.refit for part in parts_of(estimator)):
+        raise InputError("a search with refit=False cannot predict. Leave refit on")
+    estimator = _final(estimator)
     name = type(estimator).__name__
     is_other = is_classifier if is_numeric else is_regressor
     if not hasattr(estimator, "predict") or (
         hasattr(estimator, "__sklearn_tags__") and is_other(estimator)
     ):
         raise InputError(f"{name} is no {kind}. Give one as the estimator")
-    parameters = signature(estimator.fit).parameters
-    takes_any = any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters.values())
-    if "sample_weight" not in parameters and not takes_any:
+    if not _takes_weights(estimator):
         raise InputError(f"{name}.fit takes no sample_weight. Choose an estimator that does")
+
+
+def _final(estimator: Any) -> Any:
+    """The model inside any pipelines and searches."""
+    while isinstance(estimator, Pipeline | BaseSearchCV):
+        estimator = estimator[-1] if isinstance(estimator, Pipeline) else estimator.estimator
+    return estimator
+
+
+def _takes_weights(model: Any) -> bool:
+    parameters = signature(model.fit).parameters
+    takes_any = any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters.values())
+    return "sample_weight" in parameters or takes_any
 
 
 def reader_for(estimator: Any, X: Array, y: Array) -> tuple[Any, Array]:
@@ -115,18 +125,15 @@ class Fitter:
         }
         if isinstance(model, HistGradientBoostingClassifier | HistGradientBoostingRegressor):
             x = quantile_binned(x, model.max_bins)
-        searches = [
-            part
-            for part in parts_of(model)
-            if isinstance(part, BaseSearchCV) and type(part.estimator) is Pipeline
-        ]
-        for search in searches:
-            search.estimator.__class__ = _WeightedPipeline
+        pipelines = [p for p in parts_of(model) if type(p) is Pipeline and hasattr(p, "predict")]
+        for pipeline in pipelines:
+            if _takes_weights(_final(pipeline)):
+                pipeline.__class__ = _WeightedPipeline
         # With routing, every step of a pipeline would have to ask for the weights, or decline.
         with config_context(enable_metadata_routing=False):
             model.fit(x, self.y[rows], **params, **{_weight_name(model): weights})
-        for search in searches:  # the user's model, and its pickle, hold no class of ours
-            search.estimator.__class__ = search.best_estimator_.__class__ = Pipeline
+        for pipeline in pipelines:
+            pipeline.__class__ = Pipeline
         return model
 
     def _is_by_row(self, name: str, value: Any) -> bool:
@@ -137,15 +144,19 @@ class Fitter:
 
 
 class _WeightedPipeline(Pipeline):
-    """A search scores its candidates with the weights only if they are named `sample_weight`."""
+    """Searches, ensembles and calibrators use weights only if `fit` names them `sample_weight`.
+
+    Fitted, it is a plain pipeline again, so that the user's model holds no class of ours.
+    """
 
     def fit(self, X: Array, y: Array = None, sample_weight: Array = None, **params: Any) -> Self:
-        return super().fit(X, y, **params, **{_weight_name(self): sample_weight})
+        self.__class__ = Pipeline
+        return self.fit(X, y, **params, **{_weight_name(self): sample_weight})
 
 
 def _weight_name(model: Any) -> str:
-    if isinstance(model, Pipeline):
+    if isinstance(model, Pipeline) and not isinstance(model, _WeightedPipeline):
         return f"{model.steps[-1][0]}__{_weight_name(model[-1])}"
-    if isinstance(model, BaseSearchCV) and not isinstance(model.estimator, _WeightedPipeline):
+    if isinstance(model, BaseSearchCV):
         return _weight_name(model.estimator)
     return "sample_weight"

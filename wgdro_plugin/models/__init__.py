@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from wgdro_plugin._settings import Config
+from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.algorithms import algorithm_class
+from wgdro_plugin.models._options import ModelOptions
 
 if TYPE_CHECKING:
     from wgdro_plugin.data._split import Split
@@ -11,22 +12,23 @@ if TYPE_CHECKING:
 
 
 def model_class(config: Config, train: "Split") -> "type[Model]":
-    if config.get("network"):
+    options = typed(ModelOptions, config)
+    if options.network:
         from wgdro_plugin.models._small import Small
 
         return Small
-    if config.get("recipe") == "anchored":
+    if options.recipe == "anchored":
         from wgdro_plugin.models._anchored import Anchored
 
         return Anchored
-    if config.get("finetune"):
+    if options.finetune:
         from wgdro_plugin.models._finetune import FineTune
 
         return FineTune
-    if config.get("model") == "boosted":
+    if options.model == "boosted":
         from wgdro_plugin.models._boosted import Boosted
 
         return Boosted
     from wgdro_plugin.models._numpy_head import head_class
 
-    return head_class(algorithm_class(config["algorithm"]), train, config)
+    return head_class(algorithm_class(options.algorithm), train, options)

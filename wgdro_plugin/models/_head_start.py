@@ -1,13 +1,14 @@
 """What keeps fine-tuning from losing to the frozen head. The hosts share it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from wgdro_plugin._runtime import one_thread
-from wgdro_plugin._settings import Config
+from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.algorithms._method import Method
 from wgdro_plugin.algorithms._weighted_sums import ERM
 from wgdro_plugin.data._split import Split
@@ -15,7 +16,7 @@ from wgdro_plugin.groups._options import FULL_BATCH_STEP_SIZE
 from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.models._base import Candidate, Weights
 from wgdro_plugin.models._numpy_head import head_class
-from wgdro_plugin.models._options import FROZEN_LR
+from wgdro_plugin.models._options import FROZEN_LR, ModelOptions
 
 _MARGIN = 3.0
 
@@ -33,15 +34,12 @@ def frozen_head(
     config = config | frozen | {"step_size": FULL_BATCH_STEP_SIZE}
     if algorithm.needs_inputs:
         algorithm = ERM
+    kind = head_class(algorithm, train, typed(ModelOptions, config))
     with one_thread(), torch.enable_grad():
-        head = head_class(algorithm, train, config)(algorithm, train, memberships, val, config)
-        best, chosen = (-np.inf, -np.inf), None
-        for index in range(head.n_rounds):
-            for candidate in head.train_round(index):
-                if (score := validation.score(candidate.predictions)) > best or chosen is None:
-                    best, chosen, weights = score, candidate, candidate.weights()
-    assert chosen is not None
-    return Candidate({"epoch": 0, "step": 0}, chosen.train_loss, chosen.predictions, weights.copy)
+        head = kind(algorithm, train, memberships, val, config)
+        candidates = chain.from_iterable(map(head.train_round, range(head.n_rounds)))
+        chosen = max(candidates, key=lambda candidate: validation.score(candidate.predictions))
+    return replace(chosen, position={"epoch": 0, "step": 0}, row_losses=None)
 
 
 @torch.no_grad()

@@ -8,19 +8,20 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax
 
-from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.algorithms._method import Method
-from wgdro_plugin.algorithms._weighted_sums import DROOptions, WeightedSum
+from wgdro_plugin.algorithms._weighted_sums import WeightedSum
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.models._base import Candidate, RowLosses, trained_groups
 from wgdro_plugin.models._linear_head import MOMENTUM, LinearHead
+from wgdro_plugin.models._options import ModelOptions
 
 _MOST_LOGITS = 500_000  # rows × classes; beyond it torch is worth its import, and may have a GPU
 
 
-def head_class(algorithm: type[Method], train: Split, config: Config) -> type[LinearHead]:
+def head_class(algorithm: type[Method], train: Split, options: ModelOptions) -> type[LinearHead]:
     n_outputs = train.observed.space.target.n_outputs
-    is_smooth = issubclass(algorithm, WeightedSum) and not typed(DROOptions, config).hard_max
+    # Under hard_max, rounding decides between tied groups, so only one library may take it.
+    is_smooth = issubclass(algorithm, WeightedSum) and not options.hard_max
     if is_smooth and n_outputs > 1 and len(train) * n_outputs <= _MOST_LOGITS:
         return NumpyHead
     from wgdro_plugin.models._torch_head import TorchHead
@@ -35,20 +36,20 @@ class NumpyHead(LinearHead):
 
     def prepare(self, memberships: np.ndarray) -> None:
         super().prepare(memberships)
-        self.z, self.val_z = (np.asarray(split.z, np.float32) for split in (self.train, self.val))
+        # Rows go last in memory, which suits both products and a softmax over few classes.
+        self.z, self.val_z = (np.ascontiguousarray(split.z.T) for split in (self.train, self.val))
         n_heads, n_classes = len(self.decays), self.target.n_outputs
         self.is_class = np.float32(self.train.observed.y == np.arange(n_classes)[:, None])
         groups = memberships[:, trained_groups(memberships)]
         groups = np.ones((len(groups), 1)) if self.method.weighs == "rows" else groups
         self.shares = np.ascontiguousarray((groups / groups.sum(0)).T, np.float32)
-        dro = typed(DROOptions, self.method_config)
-        self.step_size = dro.step_size if self.method.weighs == "worst_groups" else 0.0
-        self.offsets = np.float32(dro.group_adjustment / np.sqrt(groups.sum(0)))
+        self.step_size = self.options.step_size if self.method.weighs == "worst_groups" else 0.0
+        self.offsets = np.float32(self.options.group_adjustment / np.sqrt(groups.sum(0)))
         self.log_weights = log_softmax(np.zeros((n_heads, groups.shape[1]), np.float32), axis=1)
-        mean_squares = np.square(self.z).mean(0, dtype=np.float64)
+        mean_squares = np.square(self.z).mean(1, dtype=np.float64)
         self.variances = np.float32(self.flatness**0.5 * mean_squares + 1e-6)
         self.decay = np.array(self.decays, np.float32).reshape(-1, 1, 1)
-        self.weight = np.zeros((n_heads, n_classes, self.z.shape[1]), np.float32)
+        self.weight = np.zeros((n_heads, n_classes, len(self.z)), np.float32)
         self.bias = np.zeros((n_heads, n_classes), np.float32)
         self.velocities = [np.zeros_like(self.weight), np.zeros_like(self.bias)]
 
@@ -58,7 +59,7 @@ class NumpyHead(LinearHead):
         for _ in range(n_steps):
             objectives, losses = self._step()
             sums = sums + losses
-        outputs, draws = self._logits(self.val_z), np.full(len(self.z), float(n_steps))
+        outputs, draws = self._logits(self.val_z), np.full(len(self.train), float(n_steps))
         is_dro = self.method.weighs == "worst_groups"
         return [
             self._candidate(
@@ -73,8 +74,8 @@ class NumpyHead(LinearHead):
         ]
 
     def _logits(self, z: np.ndarray) -> np.ndarray:
-        """(heads, classes, rows): a softmax over few classes is fastest with the rows last."""
-        logits = (self.weight.reshape(-1, z.shape[1]) @ z.T).reshape(*self.bias.shape, -1)
+        """(heads, classes, rows)"""
+        logits = (self.weight.reshape(-1, len(z)) @ z).reshape(*self.bias.shape, -1)
         return np.add(logits, self.bias[..., None], out=logits)
 
     def _step(self) -> tuple[np.ndarray, np.ndarray]:
@@ -93,7 +94,7 @@ class NumpyHead(LinearHead):
         slopes /= totals[:, None]
         slopes -= self.is_class
         slopes *= (group_weights @ self.shares)[:, None]
-        in_weight = (slopes.reshape(-1, len(self.z)) @ self.z).reshape(self.weight.shape)
+        in_weight = (slopes.reshape(-1, len(self.train)) @ self.z.T).reshape(self.weight.shape)
         in_weight = (in_weight + self.decay * self.weight) / (self.variances + self.decay)
         gradients, parts = (in_weight, slopes.sum(2)), (self.weight, self.bias)
         for part, gradient, velocity in zip(parts, gradients, self.velocities, strict=True):

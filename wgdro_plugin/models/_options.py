@@ -14,7 +14,11 @@ class ModelOptions:
     """What the models read of a run's settings. One that does not apply keeps its default."""
 
     seed: int = 0
+    algorithm: str = ""
+    model: str = "linear"
     network: str = ""
+    finetune: bool = False
+    recipe: str = ""
     lr: float = FROZEN_LR
     weight_decay: float | None = None
     steps: int | None = None
@@ -24,7 +28,7 @@ class ModelOptions:
     mixed_precision: bool = False
     trained_stages: int | None = None
     augment: str = "none"
-    # Boosted trees take these in the algorithm's place.
+    # Of Group DRO, for the models that compute its loss themselves.
     step_size: float | None = None
     hard_max: bool = False
     group_adjustment: float = 0.0

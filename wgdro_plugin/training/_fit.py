@@ -4,11 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from wgdro_plugin._settings import Config
+from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.algorithms import algorithm_class
+from wgdro_plugin.algorithms._method import Method
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.models import model_class
+from wgdro_plugin.models._options import ModelOptions
 from wgdro_plugin.models._stored import last_features
 from wgdro_plugin.training._group_log import GroupLog
 from wgdro_plugin.training._loop import Progress, run_rounds
@@ -24,21 +26,24 @@ def fit_model(
     save: Callable[[Progress], None] | None = None,
 ) -> Progress:
     """Train from `progress`, or from the start, to the end."""
-    algorithm, progress = algorithm_class(config["algorithm"]), progress or Progress()
+    options = typed(ModelOptions, config)
+    algorithm, progress = algorithm_class(options.algorithm), progress or Progress()
     model, val = model_class(config, train), algorithm.validation_rows(val, config)
     if not (model.on_features and algorithm.fits_on_validation):  # else the refit replaces it all
-        with model.context(config["seed"]):
+        with model.context(options.seed):
             learner = model(algorithm, train, memberships, val, config, validation)
             log = GroupLog(train.observed, memberships) if save else None
             run_rounds(learner, validation, progress, save, log)
     if algorithm.fits_on_validation:
-        _refit(train, val, config, progress)
+        _refit(algorithm, train, val, config, progress)
     return progress
 
 
-def _refit(train: Split, val: Split, config: Config, progress: Progress) -> None:
+def _refit(
+    algorithm: type[Method], train: Split, val: Split, config: Config, progress: Progress
+) -> None:
     observed = val.observed
-    layer = algorithm_class(config["algorithm"]).refit(
+    layer = algorithm.refit(
         last_features(progress.model, val),
         observed.y,
         observed.group,
