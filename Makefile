@@ -6,7 +6,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal
 # would compile torch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-hosts lint
+.PHONY: demo test test-all test-hosts lint docs
 
 demo: .venv/.installed
 	$(BIN)/wgdro demo
@@ -27,6 +27,14 @@ lint: .venv/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/.docs-installed
+	rm -rf site
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . site
+
+.venv/.docs-installed: .venv/.installed
+	$(BIN)/pip install --quiet --no-compile --editable '.[docs]'
+	touch $@
 
 .venv/.installed: pyproject.toml wgdro_hook.pth
 	$(PYTHON) -m venv .venv
