@@ -10,7 +10,13 @@ __all__ = ["offered", "register"]
 
 
 def register() -> None:
-    """Join the hosts, whether or not their modules are imported yet. A second call does nothing."""
+    """Join the hosts, whether or not their modules are imported yet. A second call does nothing.
+
+    Examples
+    --------
+    >>> import registry
+    >>> registry.register()  # at the top of the script that starts the host
+    """
     _hook.install()
     domainbed.register()
     if _hook.in_wilds_program():
@@ -18,7 +24,14 @@ def register() -> None:
 
 
 def offered() -> dict[str, list[str]]:
-    """The algorithms, datasets and launchers that a host gains. A name it has stays its own."""
+    """The algorithms, datasets and launchers that a host gains. A name it has stays its own.
+
+    Examples
+    --------
+    >>> import registry
+    >>> "WGDRO_EM" in registry.offered()["algorithms"]
+    True
+    """
     from wgdro_plugin.hosts._groups import hosted_algorithms
     from wgdro_plugin.hosts.domainbed._hparams import DATASETS
 

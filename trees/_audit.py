@@ -31,6 +31,16 @@ def audit(
 
     The rows may be those of training, or others. `max_depth` leaves deeper cuts out, and an
     environment counts in a node if it has `min_samples_environment` rows there.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> from trees import audit
+    >>> X, site = [[0], [1]] * 100, ["a"] * 160 + ["b"] * 40
+    >>> y = [0, 1] * 80 + [1, 0] * 20  # the feature's effect is reversed at site b
+    >>> tree = DecisionTreeClassifier().fit(X, y)
+    >>> (audit(tree, X, y, site).by_feature()["contrast_regret"] > 0).tolist()
+    [True]
     """
     _check_count("max_depth", 1 if max_depth is None else max_depth)
     _check_count("min_samples_environment", min_samples_environment)
@@ -53,6 +63,16 @@ class Audit:
     - ``regret``: an environment's best gain on any feature, less its gain from the cut made.
     - ``threshold_regret``: the same, with the best gain on the cut's own feature.
     - ``contrast_regret``: how far the cut's effect differs between environments, beyond sampling.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> from trees import audit
+    >>> X, site = [[0], [1]] * 100, ["a"] * 160 + ["b"] * 40
+    >>> y = [0, 1] * 80 + [1, 0] * 20  # the feature's effect is reversed at site b
+    >>> tree = DecisionTreeClassifier().fit(X, y)
+    >>> audit(tree, X, y, site).by_node()[["threshold", "rows"]].to_dict("records")
+    [{'threshold': 0.5, 'rows': 200}]
     """
 
     def __init__(

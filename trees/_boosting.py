@@ -173,8 +173,26 @@ class RegretBoostingClassifier(RegretClassifier, RegretBoosting):
         Early stopping ends after this many rounds without a new least loss.
 
     The other parameters and the attributes are those of `RegretTreeClassifier`.
+
+    Examples
+    --------
+    >>> from trees import RegretBoostingClassifier
+    >>> X = [[0, 0], [1, 1], [0, 1], [1, 0]] * 10  # a cause, and a habit of each site
+    >>> y, site = [0, 1, 0, 1] * 10, ["a", "a", "b", "b"] * 10
+    >>> model = RegretBoostingClassifier(regret_weight=10, min_samples_leaf=5)
+    >>> model.fit(X, y, environments=site).predict([[0, 1], [1, 1]])
+    array([0, 1])
     """
 
 
 class RegretBoostingRegressor(RegretRegressor, RegretBoosting):
-    """Boosted regret trees on squared error, with `RegretBoostingClassifier`'s parameters."""
+    """Boosted regret trees on squared error, with `RegretBoostingClassifier`'s parameters.
+
+    Examples
+    --------
+    >>> from trees import RegretBoostingRegressor
+    >>> X, y, site = [[0], [1]] * 20, [2.0, 5.0] * 20, ["a"] * 20 + ["b"] * 20
+    >>> model = RegretBoostingRegressor(regret_weight=10, min_samples_leaf=5)
+    >>> model.fit(X, y, environments=site).predict([[0], [1]]).round()
+    array([2., 5.])
+    """

@@ -90,8 +90,26 @@ class RegretForestClassifier(RegretClassifier, _RegretForest):
         "auto" is "sqrt" for classification and all features for regression.
 
     The other parameters and the attributes are those of `RegretTreeClassifier`.
+
+    Examples
+    --------
+    >>> from trees import RegretForestClassifier
+    >>> X = [[0, 0], [1, 1], [0, 1], [1, 0]] * 10  # a cause, and a habit of each site
+    >>> y, site = [0, 1, 0, 1] * 10, ["a", "a", "b", "b"] * 10
+    >>> model = RegretForestClassifier(max_features=None, regret_weight=10, min_samples_leaf=5)
+    >>> model.fit(X, y, environments=site).predict([[0, 1], [1, 1]])
+    array([0, 1])
     """
 
 
 class RegretForestRegressor(RegretRegressor, _RegretForest):
-    """A regression forest, with the parameters of `RegretForestClassifier`."""
+    """A regression forest, with the parameters of `RegretForestClassifier`.
+
+    Examples
+    --------
+    >>> from trees import RegretForestRegressor
+    >>> X, y, site = [[0], [1]] * 20, [2.0, 5.0] * 20, ["a"] * 20 + ["b"] * 20
+    >>> model = RegretForestRegressor(regret_weight=10, min_samples_leaf=5)
+    >>> model.fit(X, y, environments=site).predict([[0], [1]]).round()
+    array([2., 5.])
+    """

@@ -32,6 +32,17 @@ def prune(
     A cut is unstable if its `kind` of regret in `Audit.by_node` passes `max_regret`; the
     defaults are equation 4.2. As in the thesis, pruning starts at the leaves and stops at the
     first stable cut. `top_down` removes every unstable cut, with all that is below it.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> from trees import prune
+    >>> X, site = [[0], [1]] * 100, ["a"] * 160 + ["b"] * 40
+    >>> y = [0, 1] * 80 + [1, 0] * 20  # the feature's effect is reversed at site b
+    >>> tree = DecisionTreeClassifier().fit(X, y)
+    >>> pruned = prune(tree, X, y, site, kind="contrast_regret")
+    >>> int(tree.get_n_leaves()), int(pruned.get_n_leaves())
+    (2, 1)
     """
     check_kind(kind)
     if not isinstance(max_regret, Real) or not float(max_regret) >= 0:

@@ -125,8 +125,26 @@ class RegretTreeClassifier(RegretClassifier, _RegretTree):
         The names, or numbers, of the features whose effect differs between environments by more
         than chance. None with a fixed weight or one environment, where nothing is tested.
     environments_, classes_, feature_importances_, n_features_in_, feature_names_in_, tree_
+
+    Examples
+    --------
+    >>> from trees import RegretTreeClassifier
+    >>> X = [[0, 0], [1, 1], [0, 1], [1, 0]] * 10  # a cause, and a habit of each site
+    >>> y, site = [0, 1, 0, 1] * 10, ["a", "a", "b", "b"] * 10
+    >>> model = RegretTreeClassifier(regret_weight=10, min_samples_leaf=5)
+    >>> model.fit(X, y, environments=site).predict([[0, 1], [1, 1]])
+    array([0, 1])
     """
 
 
 class RegretTreeRegressor(RegretRegressor, _RegretTree):
-    """A regression tree, on variance, with the parameters of `RegretTreeClassifier`."""
+    """A regression tree, on variance, with the parameters of `RegretTreeClassifier`.
+
+    Examples
+    --------
+    >>> from trees import RegretTreeRegressor
+    >>> X, y, site = [[0], [1]] * 20, [2.0, 5.0] * 20, ["a"] * 20 + ["b"] * 20
+    >>> model = RegretTreeRegressor(regret_weight=10, min_samples_leaf=5)
+    >>> model.fit(X, y, environments=site).predict([[0], [1]]).round()
+    array([2., 5.])
+    """

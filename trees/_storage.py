@@ -40,12 +40,28 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, Val
 
 
 def save(model: Any, path: str | Path) -> None:
-    """Write a fitted regret model to `path`, such as "model.npz"."""
+    """Write a fitted regret model to `path`, such as "model.npz".
+
+    Examples
+    --------
+    >>> from trees import RegretTreeClassifier, save
+    >>> model = RegretTreeClassifier(regret_weight=0).fit([[0], [1]] * 30, ["no", "yes"] * 30)
+    >>> save(model, "model.npz")
+    """
     write_model(model, path, table=None)
 
 
 def load(path: str | Path) -> Any:
-    """The model that `save` or `python -m trees fit` wrote. No code from the file is run."""
+    """The model that `save` or `python -m trees fit` wrote. No code from the file is run.
+
+    Examples
+    --------
+    >>> from trees import RegretTreeClassifier, load, save
+    >>> model = RegretTreeClassifier(regret_weight=0).fit([[0], [1]] * 30, ["no", "yes"] * 30)
+    >>> save(model, "model.npz")
+    >>> load("model.npz").predict([[1]]).tolist()
+    ['yes']
+    """
     return read_model(path)[0]
 
 

@@ -36,7 +36,19 @@ _plugins: list[str] | None = None
 
 
 def register(cls: _Class) -> _Class:
-    """Offer an `Algorithm`, `GroupEstimator` or `GroupNoise` in every front end."""
+    """Offer an `Algorithm`, `GroupEstimator` or `GroupNoise` in every front end.
+
+    Examples
+    --------
+    >>> from wgdro_plugin.extend import Algorithm, register
+    >>> @register
+    ... class Squared(Algorithm):
+    ...     name = "SquaredLoss"  # by default, the class's own
+    ...     def loss(self, batch):
+    ...         return batch.losses.square().mean()
+    >>> Squared.name
+    'SquaredLoss'
+    """
     if not (isinstance(cls, type) and issubclass(cls, Part)):
         raise InputError(
             f"cannot register {cls!r}. Derive it from Algorithm, GroupEstimator or GroupNoise"

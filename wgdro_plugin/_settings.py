@@ -36,7 +36,30 @@ class Condition:
 
 @dataclass(frozen=True)
 class Setting(Generic[_Value]):
-    """A flag and a hyperparameter. As a class attribute, it reads the instance's `config`."""
+    """A flag and a hyperparameter. As a class attribute, it reads the instance's `config`.
+
+    Parameters
+    ----------
+    name
+        The flag is ``--name``, and the value is in ``self.config[name]``.
+    kind
+        bool, int, float, str, or list (of str).
+    default
+        A value, or a function of the settings before this one.
+    help
+        The flag's line of help.
+    choices, within
+        The valid values, as names or as an interval such as "[0, 1)".
+    search
+        Draws a value from a NumPy RandomState, for a random search.
+
+    Examples
+    --------
+    >>> from wgdro_plugin.extend import Setting
+    >>> gamma = Setting("focal_gamma", float, 2.0, "how much easy rows fade", within="[0, 5]")
+    >>> gamma.parse("1.5")
+    1.5
+    """
 
     name: str
     kind: type[_Value]  # bool, int, float, str, or list (of str)

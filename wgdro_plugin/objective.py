@@ -33,9 +33,22 @@ class SoftGroupDROLoss(nn.Module):
 
     Parameters
     ----------
-    n_groups : number of columns of the memberships.
-    step_size : how fast the weights move toward the worst group.
-    hard_max : return the largest group loss instead.
+    n_groups
+        Number of columns of the memberships.
+    step_size
+        How fast the weights move toward the worst group.
+    hard_max
+        Return the largest group loss instead.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from wgdro_plugin import SoftGroupDROLoss
+    >>> objective = SoftGroupDROLoss(n_groups=2, hard_max=True)
+    >>> losses = torch.tensor([1.0, 1.0, 4.0])  # as from a loss with reduction="none"
+    >>> memberships = torch.tensor([[1.0, 0.0], [0.5, 0.5], [0.0, 1.0]])
+    >>> objective(losses, memberships)  # the second group's: (0.5 + 4) / 1.5
+    tensor(3.)
     """
 
     log_weights: Tensor

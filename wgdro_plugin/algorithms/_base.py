@@ -50,7 +50,18 @@ class Batch:
 
 
 class Algorithm(Method, nn.Module):
-    """A loss on a batch. The caller's optimiser also trains the parameters of any submodule."""
+    """A loss on a batch. The caller's optimiser also trains the parameters of any submodule.
+
+    Examples
+    --------
+    >>> from wgdro_plugin.extend import Algorithm, register
+    >>> @register
+    ... class HardestHalf(Algorithm):
+    ...     def loss(self, batch):
+    ...         return batch.losses.topk(len(batch.y) // 2).values.mean()
+    >>> HardestHalf.name  # for --algorithm
+    'HardestHalf'
+    """
 
     group_sizes: Tensor
 

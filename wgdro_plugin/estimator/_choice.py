@@ -34,6 +34,20 @@ def rows_to_label(
     `attributes` holds the labels so far, with None or NaN for the rest. Labelled rows are never
     chosen, so fewer than `n` may be left. Pass the answers to `fit` in the same form. A
     second row of one of the `subjects` waits until every other subject has had one.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from wgdro_plugin import rows_to_label
+    >>> rng = np.random.default_rng(0)
+    >>> y, site = rng.integers(2, size=(2, 1000))
+    >>> X = rng.normal(size=(1000, 2)) + 6 * np.column_stack([y, site])
+    >>> rows = rows_to_label(X, y, n=40, random_state=0)
+    >>> answers = np.full(1000, None)
+    >>> answers[rows] = site[rows]  # look at each row, and say
+    >>> more = rows_to_label(X, y, n=20, attributes=answers, random_state=0)
+    >>> len({*rows, *more})
+    60
     """
     if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 0:
         raise InputError(f"n must be a whole number of rows, not {n!r}")

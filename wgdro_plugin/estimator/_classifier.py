@@ -16,31 +16,62 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
 
     Parameters
     ----------
-    group_estimator : "em" (two-stage EM), "xrm" (it needs no attributes), "em_published",
-        "smoothing", "few_label" (the thesis's), or "given" (true attributes: plain Group DRO).
-    estimator : any scikit-learn classifier or pipeline that takes sample weights. None trains our
-        linear one, to which alone weight_decay, steps and validation_fraction apply.
-    noise_model : "constant", or "instance" if mistakes fall on ambiguous examples. For "em".
-    noise_rate : the share of wrong labels, if you know it. For "em" and "em_published".
-    step_size : how fast weight moves to the worst group.
-    weight_decay : None chooses it on the validation rows.
-    n_components : principal components kept. None keeps all up to 512 features, else 256.
-    steps : full-batch gradient steps. None takes 100 for two classes, else 300.
-    validation_fraction : the share of rows held out where `fit` gets no validation data.
-    random_state : seeds the folds and the validation split.
+    group_estimator
+        "em" (two-stage EM), "xrm" (it needs no attributes), "em_published", "smoothing",
+        "few_label" (the thesis's), or "given" (true attributes: plain Group DRO).
+    estimator
+        Any scikit-learn classifier or pipeline that takes sample weights. None trains our linear
+        one, to which alone weight_decay, steps and validation_fraction apply.
+    noise_model
+        "constant", or "instance" if mistakes fall on ambiguous examples. For "em".
+    noise_rate
+        The share of wrong labels, if you know it. For "em" and "em_published".
+    step_size
+        How fast weight moves to the worst group.
+    weight_decay
+        None chooses it on the validation rows.
+    n_components
+        Principal components kept. None keeps all up to 512 features, else 256.
+    steps
+        Full-batch gradient steps. None takes 100 for two classes, else 300.
+    validation_fraction
+        The share of rows held out where `fit` gets no validation data.
+    random_state
+        Seeds the folds and the validation split.
 
     Attributes
     ----------
-    memberships_ : (rows, groups), for every row of X.
-    groups_ : the (class, attribute value) of each of its columns.
-    attribute_values_, noise_rate_, noise_rate_interval_, transition_, identifiable_,
-    by_attribute_ :
-        as in `GroupEstimate`, but `noise_rate_` is NaN also where the method estimates none.
-    validation_score_ : the worst-group validation accuracy that chose the model.
-    classes_, coef_, intercept_ : as in `LogisticRegression`.
-    estimators_, offsets_ : with an `estimator`, in place of `coef_`: its fitted copies, and what
-        is added to the mean of their log-probabilities.
-    coef_names_ : of the columns of `coef_`. A category or a gap has one of its own.
+    memberships_
+        (rows, groups), for every row of X.
+    groups_
+        The (class, attribute value) of each of its columns.
+    attribute_values_, noise_rate_, noise_rate_interval_, transition_, identifiable_
+        As in `GroupEstimate`, but `noise_rate_` is NaN also where the method estimates none.
+    by_attribute_
+        As in `GroupEstimate`, but `noise_rate_` is NaN also where the method estimates none.
+    validation_score_
+        The worst-group validation accuracy that chose the model.
+    classes_, coef_, intercept_
+        As in `LogisticRegression`.
+    estimators_, offsets_
+        With an `estimator`, in place of `coef_`: its fitted copies, and what is added to the mean
+        of their log-probabilities.
+    coef_names_
+        Of the columns of `coef_`. A category or a gap has one of its own.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from wgdro_plugin import WeightedGroupDROClassifier
+    >>> rng = np.random.default_rng(0)
+    >>> y, site = rng.integers(2, size=(2, 1000))
+    >>> X = rng.normal(size=(1000, 2)) + 6 * np.column_stack([y, site])
+    >>> noted = np.where(rng.random(1000) < 0.2, 1 - site, site)  # a fifth is wrong
+    >>> model = WeightedGroupDROClassifier(random_state=0).fit(X, y, attributes=noted)
+    >>> print(f"{model.noise_rate_:.1f}")
+    0.2
+    >>> model.predict([[0, 6], [6, 0]])
+    array([0, 1])
     """
 
     __module__ = "wgdro_plugin.estimator"

@@ -34,6 +34,18 @@ def estimate_groups(
 
     The arguments are those of `WeightedGroupDROClassifier` and its `fit`. A `y` with fractions is
     a numeric target, whose groups are the attribute values.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from wgdro_plugin import estimate_groups
+    >>> rng = np.random.default_rng(0)
+    >>> y, site = rng.integers(2, size=(2, 1000))
+    >>> X = rng.normal(size=(1000, 2)) + 6 * np.column_stack([y, site])
+    >>> noted = np.where(rng.random(1000) < 0.2, 1 - site, site)  # a fifth is wrong
+    >>> estimate = estimate_groups(X, y, noted, random_state=0)
+    >>> print(f"{estimate.noise_rate:.1f}")
+    0.2
     """
     warn_of_indexes(X=X, y=y, attributes=attributes, subjects=subjects)
     given = given_settings(

@@ -16,6 +16,17 @@ class WeightedGroupDRORegressor(RegressorMixin, WeightedGroupDROBase):
     Its parameters and attributes are those of `WeightedGroupDROClassifier`, but for `classes_`.
     `groups_` holds (None, attribute value), and `validation_score_` is minus the worst group's root
     mean squared error.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from wgdro_plugin import WeightedGroupDRORegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(600, 2))
+    >>> price, market = 10 + 3 * X[:, 0] + rng.normal(size=600), X[:, 1] > 0.5
+    >>> model = WeightedGroupDRORegressor(random_state=0).fit(X, price, attributes=market)
+    >>> model.predict([[0, 0], [1, 1]]).round()
+    array([10., 13.])
     """
 
     __module__ = "wgdro_plugin.estimator"

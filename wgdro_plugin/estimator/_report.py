@@ -46,15 +46,32 @@ def group_report(
 
     Parameters
     ----------
-    y, y_pred : the true and the predicted classes or numbers, of rows that the model has not seen.
-    attributes : labels that may be wrong or missing, as in `WeightedGroupDROClassifier.fit`.
-    X : features that show the attribute. Without them the labels are taken as true.
-    y_score : for the AUC: one class's score of two, or a column for each class. A frame's
-        columns are matched to the classes by name, and others are in sorted order.
-    pos_label : the positive class of two. By default the last in sorted order.
-    task : "classification" or "regression". By default it is read from `y` and `y_pred`.
-    subjects, as_feature : as in `WeightedGroupDROClassifier.fit`.
-    noise_model, noise_rate, n_components, random_state : as in `estimate_groups`.
+    y, y_pred
+        The true and the predicted classes or numbers, of rows that the model has not seen.
+    attributes
+        Labels that may be wrong or missing, as in `WeightedGroupDROClassifier.fit`.
+    X
+        Features that show the attribute. Without them the labels are taken as true.
+    y_score
+        For the AUC: one class's score of two, or a column for each class. A frame's columns are
+        matched to the classes by name, and others are in sorted order.
+    pos_label
+        The positive class of two. By default the last in sorted order.
+    task
+        "classification" or "regression". By default it is read from `y` and `y_pred`.
+    subjects, as_feature
+        As in `WeightedGroupDROClassifier.fit`.
+    noise_model, noise_rate, n_components, random_state
+        As in `estimate_groups`.
+
+    Examples
+    --------
+    >>> from wgdro_plugin import group_report
+    >>> y, site = [0, 1] * 100, ["north"] * 100 + ["south"] * 100
+    >>> y_pred = y[:150] + [0] * 50  # it misses half of the south's cases
+    >>> report = group_report(y, y_pred, attributes=site)
+    >>> report.by_group["accuracy"].tolist()
+    [1.0, 1.0, 1.0, 0.5]
     """
     warn_of_indexes(
         y=y, y_pred=y_pred, attributes=attributes, X=X, y_score=y_score, subjects=subjects

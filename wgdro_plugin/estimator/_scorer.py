@@ -22,6 +22,15 @@ def worst_group_scorer(*, denoise: bool = True) -> "_WorstGroupScorer":
 
     It asks for `attributes` through metadata routing. With `denoise` the groups are recovered from
     the noisy labels, as in `group_report`. Without it the labels are taken as true.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from wgdro_plugin import worst_group_scorer
+    >>> X, y, site = [[0]] * 200, [0, 0, 0, 1] * 50, ["north"] * 100 + ["south"] * 100
+    >>> model = DummyClassifier().fit(X, y)  # right on three rows in four
+    >>> worst_group_scorer(denoise=False)(model, X, y, attributes=site)
+    0.0
     """
     return _WorstGroupScorer(denoise)
 

@@ -41,6 +41,15 @@ class GroupReport:
     """A model's figures by group; docs/reports.md describes each. All intervals are at 95%.
 
     Classification fills the fields on accuracy and odds, and regression those on the error.
+
+    Examples
+    --------
+    >>> from wgdro_plugin import group_report
+    >>> y, site = [0, 1] * 100, ["north"] * 100 + ["south"] * 100
+    >>> report = group_report(y, y[:150] + [0] * 50, attributes=site)
+    >>> report.worst_group_accuracy, report.average_accuracy
+    (0.5, 0.875)
+    >>> page = report.to_html("report.html")
     """
 
     by_group: pd.DataFrame

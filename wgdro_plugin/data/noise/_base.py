@@ -11,7 +11,20 @@ from wgdro_plugin.data._observed import Observed
 
 
 class GroupNoise(Part):
-    """Makes group labels wrong. `--group_noise NAME:0.3` chooses it, with a `rate` of 0.3."""
+    """Makes group labels wrong. `--group_noise NAME:0.3` chooses it, with a `rate` of 0.3.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from wgdro_plugin.extend import GroupNoise, register
+    >>> @register
+    ... class ToFirstValue(GroupNoise):
+    ...     def corrupt(self, labels, rng):
+    ...         first = labels.group - labels.attribute
+    ...         return np.where(rng.random(len(labels)) < self.rate, first, labels.group)
+    >>> ToFirstValue({"group_noise": "ToFirstValue:0.3"}).rate
+    0.3
+    """
 
     _home = __package__
 
