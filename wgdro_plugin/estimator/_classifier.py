@@ -48,7 +48,7 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
     attribute_values_, noise_rate_, noise_rate_interval_, transition_, identifiable_
         As in `GroupEstimate`, but `noise_rate_` is NaN also where the method estimates none.
     by_attribute_
-        As in `GroupEstimate`, but `noise_rate_` is NaN also where the method estimates none.
+        For several attributes, each one's own `GroupEstimate`.
     validation_score_
         The worst-group validation accuracy that chose the model.
     classes_, coef_, intercept_
@@ -57,7 +57,7 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
         With an `estimator`, in place of `coef_`: its fitted copies, and what is added to the mean
         of their log-probabilities.
     coef_names_
-        Of the columns of `coef_`. A category or a gap has one of its own.
+        The names of the columns of `coef_`. A category or a missing value has one of its own.
 
     Examples
     --------
