@@ -3,10 +3,9 @@
 import warnings
 from dataclasses import dataclass, replace
 
-from wgdro_plugin._outputs import check_file, is_tree_model
-
 from trees._cli.problem import Learning, read_problem
 from trees._storage import write_model
+from wgdro_plugin._overwriting import check_file, is_tree_model
 from wgdro_plugin._settings import Config, typed
 
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
-from wgdro_plugin._outputs import check_file, is_tree_predictions
 
 from trees._cli.problem import as_float32
 from trees._storage import read_model
 from wgdro_plugin._errors import InputError
+from wgdro_plugin._overwriting import check_file, is_tree_predictions
 from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.tables import Table, TableEncoder, write_csv
 
