@@ -103,6 +103,30 @@ def test_a_blank_file_of_other_data_is_replaced(case):
     assert (len(after), "x0" in after) == (5, False)
 
 
+@pytest.mark.parametrize(("seed", "is_recorded"), [(7, True), (0, False)])
+def test_any_seed_uses_all_answers_and_tests_on_rows_that_were_not_sifted(
+    tmp_path, seed, is_recorded
+):
+    case = Case(tmp_path, seed=seed)
+    if not is_recorded:
+        checks = case.sheet["check"].str.removesuffix("-0")
+        case.write(case.sheet.assign(check=checks).drop(columns="possible_answers"))
+    untouched = case.load(labels=None, seed=seed).split
+    assert (case.load(seed=seed).split == untouched).all()
+    other = case.load(seed=1).split
+    assert ((other == "test") == (untouched == "test")).all()
+    assert (other != untouched).any()  # the seed still draws the validation rows
+    summary = train(tmp_path / "run", labels=case.file, seed=1, steps=5, **case.flags)
+    assert "40 confirmed answers" in summary["note"]
+
+
+def test_answers_leave_a_test_split_that_cannot_be_drawn_again(case, caplog):
+    case.table = pd.concat([case.table, case.table[:100].assign(x0=9)])
+    case.store()
+    assert "test" not in case.load().split[case.rows]
+    assert "rows leave the test split" in caplog.text
+
+
 def test_answers_in_a_given_test_split_stay_there_and_group_their_rows(case, tmp_path, caplog):
     tested = case.rows[case.truth[case.rows] == "north"][:8]
     split = np.where(np.isin(np.arange(400), tested), "test", "train")

@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._settings import Config
+from wgdro_plugin._settings import SEED, Config
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._labels import attribute_codes
 from wgdro_plugin.data._observed import MISSING, Answers
 from wgdro_plugin.data._options import is_table
-from wgdro_plugin.data.loaders._row_checks import FORMAT, RowChecks
+from wgdro_plugin.data._splitting import random_split
+from wgdro_plugin.data.loaders._row_checks import FORMAT, RowChecks, seed_in
 from wgdro_plugin.tables import Table, label_key, name_key, warn_once
 
 POSSIBLE = "possible_answers"
@@ -72,6 +73,30 @@ def with_answers(dataset: Dataset, config: Config) -> Dataset:
         answers=answers,
         labels_are_true=bool(dataset.labels_are_true and can_be_scored),
     )
+
+
+def split_around_answers(y: np.ndarray, units: np.ndarray, seed: int, labels: str) -> np.ndarray:
+    """As `random_split`, but with no row in the test that `wgdro label` chose.
+
+    The rows were chosen for being hard, so a test from which they were simply taken out would
+    flatter the model. The test is therefore the one that was set aside before they were chosen.
+    """
+    sheet = AnswerSheet.read(labels)
+    # An audit's answer corrects its row's label in any split.
+    chosen = sheet.rows[(sheet.cells["given"][sheet.rows.index] == "") & (sheet.rows < len(units))]
+    is_chosen = np.isin(units, units[chosen])
+    if not ((split := random_split(None, y, units, seed)) == "test")[is_chosen].any():
+        return split
+    seeds = [*dict.fromkeys(filter(None, map(seed_in, sheet.codes))), SEED.default]
+    tests = (random_split(None, y, units, int(earlier)) == "test" for earlier in seeds)
+    is_test = min(tests, key=lambda test: test[is_chosen].sum())
+    if moved := (is_test & is_chosen).sum():
+        warn_once(
+            f"{moved:,} rows leave the test split so that their answers in {labels} are used. They "
+            "were chosen for being hard, so the test figures may be too good. To avoid that, give "
+            "the data and the flags that `wgdro label` had"
+        )
+    return random_split(np.where(is_test & ~is_chosen, "test", "train"), y, units, seed)
 
 
 @dataclass(frozen=True)

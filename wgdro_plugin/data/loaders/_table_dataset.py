@@ -12,6 +12,7 @@ from wgdro_plugin.data._hold_out import domain_split, unseen_values
 from wgdro_plugin.data._matrix import encode, imputed
 from wgdro_plugin.data._splitting import random_split, without_copies
 from wgdro_plugin.data._units import units_of
+from wgdro_plugin.data.loaders._answers import split_around_answers
 from wgdro_plugin.data.loaders._columns import Columns, raw_inputs
 from wgdro_plugin.tables import (
     Table,
@@ -57,6 +58,8 @@ def _split(columns: Columns, dataset: Dataset, original: np.ndarray) -> np.ndarr
     if options.hold_out:
         unseen = unseen_values(dataset.attribute_values, options.hold_out)
         split = domain_split(dataset, units, unseen, options.seed)
+    elif options.labels and not columns.roles["split"]:
+        split = split_around_answers(dataset.y, units, options.seed, options.labels)
     else:
         given = dataset.split if columns.roles["split"] else None
         split = random_split(given, dataset.y, units, options.seed)
