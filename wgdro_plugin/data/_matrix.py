@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import check_array
-from sklearn.utils.extmath import randomized_svd
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.tables import (
@@ -129,6 +127,8 @@ def _names(frame: pd.DataFrame) -> list[str]:
 
 
 def _checked(X: Any) -> Any:
+    from sklearn.utils import check_array  # a slow import, which `wgdro train` does not need
+
     floats = [np.float64, np.float32]
     return check_array(X, "csr", dtype=floats, ensure_all_finite="allow-nan", input_name="X")
 
@@ -150,6 +150,8 @@ def _has_text(X: Any) -> bool:
 
 
 def _sparse_basis(x: Any, n_components: int) -> np.ndarray | None:
+    from sklearn.utils.extmath import randomized_svd
+
     if x.shape[0] * x.shape[1] <= _MOST_CELLS_MADE_DENSE or x.shape[1] <= n_components:
         return None
     if np.isnan(x.data).any():

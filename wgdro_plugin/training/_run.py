@@ -4,7 +4,7 @@ import hashlib
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -42,6 +42,17 @@ from wgdro_plugin.training._scoring import Scorer, oracle_validation, scores_on_
 from wgdro_plugin.training._summary import read_summary, summary_header
 
 
+@dataclass(frozen=True)
+class _Options:
+    algorithm: str
+    seed: int
+    group_noise: str
+    dataset: str = ""
+    memberships: str = ""
+    selection: str = "observed"
+    tensorboard: bool = False
+
+
 def train_run(
     config: Config,
     output_dir: str | Path,
@@ -55,7 +66,7 @@ def train_run(
     """
     folder = RunFolder(output_dir)
     folder.check(config)
-    if config.get("tensorboard"):
+    if typed(_Options, config).tensorboard:
         _tensorboard.check_installed()
     if folder.summary_file.exists():
         return _finished(config, folder, dataset), True
@@ -87,7 +98,7 @@ def _finished(config: Config, folder: RunFolder, dataset: Dataset | None) -> dic
             f"wgdro {summary['packages']['wgdro']} made this run, and read the data otherwise than "
             "this version. For figures on the data as it is read now, choose another output_dir"
         )
-    if config.get("tensorboard"):
+    if typed(_Options, config).tensorboard:
         with closing(_tensorboard.Board(folder.path, summary["group_names"])) as board:
             board.show(folder.load_checkpoint()[0].records)
     return summary
@@ -100,15 +111,17 @@ def _digest(array: np.ndarray) -> str:
 class _Run:
     def __init__(self, config: Config, dataset: Dataset, folder: RunFolder) -> None:
         self.config, self.dataset, self.folder = config, dataset, folder
-        self.algorithm = algorithm_class(config["algorithm"])
+        self.options = options = typed(_Options, config)
+        self.algorithm = algorithm_class(options.algorithm)
+        self.has_truth = scores_on_given_groups(dataset, config)
         self.fingerprint, self.supplied = dataset.fingerprint(), None
         check_has_attribute(dataset.name, dataset.attribute_values, config, self.algorithm)
         self._check_target()
-        if config.get("memberships"):
+        if options.memberships:
             rows = dataset.rows("train")
-            self.supplied = read_memberships(config["memberships"], rows, len(dataset.y))
+            self.supplied = read_memberships(options.memberships, rows, len(dataset.y))
             self.fingerprint += _digest(self.supplied)
-        if file := matrix_file(config["group_noise"]):
+        if file := matrix_file(options.group_noise):
             self.fingerprint += _digest(read_matrix(file))
         self.train, self.val = dataset.training_splits(config)
         self.model = model_class(config, self.train)
@@ -121,7 +134,7 @@ class _Run:
         needs_classes = self.algorithm.needs_classes
         if self.dataset.numbers is None:
             return
-        if needs_classes or self.config.get("selection") == "worst_class":
+        if needs_classes or self.options.selection == "worst_class":
             raise InputError(
                 f"{self.algorithm.name if needs_classes else 'selection worst_class'} needs "
                 "classes, and the target holds numbers. Choose another, or add "
@@ -132,10 +145,9 @@ class _Run:
         """Embed or decode everything now, on all cores, so a bad file stops the run early."""
         self.algorithm.check_data(self.train, self.config)
         self.model.check(self.algorithm, self.train, typed(ModelOptions, self.config))
-        denoised = not scores_on_given_groups(self.dataset, self.config)
         for split in self.splits.values():
             self.model.read(split)
-            if denoised:
+            if not self.has_truth:
                 len(split.features)
 
     @cached_property
@@ -145,13 +157,13 @@ class _Run:
     def estimate_groups(self) -> tuple[GroupEstimate, Validation]:
         groups = self.groups
         if groups.rule == "oracle":
-            return groups.estimate, oracle_validation(self.dataset, self.config, self.val)
+            return groups.estimate, oracle_validation(self.dataset, self.has_truth, self.val)
         return groups.estimate, groups.validation
 
     def train_and_score(self) -> dict[str, Any]:
         config, folder = self.config, self.folder
         groups = folder.load_groups()
-        rule = config.get("selection", "observed")
+        rule = self.options.selection
         validation = Validation.of(rule, self.val.observed, groups["val"], groups["train_counts"])
         if self.dataset.scored_groups and rule != "inferred":
             validation = validation.over(self.dataset.scored_groups, self.dataset.rows("val"))
@@ -172,8 +184,7 @@ class _Run:
         if self._classes:
             about["calibration"] = fit_calibration(outputs["val"], self.val.observed.y)
             folder.save_checkpoint(progress, about)
-        has_truth = scores_on_given_groups(self.dataset, config)
-        scorer = Scorer(self.dataset, None if has_truth else self.groups.denoised)
+        scorer = Scorer(self.dataset, None if self.has_truth else self.groups.denoised)
         scores = log_softmax(outputs["test"], axis=1) if self._classes else None
         report = scorer.report(Outputs(predictions["test"], scores), self.splits["test"])
         if report is not None:
@@ -181,7 +192,7 @@ class _Run:
         self._write_predictions(predictions)
         return {
             **summary_header(config),
-            "revisions": revisions_of(config, not scores_on_given_groups(self.dataset, config)),
+            "revisions": revisions_of(config, not self.has_truth),
             "dataset": self.dataset.name,
             "classes": self._classes,
             "attribute_values": self.dataset.attribute_values,
@@ -197,7 +208,7 @@ class _Run:
     @contextmanager
     def logging(self) -> Iterator[Callable[[list[dict[str, Any]]], None]]:
         """Gives a function that takes the records so far."""
-        if not self.config.get("tensorboard"):
+        if not self.options.tensorboard:
             yield lambda records: None
             return
         with closing(_tensorboard.Board(self.folder.path, self._group_names)) as board:
@@ -259,10 +270,10 @@ class _Run:
 
     def _write_predictions(self, predictions: dict[str, np.ndarray]) -> None:
         """In the form of a WILDS submission."""
-        if not self.config.get("dataset") or self.dataset.n_unseen:
+        if not self.options.dataset or self.dataset.n_unseen:
             return
         for name, predicted in predictions.items():
             if name != "train":
-                stem = f"{self.dataset.name}_split:{name}_seed:{self.config['seed']}_epoch:best"
+                stem = f"{self.dataset.name}_split:{name}_seed:{self.options.seed}_epoch:best"
                 lines = "".join(f"{label}\n" for label in predicted)
                 write_predictions(self.folder.path / f"{stem}_pred.csv", lines)

@@ -29,9 +29,9 @@ def scores_on_given_groups(dataset: Dataset, config: Config) -> bool:
     return choice == "auto" and (dataset.labels_are_true or is_simulated(config))
 
 
-def oracle_validation(dataset: Dataset, config: Config, val: Split) -> Validation:
+def oracle_validation(dataset: Dataset, has_truth: bool, val: Split) -> Validation:
     """The one way by which true groups reach a choice, for a user who asks for it by name."""
-    if not dataset.attribute_values or not scores_on_given_groups(dataset, config):
+    if not dataset.attribute_values or not has_truth:
         raise InputError(
             "selection oracle needs true validation groups, and this data's are not known. If its "
             "attribute labels are right, add --test_groups given"
