@@ -106,6 +106,14 @@ def _array_start(path: Path, name: str) -> bytes:
         return b""
 
 
+def _is_submission(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return all(name.endswith("best_pred.csv") for name in archive.namelist())
+    except zipfile.BadZipFile:
+        return False
+
+
 def _is_demo_plot(path: Path) -> bool:
     start = _start(path)
     return start[16:24] == struct.pack(">II", 1235, 494) and b"Matplotlib" in start  # its pixels
@@ -132,6 +140,7 @@ _FOLDERS: dict[str, dict[str, Signature]] = {
         **_LABEL_PAGE,
     },
     "wgdro demo": {"demo.png": _is_demo_plot},
+    "wgdro leaderboard": {"submission.zip": _is_submission},
     "sweeps report": {
         "report.html": _page("", "<summary>Seeds, selection and missing runs"),
         "report.md": _starts(r"### .*\n\n\| method \| selection \|"),

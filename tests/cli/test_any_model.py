@@ -67,16 +67,33 @@ def test_a_boosted_run_holds_only_tensors_and_predicts_what_it_scored(run):
     assert {entry["column"] for entry in summary["feature_effects"][:2]} == {"x0", "x1"}
 
 
-def test_calibration_changes_the_probabilities_alone(run, tmp_path, capsys):
-    plain, calibrated = predicted(run[0]), predicted(run[0], calibrate=True)
-    assert plain["prediction"].equals(calibrated["prediction"])
-    assert not np.allclose(plain["probability_ill"], calibrated["probability_ill"], atol=0.01)
+def test_probabilities_are_calibrated_and_predictions_follow_the_scores(tmp_path):
+    x, y, _ = shortcut(12_000, agreement=0)
+    table = pd.DataFrame(x[:, :2].round(3)).add_prefix("x").assign(outcome=y)
+    table[(y == 0) | (np.arange(len(y)) % 8 == 0)].to_csv(tmp_path / "a.csv", index=False)
+    train(
+        tmp_path, data=tmp_path / "a.csv", target="outcome", algorithm="ClassBalancedERM", steps=20
+    )
+    found = predicted(tmp_path, keep="outcome")
+    chance, is_flagged = found["probability_1"], found["score_1"] > found["score_0"]
+    bins = (10 * chance).astype(int)
+    assert np.abs(np.bincount(bins, chance - found["outcome"])).sum() / len(found) < 0.02
+    assert (found["prediction"] == is_flagged).all()
+    assert is_flagged.mean() > 1.5 * (chance > 0.5).mean()
+
+
+def test_a_run_without_a_calibration_says_how_to_add_one(tmp_path, caplog):
     old = shutil.copytree(Path(__file__).parents[1] / "fixtures" / "format_1", tmp_path / "old")
     flags = {"run_dir": old / "finished", "data": old / "people.csv", "output": old / "p.csv"}
-    assert "Move its summary.json" in refusal(capsys, "predict", calibrate=True, **flags)
+    assert wgdro("predict", **flags) == 0
+    assert "stored no calibration" in caplog.text
+    before = pd.read_csv(old / "p.csv")
     (old / "finished" / "summary.json").unlink()
     train(old / "finished", data=old / "people.csv", steps=6, weight_decay=0.3, **COLUMNS)
-    assert wgdro("predict", calibrate=True, **flags) == 0
+    assert wgdro("predict", **flags) == 0
+    after = pd.read_csv(old / "p.csv")
+    assert after["prediction"].equals(before["prediction"])
+    assert not np.allclose(after["probability_ill"], before["probability_ill"], atol=0.01)
 
 
 def test_boosting_fits_a_numeric_target_that_no_line_does(tmp_path):

@@ -2,6 +2,7 @@
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._flags import Parser
+from wgdro_plugin._overwriting import check_file, is_features_file
 from wgdro_plugin._settings import SEED, resolve
 from wgdro_plugin.data._options import DATA_SETTINGS, FORECAST_SETTINGS, is_image_folder
 
@@ -26,6 +27,7 @@ def main(arguments: list[str]) -> None:
     output, is_folder = given["output"], is_image_folder(given.get("data", ""))
     if not output.lower().endswith(".npz"):
         raise InputError(f"the output {output} must end in .npz")
+    check_file(output, is_features_file, "wgdro embed")
     if is_folder:
         parser.refuse(
             given, "to a folder", but=("data", "backbone", "image_size", "crop", "output")

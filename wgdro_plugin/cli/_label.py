@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._flags import Parser
+from wgdro_plugin._overwriting import check_folder
 from wgdro_plugin._settings import SEED, Condition, Job, Setting, resolve, typed
 from wgdro_plugin.data._options import DATA_SETTINGS, FORECAST_SETTINGS, HOLD_OUT, takes_answers
 from wgdro_plugin.data.noise._simulation import noise_settings
@@ -59,6 +60,7 @@ def main(arguments: list[str]) -> None:
     config, folder = resolve(settings, given), Path(given["output_dir"])
     if not takes_answers(config):
         raise InputError("answers concern one attribute. Give --attribute one column")
+    check_folder(folder, "wgdro label")
 
     import numpy as np
 

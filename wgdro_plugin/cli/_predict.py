@@ -4,6 +4,7 @@ import os
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._flags import Parser
+from wgdro_plugin._overwriting import check_file, is_predictions
 from wgdro_plugin._settings import Setting, resolve
 from wgdro_plugin.data._options import absolute_path, is_image_folder, is_table
 from wgdro_plugin.tables import REREADING_SETTINGS
@@ -15,12 +16,6 @@ _SETTINGS = (
     Setting("image_column", str, None, "the column of paths, if it is not named as in training"),
     Setting("text_column", str, None, "the column of text, if it is not named as in training"),
     Setting("keep", list, None, "columns to copy into the output, such as an identifier"),
-    Setting(
-        "calibrate",
-        bool,
-        False,
-        "probabilities that hold for the validation rows' mix of groups; predictions stay",
-    ),
     *REREADING_SETTINGS,
 )
 
@@ -37,7 +32,8 @@ def main(arguments: list[str]) -> None:
     if os.path.realpath(output) == os.path.realpath(config["data"]):
         raise InputError("the output would replace the data. Choose another --output")
     if is_image_folder(config["data"]) or not is_table(config):
-        parser.refuse(given, "without a table", but=("data", "run_dir", "output", "calibrate"))
+        parser.refuse(given, "without a table", but=("data", "run_dir", "output"))
+    check_file(output, is_predictions, "wgdro predict")
 
     from wgdro_plugin._runtime import SHOW_PROGRESS
     from wgdro_plugin.tables import write_csv

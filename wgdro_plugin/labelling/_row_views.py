@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 import pandas as pd
 
 from wgdro_plugin._arrays import read_arrays
+from wgdro_plugin._render import render_page
 from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.backbones._image_files import fit_deep_scale, open_image
 from wgdro_plugin.backbones._inputs import Images, Texts
@@ -86,11 +86,8 @@ class RowViews:
         ]
 
     def render(self, template: str, **content: Any) -> str:
-        pages = jinja2.Environment(
-            loader=jinja2.PackageLoader(__package__, "pages"), autoescape=True
-        )
         about = {"name": self.dataset.name, "attribute": self.attribute, "n_hidden": self.n_hidden}
-        return pages.get_template(template).render(about | content)
+        return render_page(__package__, f"pages/{template}", **about | content)
 
 
 def _images_of(features_file: str, n_rows: int) -> Images | None:

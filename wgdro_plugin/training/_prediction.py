@@ -1,83 +1,93 @@
 """A finished run, applied to new data."""
 
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._settings import Config
+from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.backbones._backbone import backbone_with
 from wgdro_plugin.backbones._preprocessing import stored_preprocessing
 from wgdro_plugin.data._options import is_image_folder, is_table
 from wgdro_plugin.data._split import Examples
 from wgdro_plugin.data.loaders._unlabeled import read_unlabeled
-from wgdro_plugin.models._calibration import Calibration, probabilities
+from wgdro_plugin.models._calibration import probabilities
 from wgdro_plugin.models._stored import class_logits
 from wgdro_plugin.tasks import Regression
 from wgdro_plugin.training._folder import RunFolder
 
 
+@dataclass(frozen=True)
+class _NewData:
+    data: str
+    image_column: str | None = None
+    text_column: str | None = None
+
+
 def predict_table(run_dir: str, config: Config) -> pd.DataFrame:
-    """One row per input: where it came from, its class, and each class's probability."""
+    """One row per input: where it came from, and the model's results."""
     folder = RunFolder(run_dir)
     if not (folder.summary_file.exists() and folder.checkpoint_file.exists()):
         raise InputError(f"{run_dir} holds no finished run. Name the output_dir of `wgdro train`")
     progress, about = folder.load_checkpoint()
-    model, classes = progress.model, about["classes"]
-    calibration = _calibration(about) if config.get("calibrate") else None
+    model, new = progress.model, typed(_NewData, config)
     layout = model.get("featurizer.layout")  # of a small network
     finetuned = layout is None and any(name.startswith("featurizer.") for name in model)
-    preprocessing = _preprocessing(about["preprocessing"], config, finetuned)
+    form = "folder" if is_image_folder(new.data) else "table" if is_table(config) else "npz"
+    preprocessing = _preprocessing(about["preprocessing"], new, form, finetuned)
     inputs, table = read_unlabeled(config, preprocessing)
     first = model["trees.gain" if "trees.gain" in model else "classifier.weight"]
     shape = tuple(first.shape[-1:] if layout is None else layout[1:].tolist())
     if isinstance(inputs, np.ndarray) and inputs.shape[1:] != shape:
         has, takes = (" × ".join(f"{n:,}" for n in sides) for sides in (inputs.shape[1:], shape))
         raise InputError(
-            f"{config['data']} has {has} features, and the run takes {takes}. "
+            f"{new.data} has {has} features, and the run takes {takes}. "
             "Make them as the run's were made"
         )
     backbone = None
     if not isinstance(inputs, np.ndarray):
         backbone = backbone_with(stored_preprocessing(preprocessing), inputs)
     logits = class_logits(model, Examples(inputs, backbone))
-    if "regression" in about:
-        results = pd.DataFrame(
-            {"prediction": Regression(**about["regression"]).predictions(logits)}
-        )
-    else:
-        results = pd.DataFrame(probabilities(logits, calibration).round(6), columns=classes)
-        results = results.add_prefix("probability_")
-        results.insert(0, "prediction", np.array(classes)[logits.argmax(1)])
-    results = pd.concat([table, results], axis=1)
+    results = pd.concat([table, _results(logits, about)], axis=1)
     if clashes := list(results.columns[results.columns.duplicated()]):
         raise InputError(f"--keep {clashes[0]} has the name of a result. Rename the column")
     return results
 
 
-def _calibration(about: dict[str, Any]) -> Calibration:
+def _results(logits: np.ndarray, about: Mapping[str, Any]) -> pd.DataFrame:
+    """The prediction. For classes also each one's probability, and the score that decides."""
     if "regression" in about:
-        raise InputError("--calibrate applies only to classes. Leave it out")
-    if "calibration" not in about:
-        raise InputError(
-            "this run stored no calibration. Move its summary.json "
-            "away and repeat the train command, which keeps the model and adds one"
+        return pd.DataFrame({"prediction": Regression(**about["regression"]).predictions(logits)})
+    classes, calibration = about["classes"], about.get("calibration")
+    if calibration is None:
+        logging.getLogger(__name__).warning(
+            "This run stored no calibration, so its probabilities overstate rare classes. Move its "
+            "summary.json away and repeat the train command, which keeps the model and adds one"
         )
-    return about["calibration"]
+    by_class = {"probability_": probabilities(logits, calibration), "score_": logits}
+    parts = [pd.DataFrame(v.round(6), columns=classes).add_prefix(k) for k, v in by_class.items()]
+    return pd.concat(
+        [pd.Series(np.array(classes)[logits.argmax(1)], name="prediction"), *parts], axis=1
+    )
 
 
-def _preprocessing(stored: dict[str, Any], config: Config, finetuned: bool) -> dict[str, Any]:
+def _preprocessing(
+    stored: dict[str, Any], new: _NewData, form: str, finetuned: bool
+) -> dict[str, Any]:
     """The run's preprocessing, for the new data's columns; refuses data of another kind."""
     takes = stored.get("input", "table" if "encoder" in stored else "features")
-    form = "folder" if is_image_folder(config["data"]) else "table" if is_table(config) else "npz"
     forms, words = {
         "image": (("folder", "table", "npz")[: 3 - finetuned], "images, as a folder or a table"),
         "text": (("table", "npz")[: 2 - finetuned], "a table with a column of text"),
         "table": (("table",), "a table with the columns that it was trained on"),
         "features": (("npz",), "a features file (.npz)"),
     }[takes]
-    named = {key: config[key] for key in ("image_column", "text_column") if config[key]}
+    columns = {"image_column": new.image_column, "text_column": new.text_column}
+    named = {key: name for key, name in columns.items() if name}
     if form not in forms or set(named) - {f"{takes}_column"}:
         raise InputError(f"this run takes {words}. Give it that")
     preprocessing = stored | named

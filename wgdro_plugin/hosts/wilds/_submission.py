@@ -11,7 +11,8 @@ from zipfile import ZipFile
 import numpy as np
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._files import atomic_write
+from wgdro_plugin._files import atomic_write, written_together
+from wgdro_plugin._overwriting import check_folder
 from wgdro_plugin.data.wilds._catalog import benchmark
 from wgdro_plugin.data.wilds._file_names import official_name, write_predictions
 from wgdro_plugin.training._summary import read_summary
@@ -117,7 +118,10 @@ def write_submission(entries: list[Entry], output_dir: str) -> Path:
     for path in (path for entry in entries for path in root.glob(f"{entry.dataset}/[!.]*_split*")):
         if path.read_text(errors="replace") != texts.get(path.parent / official_name(path)):
             raise InputError(f"{path} belongs to another submission. Choose another output_dir")
-    if [write_predictions(path, text) for path, text in texts.items()] == list(texts):
+    check_folder(root, "wgdro leaderboard")
+    with written_together():
+        paths = [write_predictions(path, text) for path, text in texts.items()]
+    if paths == list(texts):
         return root
     with atomic_write(root / "submission.zip") as file, ZipFile(file, "w") as archive:
         for path in sorted(root.glob("*/*best_pred.csv")):
