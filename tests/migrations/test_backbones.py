@@ -5,7 +5,7 @@ over 16 tokens, which the releases did not read.
 """
 
 import shutil
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from wgdro_plugin.backbones._images import ImageBackbone
 from wgdro_plugin.backbones._inputs import Images, Texts
 from wgdro_plugin.backbones._preprocessing import ImagePreprocessing, TextPreprocessing
 from wgdro_plugin.backbones._text import TextBackbone
+from wgdro_plugin.migrations import equivalent_cache_keys
 
 
 @pytest.fixture(autouse=True)
@@ -83,6 +84,13 @@ def test_features_that_were_embedded_in_another_way_are_refused(capsys):
     assert "crop" in refusal(capsys, "predict", run_dir="runs/squashed", data="images.npz")
     assert wgdro("embed", data="data.csv", text_column="text", backbone="text_net") == 0
     assert "max_tokens 16" in refusal(capsys, "predict", run_dir="runs/texts", data="features.npz")
+
+
+@pytest.mark.parametrize(("precision", "n_keys"), [("float32", 1), ("bfloat16", 0)])
+def test_features_that_were_computed_in_half_precision_are_not_reused(precision, n_keys):
+    Path("text_net/config.json").write_text(f'{{"dtype": "{precision}"}}')
+    key = asdict(TextPreprocessing("text_net")) | {"files": [""]}
+    assert len(equivalent_cache_keys(key)) == n_keys
 
 
 def test_the_cache_serves_only_what_was_made_in_the_same_way(monkeypatch):

@@ -59,7 +59,8 @@ def model_file(name: str, file: str) -> Path | None:
             return Path(known) if isinstance(known, str) else None
         return Path(hub.hf_hub_download(name, file))
     except hub.errors.LocalEntryNotFoundError as error:
-        if getattr(getattr(error.__cause__, "response", None), "status_code", None) != 404:
+        status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
+        if status != 404 and hub.try_to_load_from_cache(name, "config.json"):  # else `load` fails
             warn_once(f"Hugging Face cannot be reached, so {name} is read without any {file}")
         return None
     except hub.errors.EntryNotFoundError:

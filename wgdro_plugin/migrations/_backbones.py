@@ -1,6 +1,7 @@
 """Format 1 left unsaid whatever was usual in the preprocessing of images and texts."""
 
 import hashlib
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -53,7 +54,7 @@ def equivalent_cache_keys(key: Content) -> list[Content]:
     if is_text:
         names = ("lower_case", "prompt", "pooling", "layers", "dimensions")
         is_usual = key["max_tokens"] <= 512 and all(key[name] == _TEXT[name] for name in names)
-        return [usual] if is_usual else []
+        return [usual] if is_usual and not _is_in_half_precision(key["backbone"]) else []
     usual |= {"pixel_scale": "image"} if key["pixel_scale"] == "image" else {}
     crops: Content = {"center": (None, {}), "squash": (_SQUASHED_SHARE, {"crop": "squash"})}
     share, said = crops.get(key["crop"], (..., {}))
@@ -71,6 +72,17 @@ def equivalent_digests(
     if key["deep_scale"] is None:
         return {digest: digest for digest, path in items.items() if not _was_rescaled(path)}
     return {_marked(path) if _was_rescaled(path) else d: d for d, path in items.items()}
+
+
+def _is_in_half_precision(name: str) -> bool:
+    """Such an encoder also ran in it."""
+    from huggingface_hub import try_to_load_from_cache
+
+    is_local = Path(name).is_dir()
+    path = Path(name, "config.json") if is_local else try_to_load_from_cache(name, "config.json")
+    if not isinstance(path, str | Path) or not Path(path).is_file():
+        return False
+    return bool(re.search(rb'dtype":\s*"b?float16"', Path(path).read_bytes()))
 
 
 def _marked(path: str) -> str:
