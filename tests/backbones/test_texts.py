@@ -30,7 +30,7 @@ POOLINGS = {
 
 @pytest.fixture(autouse=True)
 def full_precision(monkeypatch):
-    for module in ("_runtime", "backbones._backbone"):
+    for module in ("_runtime", "backbones._base"):
         monkeypatch.setattr(f"wgdro_plugin.{module}.gains_from_bfloat16", lambda: False)
 
 

@@ -27,7 +27,7 @@ def stored(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "stored")
     monkeypatch.setenv("WGDRO_CACHE_DIR", str(tmp_path / "empty"))
     monkeypatch.setattr("wgdro_plugin.data._options.absolute_path", str)  # the backbone's name
-    for module in ("_runtime", "backbones._backbone"):  # as on the machine that made them
+    for module in ("_runtime", "backbones._base"):  # as on the machine that made them
         monkeypatch.setattr(f"wgdro_plugin.{module}.gains_from_bfloat16", lambda: False)
 
 
