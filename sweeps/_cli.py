@@ -8,7 +8,7 @@ from sweeps._sweep_file import preset_names
 from wgdro_plugin._errors import run_command, unknown_name
 from wgdro_plugin._flags import Parser
 from wgdro_plugin._overwriting import check_folder
-from wgdro_plugin._settings import Condition, Setting, resolve
+from wgdro_plugin._settings import Condition, Setting, resolve, typed
 
 _PROGRAM = "python -m sweeps"
 _LOCAL = Condition("to the local launcher", lambda options: options["launcher"] == "local")
@@ -71,17 +71,18 @@ def _launch(arguments: list[str]) -> int:
 
         parser.add_settings(all_settings().values())
     given = parser.given(arguments)
-    options = resolve(_LAUNCH_FLAGS, {s.name: given.pop(s.name, None) for s in _LAUNCH_FLAGS})
+    own = resolve(_LAUNCH_FLAGS, {s.name: given.pop(s.name, None) for s in _LAUNCH_FLAGS})
 
-    from sweeps._launch import Launch
+    from sweeps._launch import Launch, LaunchOptions
 
+    options = typed(LaunchOptions, own)
     launch = Launch.of(given.pop("sweep"), given.pop("output_dir"), options, given)
-    if options["dry_run"]:
+    if options.dry_run:
         launch.describe()
         return 0
     check_folder(launch.folder.path, "sweeps report")
     failed = launch.start()
-    if not options.get("no_wait") and failed < len(launch.plan.runs):
+    if not options.no_wait and failed < len(launch.plan.runs):
         from sweeps._report._write import write_report
 
         write_report(launch.folder.path, launch.folder.path, {}, "terminal")

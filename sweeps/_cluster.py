@@ -24,7 +24,7 @@ def submit_runs(
     folder: SweepFolder, runs: list[Run], threads: int, resources: Config, submitted: list[str]
 ) -> None:
     """Runs whose job is still in the queue are left to it. New jobs are added to `submitted`."""
-    cores = threads if any(run.config.get("finetune") for run in runs) else 1
+    cores = threads if any(run.finetunes for run in runs) else 1
     resources = {"cpus_per_task": cores} | resources
     size, path = resources.pop("runs_per_job"), folder.path.resolve()
     with folder.locked():

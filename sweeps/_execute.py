@@ -50,7 +50,7 @@ def _train(run: Run, path: Path, threads: int) -> None:
     place = f"{platform.node()}, process {os.getpid()}" + (f", GPU {gpu}" if gpu else "")
     print(f"{verb} at {time.strftime('%F %T')} on {place}", flush=True)
     # A frozen run trains on one thread by itself, and only one at a time embeds, on all cores.
-    with thread_count(threads) if run.config.get("finetune") else nullcontext():
+    with thread_count(threads) if run.finetunes else nullcontext():
         summary, _ = train_run(run.config, path, _dataset_of(run), run.chosen)
     print(group_table(summary))
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,16 @@ from wgdro_plugin.training._identity import Identity
 class Run(Identity):
     name: str  # of its folder
     variant: str = ""
+    # Settings that the presets or the default ranges of a search have changed since it was planned.
+    superseded: list[str] = field(default_factory=list)
+
+    @property
+    def algorithm(self) -> str:
+        return self.config["algorithm"]
+
+    @property
+    def finetunes(self) -> bool:
+        return bool(self.config.get("finetune"))
 
 
 @dataclass(frozen=True)

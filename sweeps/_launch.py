@@ -4,7 +4,7 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
@@ -17,8 +17,9 @@ from sweeps._report._options import check_published, report_options
 from sweeps._report._results import Result
 from sweeps._resume import with_stored_runs
 from sweeps._roles import spelled
+from sweeps._search import drawn_by_default
 from sweeps._status import log_command
-from sweeps._sweep_file import read_sweep_file
+from sweeps._sweep_file import preset_names, read_sweep_file
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._render import printable
 from wgdro_plugin._settings import Config
@@ -27,32 +28,46 @@ _USUAL_THREADS = 4
 _Launcher = Callable[[list[Run]], Any]
 
 
+@dataclass(frozen=True, kw_only=True)
+class LaunchOptions:
+    launcher: str
+    dry_run: bool
+    no_wait: bool = False
+    retries: int = 0
+    workers: int | None = None
+    threads: int | None = None
+
+
 @dataclass(frozen=True)
 class Launch:
     folder: SweepFolder
     plan: Plan
     resources: Config  # for Slurm
-    options: Config  # the flags of `launch`
+    options: LaunchOptions
 
     @classmethod
-    def of(cls, sweep_name: str, output_dir: str, options: Config, flags: Config) -> "Launch":
+    def of(
+        cls, sweep_name: str, output_dir: str, options: LaunchOptions, flags: Config
+    ) -> "Launch":
         """Checks everything, and writes nothing."""
         sweep, folder = read_sweep_file(sweep_name, flags), SweepFolder(output_dir)
         resources, report = _cluster.sweep_resources(sweep.slurm), report_options(sweep.report)
         check_published(sweep.published)
         if folder.path.exists() and not folder.path.is_dir():
             raise InputError(f"{folder.path} is a file. Choose another output_dir")
-        if options["launcher"] == "slurm" and not options["dry_run"]:
+        if options.launcher == "slurm" and not options.dry_run:
             _slurm.check_usable(folder.path)
-        runs = with_stored_runs(plan_runs(sweep), folder)
-        if options["threads"] and not any(run.config.get("finetune") for run in runs):
+        ours = sweep.top.fixed.keys() - flags.keys() if sweep_name in preset_names() else set()
+        planned = plan_runs(sweep)
+        runs = with_stored_runs(planned, folder, ours | drawn_by_default(sweep.search))
+        if options.threads and not any(run.finetunes for run in runs):
             raise InputError("threads applies only to fine-tuning. Leave it out")
         stored = folder.read_plan() if folder.plan_file.exists() else None
         usual = stored.threads if stored else min(_USUAL_THREADS, count_cores())
-        plan = Plan(runs, options["threads"] or usual, report, sweep.published)
+        plan = Plan(runs, options.threads or usual, asdict(report), sweep.published)
         launch = cls(folder, plan, resources, options)
-        planned = [Result.planned(run.config, folder.run_dir(run), run.variant) for run in runs]
-        compare(planned, report)  # checks names
+        results = [Result.planned(run.config, folder.run_dir(run), run.variant) for run in runs]
+        compare(results, report)  # checks names
         check_data(launch.missing())
         return launch
 
@@ -82,7 +97,7 @@ class Launch:
             _say(f"{unlogged} runs finished without tensorboard. Their results.jsonl has the same")
         if not runs:
             return 0
-        if self.options.get("no_wait"):
+        if self.options.no_wait:
             for run in runs:
                 folder.forget_failure(run)
             _cluster.submit_runs(folder, runs, threads, self.resources, [])
@@ -90,14 +105,14 @@ class Launch:
             return 0
         launcher: _Launcher = (
             partial(_cluster.run_on_slurm, folder, threads=threads, resources=self.resources)
-            if self.options["launcher"] == "slurm"
-            else partial(run_locally, folder, threads=threads, workers=self.options["workers"])
+            if self.options.launcher == "slurm"
+            else partial(run_locally, folder, threads=threads, workers=self.options.workers)
         )
         return len(list(self._failures(launcher, runs)))
 
     def _failures(self, launcher: _Launcher, runs: list[Run]) -> Iterator[Run]:
         ended, total = 0, len(runs)
-        for tries_left in range(self.options["retries"], -1, -1):
+        for tries_left in range(self.options.retries, -1, -1):
             again: list[Run] = []
             for run in runs:
                 self.folder.forget_failure(run)

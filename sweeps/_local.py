@@ -34,7 +34,7 @@ def run_locally(
     folder: SweepFolder, runs: list[Run], threads: int, workers: int | None
 ) -> Iterator[tuple[Run, Failure | None]]:
     """Each run as it ends. Closing the iterator kills the workers."""
-    needed = threads if any(run.config.get("finetune") for run in runs) else 1
+    needed = threads if any(run.finetunes for run in runs) else 1
     pool = [_Worker(folder, threads, gpu) for gpu in worker_devices(needed, workers)[: len(runs)]]
     waiting, idle = deque(runs), list(pool)
     try:

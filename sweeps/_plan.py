@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import product
 
@@ -16,7 +15,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._limits import check_limit
 from wgdro_plugin._settings import Config, Setting
 from wgdro_plugin.training._config import all_settings, resolve_config
-from wgdro_plugin.training._identity import revisions_of
+from wgdro_plugin.training._identity import Identity, revisions_of
 
 MAX_RUNS = 20_000
 
@@ -47,10 +46,8 @@ def plan_runs(sweep: SweepFile) -> list[Run]:
         size += sum(len(turns.of(config)) - 1 for config, _ in configs)
         check_limit("runs in this sweep", size, MAX_RUNS, cure)
         for config, chosen in ((turn, named) for c, named in configs for turn in turns.of(c)):
-            run = Run(
-                "", variant.name, config=config, chosen=chosen, revisions=revisions_of(config)
-            )
-            run = replace(run, name=run_name(hashed(run)))
+            identity = Identity(config=config, chosen=chosen, revisions=revisions_of(config))
+            run = Run(run_name(hashed(identity)), variant.name, **vars(identity))
             if (other := runs.setdefault(run.name, run)).variant != run.variant:
                 raise InputError(
                     f"the variants {other.variant!r} and {run.variant!r} hold the same run, "

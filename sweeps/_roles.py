@@ -9,7 +9,7 @@ from wgdro_plugin.training._config import TRAINING_SETTINGS
 
 TABLE_SETTINGS = (*(setting.name for setting in DATA_SETTINGS), "finetune", "test_groups")
 # They change the denoised validation groups, so scores cannot be compared across their values.
-_CHANGE_THE_JUDGE = ("noise_rate", "n_components")
+_CHANGE_SELECTION = ("noise_rate", "n_components")
 _NUMBERS = [s.name for s in TRAINING_SETTINGS if s.kind in (int, float)]  # some default to None
 
 
@@ -26,7 +26,7 @@ def role_of(name: str, value: Any) -> str:
     if name == "seed":
         return "seed"
     is_number = type(value) in (int, float) or name in _NUMBERS
-    return "tuned" if is_number and name not in _CHANGE_THE_JUDGE else "row"
+    return "tuned" if is_number and name not in _CHANGE_SELECTION else "row"
 
 
 def spelled(value: Any) -> str:

@@ -12,6 +12,7 @@ from sweeps._roles import role_of
 from sweeps._sweep_file import check_keys
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config, Setting, resolve
+from wgdro_plugin.training._config import all_settings
 
 _OWN = (
     Setting("trials", int, 10, "settings tried, the defaults included", within="[1, inf)"),
@@ -40,15 +41,26 @@ def searched_names(search: dict[str, Any] | None) -> list[str]:
     return [name for name in search or {} if name not in (setting.name for setting in _OWN)]
 
 
-def draw_trials(search: dict[str, Any] | None, settings: dict[str, Setting]) -> list[Config]:
+def drawn_by_default(search: dict[str, Any] | None) -> set[str]:
+    """The settings that `search` draws from a range of their own."""
+    if search is None:
+        return set()
+    return {name for name, stated in _ranges(search, all_settings()).items() if stated == "default"}
+
+
+def _ranges(search: dict[str, Any], settings: dict[str, Setting]) -> dict[str, Any]:
     """Where `search` names no setting, all that have a range of their own are drawn."""
+    return {name: search[name] for name in searched_names(search)} or {
+        name: "default" for name, s in settings.items() if s.search or name in _AROUND_DEFAULT
+    }
+
+
+def draw_trials(search: dict[str, Any] | None, settings: dict[str, Setting]) -> list[Config]:
     if search is None:
         return [{}]
     check_keys("key of [search]", search, [*(setting.name for setting in _OWN), *settings])
     settings = settings | {name: _around_default(settings[name]) for name in _AROUND_DEFAULT}
-    ranges = {name: search[name] for name in searched_names(search)} or {
-        name: "default" for name, setting in settings.items() if setting.search
-    }
+    ranges = _ranges(search, settings)
     draws = {name: _draw_of(settings[name], stated) for name, stated in ranges.items()}
     own = resolve(_OWN, search)
     trials: list[Config] = [{}]

@@ -4,6 +4,12 @@ from wgdro_plugin._registry import register
 from wgdro_plugin._settings import Setting
 from wgdro_plugin.algorithms._base import Algorithm
 from wgdro_plugin.data.noise._base import GroupNoise
-from wgdro_plugin.groups.estimators._base import GroupEstimator
+from wgdro_plugin.groups.estimators import _base
 
 __all__ = ["Algorithm", "GroupEstimator", "GroupNoise", "Setting", "register"]
+
+
+class GroupEstimator(_base.GroupEstimator):
+    """Turns observed labels into memberships. `--group_estimator NAME` chooses it."""
+
+    selection = "denoised"  # as for "em", so that a comparison shows the estimators alone

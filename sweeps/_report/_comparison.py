@@ -7,6 +7,7 @@ from functools import cached_property
 from statistics import fmean
 
 from sweeps._report._metrics import AVERAGE, AVERAGE_ERROR, METRICS, WORST, WORST_ERROR
+from sweeps._report._options import ReportOptions
 from sweeps._report._results import Result
 from sweeps._report._statistics import Interval, mean_interval
 from sweeps._roles import spelled
@@ -15,6 +16,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._render import printable
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data.noise._simulation import NOISE_SETTINGS
+from wgdro_plugin.training._identity import changed_methods
 
 
 @dataclass
@@ -128,22 +130,24 @@ class Comparison:
         return algorithm if algorithm in self.rows else next(rows, None)
 
 
-def compare(results: list[Result], options: Config) -> list[Comparison]:
+def compare(results: list[Result], options: ReportOptions) -> list[Comparison]:
     tuned = dict.fromkeys(name for result in results for name in result.settings["tuned"])
-    check_keys("hyperparameter for `by`", options["by"], tuned)
+    check_keys("hyperparameter for `by`", options.by, tuned)
+    revised = _revised_methods(results)
 
     def row_settings(result: Result) -> Config:
-        kept = {k: v for k, v in result.settings["tuned"].items() if k in options["by"]}
-        return result.settings["row"] | kept
+        kept = {k: v for k, v in result.settings["tuned"].items() if k in options.by}
+        revisions = {f"revision of {name}": result.revisions.get(name, 1) for name in revised}
+        return result.settings["row"] | kept | revisions
 
     titles = _labels(results, lambda result: result.dataset, lambda r: r.settings["table"])
     rows = _labels(results, lambda result: result.method, row_settings)
-    for option in ("baseline", "examples"):
-        check_keys(f"row for `{option}`", filter(None, [options[option]]), dict.fromkeys(rows))
+    for option, named in {"baseline": options.baseline, "examples": options.examples}.items():
+        check_keys(f"row for `{option}`", filter(None, [named]), dict.fromkeys(rows))
     environments = defaultdict(set)
     for result, title in zip(results, titles, strict=True):
         environments[title].add(result.settings["column"].get("test_env"))
-    comparisons = {title: Comparison(title, options["metrics"]) for title in dict.fromkeys(titles)}
+    comparisons = {title: Comparison(title, options.metrics) for title in dict.fromkeys(titles)}
     for result, title, row in zip(results, titles, rows, strict=True):
         settings = dict(result.settings["column"])
         is_ours = result.groups("test") or result.state != "done"
@@ -154,6 +158,20 @@ def compare(results: list[Result], options: Config) -> list[Comparison]:
         _add_averages(comparison)
         comparison.rows = list(dict.fromkeys(row for row, _ in comparison.cells))
     return list(comparisons.values())
+
+
+def _revised_methods(results: list[Result]) -> list[str]:
+    """Those that differ between runs which would share a cell, and so must get a row each."""
+    cells = defaultdict(list)
+    for run in (result for result in results if result.state == "done"):
+        cells[run.dataset, run.method, column_label(run.settings["column"])].append(run.revisions)
+    changed = (
+        name
+        for first, *others in cells.values()
+        for other in others
+        for name in set(changed_methods(first, other)) & set(changed_methods(other, first))
+    )
+    return sorted(set(changed))
 
 
 def column_label(settings: Config) -> str:

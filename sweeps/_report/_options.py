@@ -2,12 +2,13 @@
 
 import math
 import re
+from dataclasses import dataclass
 from typing import Any
 
 from sweeps._report._metrics import METRICS, WORST
 from sweeps._sweep_file import check_keys
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._settings import Config, Setting, resolve
+from wgdro_plugin._settings import Setting, resolve, typed
 
 
 def _known_metrics(names: list[str]) -> list[str]:
@@ -51,9 +52,21 @@ REPORT_FLAGS = (
 )
 
 
-def report_options(given: dict[str, Any]) -> Config:
+@dataclass(frozen=True, kw_only=True)
+class ReportOptions:
+    by: list[str]
+    title: str
+    names: list[str]
+    metrics: list[str] | None = None
+    baseline: str | None = None
+    examples: str | None = None
+    plot_title: str | None = None
+    plot_size: str | None = None
+
+
+def report_options(given: dict[str, Any]) -> ReportOptions:
     check_keys("key of [report]", given, (setting.name for setting in REPORT_FLAGS))
-    return resolve(REPORT_FLAGS, given)
+    return typed(ReportOptions, resolve(REPORT_FLAGS, given))
 
 
 def check_published(published: dict[str, Any]) -> None:

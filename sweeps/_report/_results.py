@@ -17,7 +17,7 @@ from wgdro_plugin.data.noise._simulation import GROUP_NOISE
 from wgdro_plugin.data.wilds._catalog import BENCHMARKS
 from wgdro_plugin.groups._by_group import DENOISED_GROUPS
 from wgdro_plugin.groups._report import rate_is_unknown
-from wgdro_plugin.training._identity import read_record
+from wgdro_plugin.training._identity import Revisions, read_record
 from wgdro_plugin.training._summary import read_summary
 
 
@@ -38,6 +38,7 @@ class Result:
     groups_are: str = ""
     fits_on_validation: bool = False
     version: str = ""  # of wgdro
+    revisions: Revisions = field(default_factory=dict)
     curve: list[tuple[float, float]] | None = None  # None: results.jsonl has it
 
     @property
@@ -90,6 +91,7 @@ class Result:
             raise InputError(f"{path} is damaged. Delete it and launch again") from error
         self.state, self.fits_on_validation = "done", bool(summary.get("fits_on_validation"))
         self.version = entry(summary, ("packages", "wgdro")) or ""
+        self.revisions = summary.get("revisions", {})
         found = {name: entry(summary, metric.keys) for name, metric in METRICS.items()}
         known = BENCHMARKS.get(self.settings["table"].get("dataset") or "")
         unreported = set(OFFICIAL).difference(known.metrics if known else ())

@@ -7,12 +7,12 @@ from typing import Any
 from sweeps._report import _statistics
 from sweeps._report._comparison import Comparison
 from sweeps._report._metrics import METRICS
+from sweeps._report._options import ReportOptions
 from sweeps._report._tables import baseline_of
 from sweeps._roles import spelled
-from wgdro_plugin._settings import Config
 
 
-def cell_records(comparison: Comparison, options: Config) -> Iterator[dict[str, Any]]:
+def cell_records(comparison: Comparison, options: ReportOptions) -> Iterator[dict[str, Any]]:
     """One for each method, setting and metric. A cell without a finished run has an empty one."""
     baseline = baseline_of(comparison, options)
     for (row, column), cell in comparison.cells.items():

@@ -9,9 +9,9 @@ from sweeps._report import _statistics
 from sweeps._report._comparison import Cell, Comparison, column_label
 from sweeps._report._metrics import AVERAGE, METRICS, NOISE_RATE, OFFICIAL, WORST
 from sweeps._report._notes import marks, notes, row_start
+from sweeps._report._options import ReportOptions
 from sweeps._report._table import Column, Table
 from wgdro_plugin._render import printable
-from wgdro_plugin._settings import Config
 
 _MOST_COLUMNS_SIDE_BY_SIDE = 6
 _LABELS = [Column("method"), Column("selection")]
@@ -20,7 +20,7 @@ _TRIALS = "Trials: the sets of hyperparameters among which each seed chose."
 
 
 def comparison_tables(
-    comparison: Comparison, options: Config, published: dict[str, Any], remarks: list[str]
+    comparison: Comparison, options: ReportOptions, published: dict[str, Any], remarks: list[str]
 ) -> list[Table]:
     has_intervals = any(cell.interval(comparison.metric) for cell in comparison.cells.values())
     if not has_intervals:
@@ -41,10 +41,10 @@ def comparison_tables(
     return found
 
 
-def baseline_of(comparison: Comparison, options: Config) -> str:
+def baseline_of(comparison: Comparison, options: ReportOptions) -> str:
     """By default, the plainest row that has the leading metric."""
-    if options["baseline"] in comparison.rows:
-        return options["baseline"]
+    if options.baseline and options.baseline in comparison.rows:
+        return options.baseline
     usual = ("ERM", "GroupDRO") if comparison.holds_out else ("GroupDRO", "ERM")
     rows = [*filter(None, map(comparison.row_of, usual)), *comparison.rows]
     scored = (

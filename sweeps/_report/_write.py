@@ -17,7 +17,7 @@ from sweeps._report._comparison import Comparison, compare
 from sweeps._report._domainbed import domainbed_results
 from sweeps._report._figures import STYLE, Plot, comparison_plots
 from sweeps._report._latex import as_latex
-from sweeps._report._options import inches, report_options
+from sweeps._report._options import ReportOptions, inches, report_options
 from sweeps._report._ranking import ranking_table
 from sweeps._report._requests import absent_metrics, apply_names
 from sweeps._report._results import Result, sweep_results, train_result
@@ -48,7 +48,7 @@ def write_report(folder: Path, output_dir: Path, flags: Config, shown: str) -> N
     check_folder(output_dir, "sweeps report")
     options = report_options(stated | flags)
     comparisons = compare(results, options)
-    apply_names(comparisons, options["names"])
+    apply_names(comparisons, options.names)
     for remark in absent_metrics(comparisons, is_flag="metrics" in flags):
         print(f"sweeps: {remark}", file=sys.stderr)
         remarks.append(remark)
@@ -69,7 +69,7 @@ def write_report(folder: Path, output_dir: Path, flags: Config, shown: str) -> N
         write_csv(pd.DataFrame(runs), output_dir / "runs.csv")
         images = _save_figures(comparisons, options, output_dir / "figures")
         sections = [*zip(by_dataset, images, strict=True), (ranking, [])]
-        page = render_page(__package__, "report.html.j2", title=options["title"], sections=sections)
+        page = render_page(__package__, "report.html.j2", title=options.title, sections=sections)
         write_text(output_dir / "report.html", page)
     print(texts.get(shown) or (output_dir / "report.csv").read_text("utf-8"), end="", flush=True)
     print(printable(f"Wrote {output_dir / 'report.html'}, and more beside it"), file=sys.stderr)
@@ -92,7 +92,7 @@ def _is_hosts(path: Path) -> bool:
 
 
 def _save_figures(
-    comparisons: list[Comparison], options: Config, folder: Path
+    comparisons: list[Comparison], options: ReportOptions, folder: Path
 ) -> list[list[dict[str, str]]]:
     """For each comparison, the images of the page."""
     images: list[list[dict[str, str]]] = [[] for _ in comparisons]
@@ -116,22 +116,22 @@ def _save_figures(
     return images
 
 
-def _plots(comparison: Comparison, options: Config) -> Iterator[Plot]:
+def _plots(comparison: Comparison, options: ReportOptions) -> Iterator[Plot]:
     yield from comparison_plots(comparison)
-    if options["examples"]:
+    if options.examples:
         from sweeps._report._examples import examples_plot  # it reads the data, with torch
 
         try:
-            yield from filter(None, [examples_plot(comparison, options["examples"])])
+            yield from filter(None, [examples_plot(comparison, options.examples)])
         except InputError as error:  # the data may be on another machine
             print(printable(f"The examples are left out: {error}"), file=sys.stderr)
 
 
-def _restyle(plot: Plot, options: Config) -> None:
-    if options["plot_size"]:
-        plot.figure.set_size_inches(inches(options["plot_size"]))
-    if options["plot_title"] is not None:
-        plot.figure.suptitle(printable(options["plot_title"]), fontsize=10)
+def _restyle(plot: Plot, options: ReportOptions) -> None:
+    if options.plot_size:
+        plot.figure.set_size_inches(inches(options.plot_size))
+    if options.plot_title is not None:
+        plot.figure.suptitle(printable(options.plot_title), fontsize=10)
 
 
 def _save(plot: Plot, path: Path) -> bytes:

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from sweeps._folder import Plan, Run, SweepFolder
-from sweeps._report._options import report_options
 from wgdro_plugin.training._config import resolve_config
 
 AWKWARD = """it's a "b" <i>$(touch x)&;"""
@@ -81,7 +80,7 @@ def invent_sweep(folder, entries, report=None, published=None):
         if "worst" in entry:
             summary = _summary(run.config, entry)
             (folder / "runs" / run.name / "summary.json").write_text(json.dumps(summary))
-    SweepFolder(folder).write_plan(Plan(runs, 1, report_options(report or {}), published or {}))
+    SweepFolder(folder).write_plan(Plan(runs, 1, report or {}, published or {}))
     return runs
 
 

@@ -40,7 +40,11 @@ OLD_DEFAULTS: dict[str, Any] = {
 def complete(run: Content, path: Path) -> None:
     """Gives `run` today's `config`, the names of the `chosen` settings, and its `revisions`."""
     config = run.get("config", {})
-    defaults = OLD_DEFAULTS | ({"selection": "average"} if config.get("hold_out") else {})
+    defaults = dict(OLD_DEFAULTS)
+    if config.get("hold_out"):
+        defaults["selection"] = "average"
+    elif config.get("group_estimator") not in (None, "em", "xrm"):
+        defaults["selection"] = "observed"
     run["chosen"] = [k for k, v in config.items() if v is not None and v != defaults.get(k)]
     has_no_average = config.get("algorithm") == "LfF" and "lff_average" not in config
     run["revisions"] = {"LfF": 0} if has_no_average else {}
@@ -57,8 +61,11 @@ def complete_the_record(run: Content, path: Path) -> None:
 
 @step("sweep")
 def complete_each_run(sweep: Content, path: Path) -> None:
+    summary = next(path.parent.glob("runs/*/summary.json"), None)
+    is_first = summary is not None and b'"report":' not in summary.read_bytes()
     for run in sweep["runs"]:
         _complete_with_name(run, path)
+        run["superseded"] = list(_FIRST_SWEEPS) if is_first else []
 
 
 def _complete_with_name(run: Content, path: Path) -> None:
@@ -66,6 +73,11 @@ def _complete_with_name(run: Content, path: Path) -> None:
     complete(run, path)
 
 
+# What the first sweeps drew from other ranges, or their presets set otherwise.
+_FIRST_SWEEPS = (
+    *("lr", "step_size", "group_adjustment", "backbone", "crop"),
+    *(name for name in OLD_DEFAULTS if name.startswith("w2d_")),
+)
 # Values that did not count in the name of a sweep's run.
 _UNNAMED = {
     "model": "linear",
