@@ -15,7 +15,17 @@ ROOT = Path(__file__).parents[1]
 HEAVY = {"torch", "sklearn", "pandas", "scipy", "matplotlib", "numba", "wilds", "timm"}
 # The stages of wgdro_plugin, in order. Its private top-level modules come before them all.
 STAGES = [
-    *("migrations", "tasks", "objective", "tables", "backbones", "data", "groups", "discovery"),
+    *(
+        "migrations",
+        "pickles",
+        "tasks",
+        "objective",
+        "tables",
+        "backbones",
+        "data",
+        "groups",
+        "discovery",
+    ),
     "reports",
     *("algorithms", "models", "training", "labelling", "extend", "estimator", "hosts", "cli"),
     "__main__",

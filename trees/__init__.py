@@ -8,6 +8,8 @@ The names in ``__all__`` are the whole public API. They load on first use, so th
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+import wgdro_plugin  # it finds the classes that stored pickles name
+
 if TYPE_CHECKING:
     from trees._audit import Audit, audit
     from trees._boosting import RegretBoostingClassifier, RegretBoostingRegressor

@@ -1,6 +1,5 @@
 """What trees, forests and boosting share: checks, the choice of the weight, and predictions."""
 
-import inspect
 import math
 import warnings
 from abc import ABC, abstractmethod
@@ -26,6 +25,7 @@ from trees._instability import find_unstable
 from trees._selection import AIMS, WEIGHTS, choose_weight
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._limits import MAX_CLASSES, check_limit
+from wgdro_plugin.pickles import Pickled
 from wgdro_plugin.tables import (
     check_no_totals,
     check_target_codes,
@@ -53,9 +53,10 @@ def scorable_environments(sample: Sample, rules: Rules) -> np.ndarray:
     return np.ones(sample.n_environments, np.bool_)
 
 
-class RegretModel(BaseEstimator, ABC):
+class RegretModel(Pickled, BaseEstimator, ABC):
     """A subclass grows its trees in `_grow` and combines them in `_combine`."""
 
+    _parts: ClassVar = {"tree": Tree}
     __metadata_request__fit: ClassVar = {"environments": True}
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "regret": [StrOptions(set(CRITERIA))],
@@ -144,13 +145,6 @@ class RegretModel(BaseEstimator, ABC):
     def _for_trials(self) -> Self:
         """A cheaper model that stands in for this one while the weight is chosen."""
         return self
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """An older pickle lacks the newer parameters, whose defaults keep its behaviour."""
-        parameters = inspect.signature(type(self)).parameters.values()
-        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
-        untested = {"unstable_features_": None} if "_trees" in state else {}
-        super().__setstate__(defaults | untested | state)
 
     def _encode_target(self, y: np.ndarray) -> tuple[np.ndarray, int]:
         if not is_classifier(self):

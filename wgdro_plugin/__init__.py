@@ -4,6 +4,8 @@ The names in ``__all__`` are the whole public API. They load on first use, becau
 hook and the ``trees`` package import this module and must not pay for torch.
 """
 
+from wgdro_plugin.migrations import _old_modules  # noqa: F401  # before any pickle is opened
+
 __version__ = "0.2.0"
 
 _HOMES = {

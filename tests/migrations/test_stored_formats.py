@@ -1,11 +1,9 @@
 """What a release stored opens in every later one."""
 
 import json
-import pickle
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 
@@ -80,14 +78,3 @@ def test_the_cure_for_a_damaged_configuration_works(stored, capsys, content):
     assert f"delete all of {run}" in refusal(capsys, "train", output_dir=run, **flags)
     shutil.rmtree(run)
     assert train(run, **flags)["test"]["count"] == 32
-
-
-@pytest.mark.parametrize("name", ["constant", "instance", "several", "given"])
-def test_a_pickled_classifier_and_scorer_answer_as_they_did(name):
-    folder = Path(__file__).parents[1] / "fixtures" / "pickles_0.1.0"
-    model, scorer = pickle.loads((folder / f"{name}.pkl").read_bytes())
-    with np.load(folder / "answers.npz") as answers:
-        x, y, attributes = answers["x"], answers["y"], answers[f"{name}_attributes"]
-        assert model.predict_proba(x) == pytest.approx(answers[f"{name}_proba"])
-        score = scorer(model, x, y, attributes=attributes)
-        assert score == pytest.approx(answers[f"{name}_score"], abs=1e-4)

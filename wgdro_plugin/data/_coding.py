@@ -21,7 +21,6 @@ class Coding:
     classes: np.ndarray
     values: list[Any]  # tuples for several attributes; [None] without any
     columns: tuple[Any, ...] = ()  # their names, if they came as a frame
-    keeps_apart: bool = False  # several attributes; pickles of release 0.1.0 take them as one
     regression: Regression | None = None
     edges: np.ndarray | None = None  # of a numeric target's bands, which `classes` names
 
@@ -31,12 +30,12 @@ class Coding:
     ) -> "Coding":
         if is_numeric:
             edges = band_edges(y)
-            coding = cls(np.array(bin_names(edges)), [], (), True, Regression.of(y), edges)
+            coding = cls(np.array(bin_names(edges)), [], (), Regression.of(y), edges)
         elif len(classes := np.unique(y)) < 2:
             raise InputError(f"y has only one class, {classes.tolist()[0]!r}. It needs at least 2")
         else:
             warn_of_classes(np.asarray(y))
-            coding = cls(classes, [], keeps_apart=True)
+            coding = cls(classes, [])
         given = {"attributes": attributes, "attributes_val": attributes_val}
         if attributes is None or (attributes_val is not None and _is_blank(attributes)):
             del given["attributes"]  # the labels lie in the validation rows alone
@@ -79,7 +78,7 @@ class Coding:
     @property
     def _space(self) -> GroupSpace:
         names, crossing, first = tuple(map(str, self.values)), None, self.values[0]
-        if self.keeps_apart and self.n_attributes > 1:
+        if self.n_attributes > 1:
             unnamed = (f"attribute {i}" for i in range(len(first)))
             crossing = Crossing(tuple(map(str, self.columns or unnamed)), self.values)
         by_class = self.regression is None

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
+from wgdro_plugin.data._coding import Coding
 from wgdro_plugin.data._matrix import MatrixEncoding
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.estimator import _arguments, _wrapped
@@ -25,13 +26,22 @@ from wgdro_plugin.groups._pipeline import Groups, find_groups
 from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.groups._supplied import checked_memberships
 from wgdro_plugin.models._reweighting import MOST_ROUNDS, Committee, Reweighting
-from wgdro_plugin.tables import warn_of_indexes
+from wgdro_plugin.pickles import Pickled
+from wgdro_plugin.tables import TableEncoder, warn_of_indexes
+from wgdro_plugin.tasks import Regression
 from wgdro_plugin.training._fit import fit_model
 
 _SETTINGS = ("noise_rate", "step_size", "weight_decay", "n_components", "steps")
 
 
-class WeightedGroupDROBase(BaseEstimator):
+class WeightedGroupDROBase(Pickled, BaseEstimator):
+    _parts: ClassVar = {
+        "labels": Coding,
+        "matrix": MatrixEncoding,
+        "table": TableEncoder,
+        "regression": Regression,
+    }
+    _not_pickled = ("_denoiser", "_components")
     _is_numeric: ClassVar[bool]
     group_estimator: str
     noise_model: str
@@ -39,10 +49,7 @@ class WeightedGroupDROBase(BaseEstimator):
     validation_fraction: float
     random_state: Seed
     step_size: float
-    # Pickles of release 0.1.0 lack these:
-    estimator: Any = None
-    _encoding: MatrixEncoding | None = None
-    _reader: Any = None
+    estimator: Any
 
     def fit(
         self,
@@ -140,7 +147,6 @@ class WeightedGroupDROBase(BaseEstimator):
         self, groups: Groups, weights: np.ndarray, X: Array, X_val: Array, params: dict[str, Any]
     ) -> None:
         observed, estimator = groups.train.observed, self.estimator
-        assert self._encoding is not None
         self._encodes = self._reader is None and needs_encoding(estimator, X, self._encoding)
         x = groups.train.features if self._encodes else as_given(estimator, X)
         # XGBoost takes class codes alone, and a dictionary of class weights names the classes.
@@ -186,7 +192,6 @@ class WeightedGroupDROBase(BaseEstimator):
         progress = fit_model(train, memberships, val, validation, config)
         weight, bias = (progress.model[f"classifier.{p}"] for p in ("weight", "bias"))
         self.validation_score_ = progress.best_score[0]
-        assert self._encoding is not None
         self.coef_names_ = np.array(self._encoding.names, object)
         self._set_head(self._encoding.weights(weight), bias)
         self._use_held_out(val.features @ weight.T + bias, val.observed.y, val_weights)
@@ -235,8 +240,6 @@ class WeightedGroupDROBase(BaseEstimator):
 
     def _matrix(self, X: Array) -> np.ndarray:
         """As the estimate of groups saw it."""
-        if self._encoding is None:
-            return validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
         return self._encoding.transform(self._readable(X))
 
     def _outputs(self, X: Array) -> np.ndarray:
@@ -245,9 +248,8 @@ class WeightedGroupDROBase(BaseEstimator):
             x = self._estimator_input(self.estimators_[0], X)
             return Committee(self.estimators_, self.offsets_).outputs(x)
         encoding, coef, intercept = self._encoding, vars(self)["coef_"], vars(self)["intercept_"]
-        stays_sparse = encoding is not None and (
-            encoding.basis is not None
-            or (sparse.issparse(X) and not encoding.rules["gap_columns"] and not encoding.encoder)
+        stays_sparse = encoding.basis is not None or (
+            sparse.issparse(X) and not encoding.rules["gap_columns"] and not encoding.encoder
         )
         if stays_sparse:
             return validate_data(self, X, accept_sparse="csr", reset=False) @ coef.T + intercept

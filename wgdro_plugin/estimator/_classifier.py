@@ -74,10 +74,8 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
     array([0, 1])
     """
 
-    __module__ = "wgdro_plugin.estimator"
     _is_numeric = False
-    # For pickles of release 0.1.0:
-    _calibration: Calibration | None = None
+    _calibration: Calibration | None
 
     def __init__(
         self,

@@ -29,7 +29,6 @@ class WeightedGroupDRORegressor(RegressorMixin, WeightedGroupDROBase):
     array([10., 13.])
     """
 
-    __module__ = "wgdro_plugin.estimator"
     _is_numeric = True
 
     def __init__(

@@ -13,6 +13,7 @@ from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.estimator._arguments import Array, TrainingData, estimator_config, named
 from wgdro_plugin.groups._by_group import group_means, is_present
+from wgdro_plugin.pickles import Pickled
 from wgdro_plugin.reports._conditioning import Belief
 from wgdro_plugin.reports._measures import Measures, Outputs
 
@@ -35,12 +36,11 @@ def worst_group_scorer(*, denoise: bool = True) -> "_WorstGroupScorer":
     return _WorstGroupScorer(denoise)
 
 
-class _WorstGroupScorer:
-    __module__ = "wgdro_plugin.estimator"
-    _heeds_outcomes = False  # a scorer that release 0.1.0 pickled answers as it did
+class _WorstGroupScorer(Pickled):
+    _public_name = "worst_group_scorer"
 
     def __init__(self, denoise: bool) -> None:
-        self.denoise, self._heeds_outcomes = denoise, True
+        self.denoise = denoise
 
     def __repr__(self) -> str:
         return f"worst_group_scorer(denoise={self.denoise})"
@@ -63,10 +63,9 @@ class _WorstGroupScorer:
         else:
             observed = Coding.fit(y, attributes, is_numeric=is_numeric).observed(y, attributes)
             belief = Belief.as_labeled(observed)
-        posterior, target = belief.posterior, observed.space.target
-        if self._heeds_outcomes:
-            coded = predictions if is_numeric else np.where(predictions == y, observed.y, -1)
-            posterior = Measures.of(observed, Outputs(coded), belief).posterior
+        target = observed.space.target
+        coded = predictions if is_numeric else np.where(predictions == y, observed.y, -1)
+        posterior = Measures.of(observed, Outputs(coded), belief).posterior
         memberships = observed.space.spread(observed.y, posterior)
         present = memberships[:, is_present(memberships.sum(0))]
         scores = group_means(target.scores(predictions, y), present)
@@ -85,7 +84,9 @@ def _denoised(
         split = Split(last._matrix(_last_input(estimator, X)), observed)
         split.components = last._components
         return observed, Belief.of_held_out(last._denoiser, split)
-    if len(X.shape if hasattr(X, "shape") else np.shape(X[:1])) != 2:  # such as a list of texts
+    if getattr(last, "_reader", None) is not None:  # only its pipeline can read X
+        X = last._matrix(_last_input(estimator, X))
+    elif len(X.shape if hasattr(X, "shape") else np.shape(X[:1])) != 2:  # such as a list of texts
         X = _last_input(estimator, X)
     # A search cannot answer a question, and its own folds decide what is held out.
     rows = TrainingData.of(X, y, attributes, subjects=np.arange(len(y)), is_numeric=is_numeric)

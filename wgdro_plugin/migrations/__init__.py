@@ -16,17 +16,37 @@ To change what a method computes
     Finished runs stay complete, unfinished ones are not continued, and no sweep mixes the two.
 To change what a pickle holds
     Private modules and classes may be renamed freely. A pickle holds attribute and field names,
-    so a renamed one needs a line in `_pickles.py`. See also `wgdro_plugin/_pickling.py`.
+    so a renamed one needs a line in `_pickles.py`. See also `wgdro_plugin/pickles.py`.
 """
 
-from wgdro_plugin.migrations._backbones import equivalent_cache_keys, equivalent_digests
-from wgdro_plugin.migrations._data import may_read_otherwise
-from wgdro_plugin.migrations._steps import FORMAT, upgraded
-
+# Names load on first use, as every Python start imports this package for `_old_modules`.
+_HOMES = {
+    "equivalent_cache_keys": "_backbones",
+    "equivalent_digests": "_backbones",
+    "may_read_otherwise": "_data",
+    "FORMAT": "_steps",
+    "upgraded": "_steps",
+    "upgraded_state": "_steps",
+}
 __all__ = [
     "FORMAT",
     "equivalent_cache_keys",
     "equivalent_digests",
     "may_read_otherwise",
     "upgraded",
+    "upgraded_state",
 ]
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from wgdro_plugin.migrations._backbones import equivalent_cache_keys, equivalent_digests
+    from wgdro_plugin.migrations._data import may_read_otherwise
+    from wgdro_plugin.migrations._steps import FORMAT, upgraded, upgraded_state
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    import importlib
+
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -17,7 +17,7 @@ Kind = Literal[
     "checkpoint",  # checkpoint.pt
     "features",  # the array `about` of a features file, decoded
     "sweep",  # sweep.json
-    "pickle",  # {"class": its public name, "state": its attributes}
+    "pickle",  # {"state": its attributes}
 ]
 Content = dict[str, Any]
 _Step = TypeVar("_Step", bound=Callable[[Content, Path], None])
@@ -45,3 +45,9 @@ def upgraded(kind: Kind, content: Content, path: str | Path) -> Content:
             function(content, Path(path))
         content["format"] = FORMAT
     return content
+
+
+def upgraded_state(stored: Content) -> Content:
+    """The attributes that a pickle holds. Format 1 held them bare."""
+    content = dict(stored) if "format" in stored else {"format": 1, "state": dict(stored)}
+    return upgraded("pickle", content, "the pickle")["state"]

@@ -21,6 +21,7 @@ from wgdro_plugin.groups._by_group import (
 )
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._report import estimate_figures, noise_remark, rate_is_unknown
+from wgdro_plugin.pickles import Pickled
 from wgdro_plugin.reports import _display
 from wgdro_plugin.reports._conditioning import Belief
 from wgdro_plugin.reports._intervals import Errors, Shares, worst_interval
@@ -37,7 +38,7 @@ _Interval = tuple[float, float]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class GroupReport:
+class GroupReport(Pickled):
     """A model's figures by group; docs/reports.md describes each. All intervals are at 95%.
 
     Classification fills the fields on accuracy and odds, and regression those on the error.
