@@ -97,6 +97,11 @@ class MatrixEncoding:
         encoded = self.encoder.feature_names if self.encoder else self.columns
         return with_missing_indicators(encoded, self.rules)
 
+    @property
+    def has_missing_codes(self) -> bool:
+        """Such as −999, which a model that takes NaN would still read as a number."""
+        return any(len(usual) > 2 for usual in self.rules.get("ranges", ()))
+
     def transform(self, X: Any) -> np.ndarray:
         x = without_codes(self._unimputed(native(X)), self.rules.get("ranges", ()))
         if len(x) >= _FEWEST_ROWS_OF_A_LOST_COLUMN:

@@ -39,7 +39,9 @@ def needs_encoding(estimator: Any, X: Array, encoding: MatrixEncoding) -> bool:
         return not (are_categories and _takes_categories(estimator))
     if sparse.issparse(X) and not get_tags(estimator).input_tags.sparse:
         return True
-    return bool(encoding.rules["gap_columns"]) and not _allows_nan(estimator)
+    return encoding.has_missing_codes or (
+        bool(encoding.rules["gap_columns"]) and not _allows_nan(estimator)
+    )
 
 
 def as_given(estimator: Any, X: Array) -> Array:

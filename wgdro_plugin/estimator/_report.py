@@ -23,7 +23,7 @@ from wgdro_plugin.estimator._arguments import (
 from wgdro_plugin.reports import _outputs
 from wgdro_plugin.reports._conditioning import Belief
 from wgdro_plugin.reports._report import GroupReport, report_on
-from wgdro_plugin.tables import warn_caller, warn_of_indexes
+from wgdro_plugin.tables import check_no_totals, warn_caller, warn_of_indexes
 
 
 def group_report(
@@ -93,6 +93,7 @@ def group_report(
         if idle := given.keys() - {"seed"} | ({"as_feature"} if as_feature else set()):
             raise InputError(f"{min(idle)} applies only with X and attributes. Pass them too")
         truth = checked_target(y, is_numeric)
+        check_no_totals(predictions.to_frame(), truth)
         coding = Coding.fit(truth, attributes, is_numeric=is_numeric)
         observed = with_subjects(coding.observed(truth, attributes), subjects)
     else:

@@ -19,7 +19,7 @@ from wgdro_plugin.tables._cells import (
     without_missing,
 )
 from wgdro_plugin.tables._dates import DATE, parse_dates
-from wgdro_plugin.tables._labels import NEGATIVE_NINES, as_labels, label_key, sorted_labels
+from wgdro_plugin.tables._labels import NEGATIVE_NINES, categories_of, label_key
 from wgdro_plugin.tables._names import Names
 
 MAX_CATEGORIES = 1_000  # in one column
@@ -160,10 +160,9 @@ def _describe(name: str, series: pd.Series) -> _Column:
         return _Column(name, "date")
     if matches(distinct, "(?i)true|false|yes|no").all():
         return _Column(name, "boolean")
-    labels = as_labels(series.mask(series.isin(["NA"])))  # if it is a code, "(missing)" serves
-    categories, n_values = sorted_labels(labels.drop_duplicates()), labels.count()
+    categories, n_values = categories_of(series)
     _check_categories(name, len(categories), n_values)
-    return _Column(name, "category", tuple(categories), bool(n_values < len(labels)))
+    return _Column(name, "category", tuple(categories), n_values < len(series))
 
 
 def _check_categories(name: str, n_categories: int, n_values: int) -> None:

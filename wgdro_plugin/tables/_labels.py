@@ -37,10 +37,30 @@ def as_labels(series: pd.Series) -> pd.Series:
     return pd.Series(np.array([*labels, np.nan], object)[codes], series.index, object, series.name)
 
 
+def categories_of(feature: pd.Series) -> tuple[list[str], int]:
+    """Its sorted labels, and how many rows have one."""
+    codes, labels = _unified(feature, f"column {feature.name!r}", warn_once, _spelling)
+    counts = np.bincount(codes[codes >= 0], minlength=len(labels))
+    return sorted_labels(pd.Series(labels, dtype=object)), int(counts[pd.notna(labels)].sum())
+
+
 def unified(
     series: pd.Series, name: str, warn: Warn, shown: Callable[[Any], Any] = lambda value: value
 ) -> tuple[np.ndarray, list[Any]]:
     """As `pd.factorize`, but a value becomes the commonest spelling of its label, or NaN."""
+    codes, labels = _unified(series, name, warn, shown)
+    # A feature needs no such check: its "(missing)" category serves as well.
+    if (regions := _REGIONS & {*map(label_key, labels)}) and series.isin(["NA"]).any():
+        raise InputError(
+            f"{name}: beside {min(regions).upper()!r}, 'NA' can be a region or a missing value. "
+            "Write North America, or leave those cells blank"
+        )
+    return codes, labels
+
+
+def _unified(
+    series: pd.Series, name: str, warn: Warn, shown: Callable[[Any], Any]
+) -> tuple[np.ndarray, list[Any]]:
     codes, values = pd.factorize(series)
     spellings, keys = [shown(value) for value in values], [label_key(value) for value in values]
     totals: Counter[Any] = Counter()
@@ -52,11 +72,6 @@ def unified(
     ):
         if key not in NA_WORDS and key not in NEGATIVE_NINES:
             chosen.setdefault(key, spelling)
-    if "NA" in spellings and (regions := _REGIONS & chosen.keys()):
-        raise InputError(
-            f"{name}: beside {chosen[min(regions)]!r}, 'NA' can be a region or a missing value. "
-            "Write North America, or leave those cells blank"
-        )
     others = chosen.keys() - MAYBE_NA_WORDS
     for key in sorted(MAYBE_NA_WORDS & chosen.keys()):
         if len(others) > 1 and all(map(PLAIN_NUMBER.fullmatch, others)):

@@ -55,9 +55,11 @@ def _summary_row(x: np.ndarray, table: pd.DataFrame) -> tuple[int, str] | None:
         if 2 * max((is_sum | is_mean).sum(), is_half.sum()) < known[row].sum():
             continue
         rest = np.delete(x, slice(row, stop), axis=0)
-        if _are_sums(x[row, is_sum], rest[:, is_sum], 2) or (
-            n_chances * _chance(x[row, is_mean], rounding[is_mean], rest[:, is_mean])
-            < (1e-2 if _is_unlike_examples(row, x[row], rest, table) else 1e-9 * (n_chances == 1))
+        chance = n_chances * _chance(x[row, is_mean], rounding[is_mean], rest[:, is_mean])
+        if (
+            _are_sums(x[row, is_sum], rest[:, is_sum], 2)
+            or (chance < 1e-9 and n_chances == 1)
+            or (chance < 1e-2 and _is_unlike_examples(row, x[row], rest, table))
         ):
             return int(row), "footer" if stop == len(x) else "single"
         if is_half.sum() > 1 and _are_sums(x[row, is_half], rest[:, is_half], 1):
