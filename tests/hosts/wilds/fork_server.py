@@ -38,7 +38,7 @@ def run(job):
 
 for module in HEAVY:
     importlib.import_module(module)
-for name in ("BertTokenizerFast", "DistilBertTokenizerFast"):
+for name in ("BertModel", "BertTokenizerFast", "DistilBertModel", "DistilBertTokenizerFast"):
     getattr(sys.modules["transformers"], name)
 for line in sys.stdin:
     if os.fork() == 0:

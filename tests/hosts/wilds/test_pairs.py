@@ -39,7 +39,7 @@ def test_it_takes_a_step_or_says_why_not(run_program, tmp_path, dataset, algorit
     model, domain, n_rows = DATASETS[dataset]
     getattr(wilds_folders, f"make_{dataset}")(tmp_path, 60 if estimator == "periods" else n_rows)
     flags = f"--dataset {dataset} --root_dir {tmp_path} --algorithm {algorithm} --n_epochs 1"
-    flags += " --batch_size 8 --n_groups_per_batch 1 --loader_kwargs num_workers=0 pin_memory=False"
+    flags += " --batch_size 8 --loader_kwargs num_workers=0 pin_memory=False"
     flags += " --evaluate_all_splits False --save_best False --save_last False"
     flags += f" --group_estimator {estimator}" * bool(estimator)
     flags += " --group_epochs 1" * (estimator in ("em_published", "few_label"))
