@@ -37,14 +37,14 @@ def test_precision_and_recall_are_of_the_likeliest_group():
 @pytest.mark.parametrize(
     ("rule", "score"), [("observed", 0.5), ("worst_class", 0.7), ("average", 0.8)]
 )
-def test_each_rule_judges_its_own_groups_but_not_tiny_ones(rule, score):
+def test_each_rule_scores_its_own_groups_but_not_tiny_ones(rule, score):
     group = np.repeat([0, 1, 2, 3], [10, 10, 18, 2])
     wrong = np.isin(np.arange(40), [0, 10, 11, 12, 13, 14, 38, 39])
     validation = Validation(rule, group // 2, np.eye(4)[group], np.ones(4), Classification(2))
     assert validation.score((group // 2) ^ wrong)[0] == pytest.approx(score)
 
 
-def test_a_class_is_judged_even_if_all_its_groups_are_tiny():
+def test_a_class_counts_even_if_all_its_groups_are_tiny():
     group = np.repeat([0, 2, 3], [20, 2, 2])
     validation = Validation("observed", group // 2, np.eye(4)[group], np.ones(4), Classification(2))
     assert validation.score(0 * group)[0] == 0

@@ -134,10 +134,13 @@ def report_on(
     by_group = _table(
         names, "group", {target.figure: found.groups}, {target.figure: labeled.groups}, counted
     )
-    values_named, is_large = words or ["all rows"], found.posterior.sum(0) >= FEWEST_ROWS
+    values_named = words or ["all rows"]
+    has_counted = counted.reshape(-1, len(values_named)).any(0)
     return GroupReport(
         by_group=by_group,
-        by_attribute=_table(values_named, "attribute", found.by_value, labeled.by_value, is_large),
+        by_attribute=_table(
+            values_named, "attribute", found.by_value, labeled.by_value, has_counted
+        ),
         rows=len(observed),
         worst_group=names[worst],
         worst_group_interval=worst_interval(found.groups, counted, lowest=is_lowest),
