@@ -5,6 +5,7 @@ from typing import Any
 
 from wgdro_plugin._flags import Parser
 from wgdro_plugin._registry import load_plugins
+from wgdro_plugin._render import text_table
 from wgdro_plugin._settings import Job, Setting
 from wgdro_plugin.algorithms import ALGORITHMS, MODULES
 from wgdro_plugin.data._options import DATA_SETTINGS
@@ -76,12 +77,10 @@ def _effects(summary: dict[str, Any]) -> list[str]:
     if not (effects := summary.get("feature_effects")):
         return []
     unit = "log-odds" if summary["classes"] else "the target's units"
-    width = max(len(entry["column"]) for entry in effects)
     target = summary["config"].get("target") or "the target"
-    return [f"\nLargest feature effects, in {unit}, and their direction on average:"] + [
-        f"  {entry['column']:<{width}}  {entry['effect']:>9.3g}  {_direction(entry, target)}"
-        for entry in effects
-    ]
+    rows = [["", e["column"], f"{e['effect']:.3g}", _direction(e, target)] for e in effects]
+    heading = f"\nLargest feature effects, in {unit}, and their direction on average:"
+    return [heading, text_table(rows, n_labels=4)]
 
 
 def _direction(entry: dict[str, Any], target: str) -> str:

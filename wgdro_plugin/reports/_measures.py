@@ -53,9 +53,9 @@ def _of_classes(observed: Observed, outputs: Outputs, belief: Belief) -> Measure
     recalls, accuracy = Shares.of(counts, variance), Shares.of(counts.sum(1), variance.sum(1))
     by_value: dict[str, Shares | Errors] = {"accuracy": accuracy}
     if n_classes == 2:
-        yes, no = outputs.positive, 1 - outputs.positive
-        by_value["recall"] = Shares.of(counts[:, yes], variance[:, yes])
-        by_value["false_positive_rate"] = Shares.of(counts[::-1, no], variance[::-1, no])
+        yes, no = [outputs.positive], [1 - outputs.positive]
+        by_value["recall"] = _mean(Shares.of(counts[:, yes], variance[:, yes]))
+        by_value["false_positive_rate"] = _mean(Shares.of(counts[::-1, no], variance[::-1, no]))
     else:
         by_value["recall"] = _mean(recalls)
         by_value["false_positive_rate"] = _false_positives(y, outputs, found.posterior, recalls)
