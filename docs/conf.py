@@ -20,7 +20,7 @@ autodoc_default_options = {"members": True, "inherited-members": "object"}
 autodoc_inherit_docstrings = False
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]
 python_maximum_signature_line_length = 100
 
 html_theme = "furo"

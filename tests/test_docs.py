@@ -19,7 +19,7 @@ from tests.synthetic import image_table, people, shortcut, train, wgdro
 from wgdro_plugin.cli import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def snippets(page, language):

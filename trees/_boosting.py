@@ -157,6 +157,8 @@ def residuals_by_tree(trees: list[Tree], sample: Sample) -> Iterator[np.ndarray]
 class RegretBoostingClassifier(RegretClassifier, RegretBoosting):
     """Boosted regret trees on the log loss. With several classes, a round has a tree for each.
 
+    Its attributes, and the parameters that are not listed, are those of `RegretTreeClassifier`.
+
     Parameters
     ----------
     n_estimators : int
@@ -171,8 +173,6 @@ class RegretBoostingClassifier(RegretClassifier, RegretBoosting):
         The share of rows that early stopping holds out.
     n_iter_no_change : int
         Early stopping ends after this many rounds without a new least loss.
-
-    The other parameters and the attributes are those of `RegretTreeClassifier`.
 
     Examples
     --------

@@ -81,6 +81,8 @@ class _RegretForest(RegretModel):
 class RegretForestClassifier(RegretClassifier, _RegretForest):
     """The mean of many regret trees. Each environment keeps its size in every resample.
 
+    Its attributes, and the parameters that are not listed, are those of `RegretTreeClassifier`.
+
     Parameters
     ----------
     n_estimators : int
@@ -88,8 +90,6 @@ class RegretForestClassifier(RegretClassifier, _RegretForest):
         False grows every tree on all rows.
     max_features : int, float, "sqrt", "log2", "auto" or None
         "auto" is "sqrt" for classification and all features for regression.
-
-    The other parameters and the attributes are those of `RegretTreeClassifier`.
 
     Examples
     --------

@@ -167,3 +167,10 @@ def test_row_numbers_may_be_formatted(tmp_path, spelled):
     lines = [f'"{spelled(row)}",north,w1--' for row in (7, 1000, 12345)]
     (tmp_path / "a.csv").write_text("\n".join(["row,answer,check", *lines]))
     assert AnswerSheet.read(tmp_path / "a.csv").rows.tolist() == [7, 1000, 12345]
+
+
+def test_an_audit_questions_no_confirmed_answer(case, tmp_path):
+    assert wgdro("audit", labels=case.file, output_dir=tmp_path / "audit", **case.flags) == 0
+    page = (tmp_path / "audit" / "audit.html").read_text()
+    assert "confirmed every label" in page
+    assert "Transition matrix" not in page  # nothing was measured

@@ -11,7 +11,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import write_json, write_text
 from wgdro_plugin._render import frame_table
 from wgdro_plugin.data._observed import Observed
-from wgdro_plugin.groups._report import estimate_figures, noise_sentence, rate_is_unknown
+from wgdro_plugin.groups._report import estimate_figures, noise_sentence
 from wgdro_plugin.labelling._audit import Audit
 from wgdro_plugin.labelling._questions import Questions
 from wgdro_plugin.labelling._row_views import RowViews
@@ -45,7 +45,7 @@ class AuditReport:
             note=self.audit.estimate.note,
             transition=self._transition(),
             values=self._values(),
-            suspects=self._cards(suspects),
+            suspects=self._cards(self._unconfirmed(suspects)),
             wanted=self._cards(wanted),
         )
         write_csv(suspects, folder / "wrong_labels.csv")
@@ -56,8 +56,7 @@ class AuditReport:
 
     def ask(self, questions: Questions) -> str:
         """Write the likeliest mistakes as questions, and say how to answer them."""
-        suspects = self._suspects()
-        suspects = suspects[~self.observed.trusted[suspects["row"]]].head(_ROWS_TO_CHECK)
+        suspects = self._unconfirmed(self._suspects()).head(_ROWS_TO_CHECK)
         if suspects.empty:
             return ""
         try:
@@ -77,11 +76,11 @@ class AuditReport:
 
     def _headline(self) -> str:
         counts = f"{len(self.audit.suspects):,} of {len(self.observed):,} rows are labelled."
-        return f"{counts} {noise_sentence(estimate_figures(self.audit.estimate))}"
+        return f"{counts} {noise_sentence(estimate_figures(self.audit.estimate))}".strip()
 
     def _transition(self) -> pd.DataFrame | None:
-        is_unknown = rate_is_unknown(estimate_figures(self.audit.estimate))
-        if is_unknown or len(self._names) > _MOST_VALUES_SHOWN:  # audit.json has it
+        rate = estimate_figures(self.audit.estimate)["estimated_noise_rate"]
+        if rate is None or len(self._names) > _MOST_VALUES_SHOWN:  # audit.json has it
             return None
         return pd.DataFrame(self.audit.estimate.transition, self._names, self._names)
 
@@ -107,6 +106,9 @@ class AuditReport:
             suggested=self._names[self.audit.suggestion[rows]],
             probability_wrong=self._probability_wrong(rows).round(6),
         )
+
+    def _unconfirmed(self, suspects: pd.DataFrame) -> pd.DataFrame:
+        return suspects[~self.observed.trusted[suspects["row"]]]
 
     def _probability_wrong(self, rows: np.ndarray) -> np.ndarray:
         """NaN where the audit's figure rests on noise that it assumed: there it only ranks."""
