@@ -68,10 +68,24 @@ def test_either_head_resumes_from_the_other(first):
 
 def test_torch_loads_what_we_write():
     grid = np.arange(24.0).reshape(2, 3, 4)
-    arrays = [grid, grid.T, grid[:0], np.array(3), grid > 5, np.float16(grid), np.int32(grid)]
+    arrays = [
+        grid,
+        grid.T,
+        grid[:0],
+        grid[:, ::2],
+        np.array(3),
+        grid > 5,
+        np.float16(grid),
+        np.int32(grid),
+    ]
     state, plain = torch.nn.BatchNorm1d(2).state_dict(), {"é": [None, 1.5, (2, True)], 3: "x"}
     found = stored({"arrays": arrays, "state": state, "plain": plain})
     torch.testing.assert_close(found["arrays"], [torch.tensor(array) for array in arrays])
     torch.testing.assert_close(found["state"], state)
     assert isinstance(found["state"], OrderedDict) and found["state"]._metadata == state._metadata
     assert found["plain"] == plain
+
+
+def test_a_tensor_keeps_its_layout_in_memory():
+    tensor = torch.randn(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
+    torch.testing.assert_close(stored(tensor), tensor, check_stride=True)

@@ -5,7 +5,6 @@ the bytes of each tensor that the pickle names.
 """
 
 import io
-import math
 import pickle
 import sys
 import zipfile
@@ -30,7 +29,7 @@ def write_torch_file(file: BinaryIO, content: Any) -> None:
         for name, data in members.items():
             archive.writestr(zipfile.ZipInfo(f"archive/{name}"), data)
         for key, array in enumerate(pickler.arrays):
-            archive.writestr(zipfile.ZipInfo(f"archive/data/{key}"), array.tobytes())
+            archive.writestr(zipfile.ZipInfo(f"archive/data/{key}"), array.ravel("K").tobytes())
 
 
 class _Global(NamedTuple):
@@ -55,17 +54,19 @@ class _Pickler(pickle._Pickler):
                 (obj.float() if obj.dtype == torch.bfloat16 else obj).numpy(force=True)
             )
         else:
-            super().save(obj, save_persistent_id)
+            super().save(obj, save_persistent_id)  # type: ignore[misc]
 
     def _save_array(self, array: np.ndarray) -> None:
         """As the call _rebuild_tensor_v2(storage, offset, shape, strides, requires_grad, hooks)."""
         kind = _Global("torch", f"{_STORAGES[array.dtype.name]}Storage")
-        strides = tuple(math.prod(array.shape[axis + 1 :]) for axis in range(array.ndim))
+        array = array.copy("K")  # a fused optimiser needs its state laid out as the weights are
+        strides = tuple(stride // array.itemsize for stride in array.strides)
+        hooks: OrderedDict[int, Any] = OrderedDict()
         self.save(_Global("torch._utils", "_rebuild_tensor_v2"))
         self.file.write(pickle.MARK)
         self.save(("storage", kind, str(len(self.arrays)), "cpu", array.size))
         self.file.write(pickle.BINPERSID)
-        for argument in (0, array.shape, strides, False, OrderedDict()):
+        for argument in (0, array.shape, strides, False, hooks):
             self.save(argument)
         self.file.write(pickle.TUPLE + pickle.REDUCE)
         self.arrays.append(array)
