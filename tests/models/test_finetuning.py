@@ -18,6 +18,7 @@ from wgdro_plugin.backbones._stages import TrainedStages, freeze, stages_of
 from wgdro_plugin.backbones._text_network import TextNetwork
 from wgdro_plugin.data._split import Examples, Split
 from wgdro_plugin.models._batches import BatchLoader, BatchRequest
+from wgdro_plugin.training._config import resolve_config
 from wgdro_plugin.training._folder import RunFolder
 
 
@@ -37,6 +38,12 @@ def test_the_frozen_head_is_the_first_candidate_and_wins_where_training_harms(tm
     tuned = train(tmp_path / "tuned", **flags, finetune=True, epochs=1, batch_size=8, lr=0.9)
     assert records(tmp_path / "tuned")[0]["val_selection_score"] == frozen["selection"]["score"]
     assert tuned["selection"]["step"] == 0 and tuned["test"] == frozen["test"]
+
+
+def test_a_users_own_image_is_mirrored_only_on_request(flags):
+    own = {name: str(value) for name, value in flags.items()} | {"finetune": True}
+    assert resolve_config(own)["augment"] == "crop"
+    assert resolve_config({"dataset": "waterbirds", "finetune": True})["augment"] == "crop_flip"
 
 
 @pytest.fixture

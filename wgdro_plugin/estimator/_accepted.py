@@ -81,7 +81,7 @@ def _reads_columns(part: Any) -> bool:
         return True
     if not hasattr(part, "predict") and _library(part) != "sklearn":
         return True  # a user's own transformer seldom sets tags
-    tags, named = get_tags(part), (getattr(part, name, None) for name in _CATEGORY_PARAMETERS)
+    tags, named = get_tags(part), (getattr(part, name, False) for name in _CATEGORY_PARAMETERS)
     takes_text = tags.no_validation or tags.input_tags.string or tags.input_tags.categorical
     return takes_text or any(np.ndim(columns) > 0 for columns in named)
 

@@ -28,6 +28,7 @@ LACKED: dict[str, tuple[Any, Callable[[Content], object]]] = {
 # Defaults that have changed since. A run that holds one is taken not to have named the setting.
 OLD_DEFAULTS: dict[str, Any] = {
     "noise_model": "constant",
+    "augment": "crop_flip",
     "dfr_subsets": 10,
     "w2d_rho": 1 / 3,
     "w2d_kappa": 0.2,

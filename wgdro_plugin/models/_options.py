@@ -134,8 +134,10 @@ TRAINED_STAGES: Setting[int | None] = Setting(
 AUGMENT = Setting(
     "augment",
     str,
-    "crop_flip",
-    "how an image varies when it is drawn again; crop suits digits and print",
+    # A mirror changes the class of a digit, of print, or of a left hand.
+    lambda config: "crop_flip" if config.get("dataset") else "crop",
+    "how an image varies when it is drawn again; crop_flip also mirrors it (default: crop, and "
+    "crop_flip for a WILDS dataset)",
     choices=("crop_flip", "crop", "none"),
     only=Condition(
         "to images, with finetune and the recipe anchored",
