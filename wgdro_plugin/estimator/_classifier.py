@@ -109,6 +109,7 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Array) -> np.ndarray:
+        """The class by the rule that serves the worst group. It need not be the likeliest."""
         best = self._logits(X).argmax(1)
         return self.classes_[best]
 

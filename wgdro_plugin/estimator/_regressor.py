@@ -57,6 +57,7 @@ class WeightedGroupDRORegressor(RegressorMixin, WeightedGroupDROBase):
         self.random_state = random_state
 
     def predict(self, X: Array) -> np.ndarray:
+        """The predicted value."""
         return self._outputs(X).ravel()
 
     def _set_head(self, weight: np.ndarray, bias: np.ndarray) -> None:
