@@ -123,6 +123,19 @@ def test_the_trees_command_names_a_class_of_one_row(tmp_path, caplog):
     assert "'ilk' only at line 4" in caplog.text
 
 
+@pytest.mark.parametrize("form", ["{} kg", "${}", "{}%"])
+def test_a_target_with_units_is_not_taken_for_classes(tmp_path, form):
+    rows = "".join(f"1;{form.format(i % 30 + 0.5)}\n" for i in range(300))
+    (tmp_path / "t.csv").write_text("n;y\n" + rows)
+    with pytest.raises(InputError, match="without a unit"):
+        Table(tmp_path / "t.csv", {}).target("y", None)
+
+
+def test_a_target_takes_its_decimal_mark_from_the_other_columns(tmp_path):
+    (tmp_path / "t.csv").write_text("n;y\n0,5;1.234\n1;2.500\n")
+    assert Table(tmp_path / "t.csv", {}).target("y", "regression")[0].tolist() == [1234, 2500]
+
+
 def test_split_numbers():
     assert _labels.split_names(pd.Series([0, 2, 0])).tolist() == ["train", "test", "train"]
     with pytest.raises(InputError, match="Write train, val or test"):

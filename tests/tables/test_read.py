@@ -175,6 +175,7 @@ def test_row_numbers_of_pandas_and_r_are_no_feature(read, text, caplog):
         ("a,b\n1,1\n\n2,2\nabout 3,3\n", "column 'a', line 5: 'about 3'"),
         ("a\n" + "1\n" * 60 + "0x10\n", "line 62: '0x10'"),
         ("a,b\n３９,1\n40,1\n41,1\n", "'３９' is not a plain number"),
+        ("a,b,c\n,,kg\n1,x,2\n", "line 2 is a rule or a row of units"),
         ("a,b,c\n-,,-\n1,x,2\n", "line 2 is a rule or a row of units"),
         ("t\n2024-01-31 12:00+02\n2024-01-31 12:00\n", "line 3.*no time zone"),
         ("x;y\n" + ";1\n" * 60 + "1.234;1\n", "line 62.*--decimal"),

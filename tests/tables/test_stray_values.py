@@ -193,6 +193,7 @@ PACKERS = {
     **{f"t.csv.{suffix}": SAME.to_csv for suffix in ("gz", "bz2", "xz", "zip")},
     "t.xlsx": SAME.to_excel,
     "t.parquet": SAME.to_parquet,
+    "categories.parquet": SAME.astype("category").to_parquet,
     "t.feather": lambda path, index: SAME.to_feather(path, compression="zstd"),
 }
 

@@ -144,7 +144,7 @@ def _parquet(source: Any) -> pa.Table:
     for part in parts:
         with pq.ParquetFile(part) as file:
             for first in islice(file.iter_batches(_SAMPLE_ROWS), 1):
-                unpacked += first.nbytes * file.metadata.num_rows // len(first)
+                unpacked += _bytes_in_a_row(first) * file.metadata.num_rows
     check_unpacked("it", unpacked, sum(map(file_size, parts)))
     return pq.read_table(source) if is_folder else pq.ParquetFile(source).read()
 
@@ -153,9 +153,15 @@ def _feather(source: Any) -> pa.Table:
     unpacked = 0
     with suppress(ValueError):  # its first version has no batches, and is never compressed
         file = pa.ipc.open_file(source)
-        unpacked = file.get_batch(0).nbytes * file.num_record_batches
+        first = file.get_batch(0)
+        unpacked = _bytes_in_a_row(first[:_SAMPLE_ROWS]) * len(first) * file.num_record_batches
     check_unpacked("it", unpacked, file_size(source))
     return pyarrow.feather.read_table(source)
+
+
+def _bytes_in_a_row(rows: pa.RecordBatch) -> int:
+    columns = (c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in rows.columns)
+    return sum(column.nbytes for column in columns) // max(len(rows), 1)
 
 
 _TYPED = {"Parquet": _parquet, "Feather": _feather, "Stata": _stata}
@@ -176,6 +182,6 @@ def _typed_column(column: pa.ChunkedArray) -> pd.Series:
         return column.to_pandas()
     try:
         text = column.cast(pa.large_string())
-    except pa.ArrowException:
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return pd.Series(column.type, range(len(column)), object)
     return pd.Series(pd.arrays.ArrowStringArray(pc.utf8_trim_whitespace(text).fill_null("")))

@@ -16,13 +16,23 @@ def check_rows(cells: pd.DataFrame, header: str | None) -> None:
     if header is None:
         _check_header_is_no_data(cells)
     _check_header_stands_once(cells)
-    if cells.shape[1] > 2 and set("".join(cells.iloc[0])) == {"-"}:
+    if cells.shape[1] > 2 and _starts_with_units(cells):
         raise InputError(f"line {cells.index[0]} is a rule or a row of units. Delete that line")
     _check_last_row(cells)
 
 
 def _is_number(cell: str) -> bool:
     return bool(re.fullmatch(ANY_NUMBER, cell))
+
+
+def _starts_with_units(cells: pd.DataFrame) -> bool:
+    """The first row holds dashes, or nothing but words that stand above numbers."""
+    first, below = cells.iloc[0], cells.iloc[1:4]
+    words = [i for i, cell in enumerate(first) if cell.lower() not in ALL_NA_WORDS]
+    are_units = (
+        not _is_number(first.iloc[i]) and any(map(_is_number, below.iloc[:, i])) for i in words
+    )
+    return set("".join(first)) == {"-"} or bool(words and all(are_units))
 
 
 def _check_header_is_no_data(cells: pd.DataFrame) -> None:

@@ -29,7 +29,7 @@ from wgdro_plugin.tables._settings import READING_SETTINGS
 from wgdro_plugin.tables._stray_rows import check_rows
 from wgdro_plugin.tables._target import MANY_VALUES, is_quantity
 from wgdro_plugin.tables._totals import rows_of_totals
-from wgdro_plugin.tables._values import ANY_NUMBER, Notation
+from wgdro_plugin.tables._values import ANY_NUMBER, NEARLY_NUMBER, Notation
 
 _NAMELESS = re.compile(r"(Unnamed: 0(\.\d+)*)?")  # how pandas and R head their row labels
 
@@ -155,11 +155,13 @@ class Table:
         return numbers, task
 
     def numbers_or_labels(self, name: str) -> pd.Series:
-        """Enough to tell which they are, even where the notation is open or a cell is a typo."""
+        """Enough to tell which they are, even with an open notation, units or a typo."""
         try:
             return self.values([name])[name]
         except InputError:
-            return self.typed(name).str.replace(",", "")
+            text = self.typed(name)
+            digits = text.str.replace(r"^[^-\d.]*|,|[^\d.]*$", "", regex=True)
+            return digits.where(matches(self._column(name), NEARLY_NUMBER), text)
 
     def encoded(self, encoder: TableEncoder) -> np.ndarray:
         """The features of a model that was trained on another table, or on this one."""

@@ -33,7 +33,7 @@ _NUMBER = {
 ANY_NUMBER = f"(?:{_NUMBER['.']}|{_NUMBER[',']})"
 _PROVES_NO_MARK = r"^(?:[^.]*|[-+]?[1-9]\d?\d?\.\d\d\d)$"
 _UNIT = r"\pZ*[%$€£¥°]\w?|\pZ+[A-Za-zµ/²³]{1,8}|[kmc]?[gm]|m?[ls]|lbs?|-"
-_NEARLY_NUMBER = (
+NEARLY_NUMBER = (
     rf"(?:(?:[-+]?[$€£¥]\pZ*)?{ANY_NUMBER}(?:{_UNIT})?|\([$€£¥]?{ANY_NUMBER}\)"
     r"|\d\d?(?:,\d\d)+,\d\d\d(?:\.\d+)?)"
 )
@@ -98,7 +98,7 @@ class Notation:
                 times, order = parse_dates(text, self.date_order or self.trained.get(key))
                 self.shown |= {key: order} if order else {}
                 return as_strings(times.astype(str).astype(TEXT))
-            if _mostly(matches(text, _NEARLY_NUMBER), counts):
+            if _mostly(matches(text, NEARLY_NUMBER), counts):
                 _check_text_among_numbers(text, counts)
         kept = without_missing(cells.text)
         return as_strings(kept) if len(kept) else pd.Series(dtype=float)
