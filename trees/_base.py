@@ -20,7 +20,7 @@ from trees._engine.grower import Grower, Table
 from trees._engine.state import CONTRAST, CRITERIA, LEAF, ORDINARY, Rules
 from trees._engine.threads import FEWEST_CELLS, Threads
 from trees._engine.tree import Tree, feature_shares
-from trees._inputs import Sample, check_features, check_not_missing, weighed_sample
+from trees._inputs import Sample, check_columns, check_features, check_not_missing, weighed_sample
 from trees._instability import find_unstable
 from trees._selection import AIMS, WEIGHTS, choose_weight
 from wgdro_plugin._errors import InputError
@@ -84,18 +84,42 @@ class RegretModel(Pickled, BaseEstimator, ABC):
     def _combine(self, trees: list[Tree], X: np.ndarray) -> np.ndarray:
         """Class probabilities, or predictions as one column."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, environments: Any = None) -> Self:
-        """Learn from `X` (NaN is missing) and `y`, given each row's environment label."""
-        return self._fit(X, y, environments, sample_weight, is_read=False)
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        environments: Any = None,
+        subjects: Any = None,
+        as_feature: Any = None,
+    ) -> Self:
+        """Learn from `X` (NaN is missing) and `y`, given each row's environment label.
+
+        Wherever rows are held out, the other rows of their `subjects` do not train. `as_feature`
+        names columns to learn from, though they look like identifiers or copy `y`.
+        """
+        is_numeric = not is_classifier(self)
+        check_columns(X, y, as_feature, has_subjects=subjects is not None, is_numeric=is_numeric)
+        return self._fit(X, y, environments, subjects, sample_weight, is_read=False)
 
     def _fit(
-        self, X: Any, y: Any, environments: Any, sample_weight: Any = None, *, is_read: bool = True
+        self,
+        X: Any,
+        y: Any,
+        environments: Any,
+        subjects: Any = None,
+        sample_weight: Any = None,
+        *,
+        is_read: bool = True,
     ) -> Self:
         """Rows that the table reader has read have passed its checks, or been excused by a flag."""
         self._validate_params()
         for name in [name for name in vars(self) if name.endswith("_") or name == "_trees"]:
             delattr(self, name)  # a fit that fails must not leave new names on old trees
-        warn_of_indexes(X=X, y=y, environments=environments, sample_weight=sample_weight)
+        warn_of_indexes(
+            X=X, y=y, environments=environments, sample_weight=sample_weight, subjects=subjects
+        )
         if y is not None:
             check_not_missing("y", y)
         X, y = check_features(self, X, y, reset=True)
@@ -103,7 +127,9 @@ class RegretModel(Pickled, BaseEstimator, ABC):
         if not (is_read or n_classes):  # among features, a tree cuts such values off
             check_target_codes(y)
             check_no_totals(X, y)
-        sample, self.environments_ = weighed_sample(X, y, n_classes, environments, sample_weight)
+        sample, self.environments_ = weighed_sample(
+            X, y, n_classes, environments, sample_weight, subjects
+        )
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         names = getattr(self, "feature_names_in_", range(X.shape[1]))
         if (order := order_by_name(names)) is not None:

@@ -11,7 +11,13 @@ from trees._engine.binned import Binning
 from trees._engine.state import RECORD
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._limits import check_limit
-from wgdro_plugin.tables import check_weights, native, warn_of_spellings
+from wgdro_plugin.tables import (
+    FeatureRule,
+    check_weights,
+    checked_subjects,
+    native,
+    warn_of_spellings,
+)
 
 MAX_ENVIRONMENTS = 4096
 MAX_ROWS = 2**31 - 1
@@ -27,6 +33,7 @@ class Sample:
     environments: np.ndarray  # numbered from 0, with no number unused
     n_classes: int  # 0 for regression
     binning: Binning | None = None  # of X, made once for all the fits of a model
+    subjects: np.ndarray | None = None  # codes: no subject is both trained on and held out
 
     @property
     def n_environments(self) -> int:
@@ -51,6 +58,7 @@ class Sample:
             weights=self.weights[rows],
             environments=(np.cumsum(np.bincount(environments) > 0) - 1)[environments],
             binning=self.binning and self.binning.subset(rows),
+            subjects=None if self.subjects is None else self.subjects[rows],
         )
 
     def sorted_by_environment(self) -> Self:
@@ -95,6 +103,26 @@ class Sample:
         else:
             records["target"] = y if self.n_classes else y - np.median(self.y)
         return records
+
+
+def training_rows(is_held: np.ndarray, subjects: np.ndarray | None) -> np.ndarray:
+    """A mask of the rows that may train, while the environments of `is_held` are held out."""
+    trains = ~is_held if subjects is None else ~np.isin(subjects, subjects[is_held])
+    if not trains.any():
+        raise InputError(
+            "every subject has rows in a held-out environment, so none is left to train on. If "
+            "new rows will come from these same subjects, do not name the subjects"
+        )
+    return trains
+
+
+def check_columns(X: Any, y: Any, as_feature: Any, *, has_subjects: bool, is_numeric: bool) -> None:
+    """Refuse a frame's identifiers and copies of `y`. Any other fault is left to scikit-learn."""
+    rule, frame = FeatureRule.of_frame(X, as_feature, has_subjects=has_subjects), native(X)
+    if isinstance(frame, pd.DataFrame) and y is not None and np.size(y) == len(frame):
+        target = np.ravel(y)
+        has_numbers = is_numeric and target.dtype.kind in "iuf"
+        rule.for_model(frame, target.astype(float) if has_numbers else pd.factorize(target)[0])
 
 
 def check_features(estimator: Any, X: Any, y: Any = "no_validation", *, reset: bool) -> Any:
@@ -145,11 +173,18 @@ def check_environments(environments: Any, n_rows: int) -> tuple[np.ndarray, np.n
 
 
 def weighed_sample(
-    X: np.ndarray, y: np.ndarray, n_classes: int, environments: Any, sample_weight: Any
+    X: np.ndarray,
+    y: np.ndarray,
+    n_classes: int,
+    environments: Any,
+    sample_weight: Any,
+    subjects: Any = None,
 ) -> tuple[Sample, np.ndarray]:
     """The rows that have any weight, and the labels of their environments."""
     codes, names = check_environments(environments, len(X))
     sample = Sample(X, y, check_weights(sample_weight, len(X)), codes, n_classes)
+    if subjects is not None:
+        sample = replace(sample, subjects=checked_subjects(subjects, len(X)))
     if (keep := sample.weights > 0).all():
         return sample, names
     return sample.subset(keep), names[np.unique(codes[keep])] if len(names) else names

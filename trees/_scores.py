@@ -8,16 +8,23 @@ from sklearn.base import clone, is_classifier
 from sklearn.metrics import r2_score, roc_auc_score
 
 from trees._base import UNSTABLE, RegretModel
+from trees._inputs import training_rows
 
 LOWER_IS_BETTER = ("brier", "rmse", "mae")
 
 
-def fitted(model: Any, X: np.ndarray, y: np.ndarray, environments: np.ndarray | None) -> Any:
+def fitted(
+    model: Any,
+    X: np.ndarray,
+    y: np.ndarray,
+    environments: np.ndarray | None,
+    subjects: np.ndarray | None = None,
+) -> Any:
     """A fitted copy of `model`, which gets the environments if it is one of ours."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", UNSTABLE)  # said once for the table, not for each fold
         if isinstance(model, RegretModel):
-            return clone(model)._fit(X, y, environments)
+            return clone(model)._fit(X, y, environments, subjects)
         return clone(model).fit(X, y)
 
 
@@ -51,11 +58,23 @@ def scores(model: Any, X: np.ndarray, y: np.ndarray) -> dict[str, float]:
 
 
 def hold_out(
-    model: Any, X: np.ndarray, y: np.ndarray, environments: np.ndarray, held: object
+    model: Any,
+    X: np.ndarray,
+    y: np.ndarray,
+    environments: np.ndarray,
+    held: object,
+    subjects: np.ndarray | None = None,
 ) -> tuple[Any, dict[str, float]]:
-    """The model fitted without the environment `held`, and its scores there."""
+    """The model fitted without the environment `held` and its subjects, and its scores there."""
     is_held = environments == held
-    training = X[~is_held]
+    trains = training_rows(is_held, subjects)
+    training = X[trains]
     training[:, np.isnan(training).all(axis=0)] = 0  # histogram boosting refuses an empty column
-    model = fitted(model, training, y[~is_held], environments[~is_held])
+    model = fitted(
+        model,
+        training,
+        y[trains],
+        environments[trains],
+        None if subjects is None else subjects[trains],
+    )
     return model, scores(model, X[is_held], y[is_held])

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import stdtrit
 
-from trees._inputs import Sample
+from trees._inputs import Sample, training_rows
 
 AIMS = ("cv", "cv_worst")
 WEIGHTS = (0.0, 1.0, 10.0, 100.0)
@@ -32,8 +32,8 @@ class _Trial:
 
     def hold_out(self, fold: int) -> None:
         sample, held = self.sample, (self.folds == fold)[self.sample.environments]
-        y = sample.y[held]
-        errors = self._fit_and_predict(sample.subset(~held), self.weight, sample.X[held])
+        y, training = sample.y[held], sample.subset(training_rows(held, sample.subjects))
+        errors = self._fit_and_predict(training, self.weight, sample.X[held])
         self.outputs[held] = errors
         errors[np.arange(len(y)), y if sample.n_classes else 0] -= 1 if sample.n_classes else y
         self.row_losses[held] = np.einsum("ij,ij->i", errors, errors)

@@ -11,14 +11,19 @@ from wgdro_plugin._errors import InputError
 
 
 def split_for_validation(sample: Sample, fraction: float, seed: int) -> tuple[Sample, Sample]:
-    """Each class of each environment gives its share of rows, and keeps at least one."""
+    """Each class of each environment gives its share of rows or subjects, and keeps one."""
     kinds = sample.environments
     if sample.n_classes:
         kinds = kinds * sample.n_classes + sample.y
+    unit = np.arange(len(kinds))
+    if sample.subjects is not None:
+        _, first, unit = np.unique(sample.subjects, return_index=True, return_inverse=True)
+        kinds = kinds[first]
     order = np.lexsort((np.random.default_rng(seed).random(len(kinds)), kinds))
     is_due = np.diff(np.floor(np.arange(len(kinds) + 1) * fraction)) > 0
     is_held = np.zeros(len(kinds), np.bool_)
     is_held[order] = is_due & (np.diff(kinds[order], prepend=-1) == 0)
+    is_held = is_held[unit]
     if not is_held.any():
         raise InputError(
             f"early stopping has no row to hold out, at {fraction:g} of {len(kinds):,}. "

@@ -157,7 +157,8 @@ def test_evaluate_reads_what_predict_wrote(run, tmp_path, capsys):
 )
 def test_bad_input_is_named(run, tmp_path, capsys, command, flags, words):
     data = run[0] / "a.csv"
-    assert words in refusal(capsys, command, data=data, output_dir=tmp_path, **COLUMNS | flags)
+    flags = COLUMNS | {"drop": "id"} | flags
+    assert words in refusal(capsys, command, data=data, output_dir=tmp_path, **flags)
 
 
 def test_a_linear_runs_folder_is_not_taken_for_a_boosted_one(run, tmp_path, capsys):

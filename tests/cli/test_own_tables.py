@@ -53,6 +53,8 @@ def test_a_file_as_people_save_it_gives_the_same_figures(tmp_path, run):
     summary = train(tmp_path / "a", data=tmp_path / "a.csv", encoding="cp1252", **COLUMNS)
     people().to_parquet(tmp_path / "b.parquet")
     from_parquet = train(tmp_path / "b", data=tmp_path / "b.parquet", **COLUMNS)
+    for group in summary["test"]["groups"]:  # named by the file's own headings
+        group["name"] = group["name"].lower()
     assert summary["test"] == from_parquet["test"] == run[1]["test"]
 
 

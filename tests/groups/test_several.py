@@ -47,7 +47,7 @@ def test_a_table_and_its_features_file_keep_partly_labelled_rows(tmp_path):
     flags = {"target": "outcome", "attribute": ["site", "shift"], "steps": 2}
     summary = train(tmp_path, data=tmp_path / "a.csv", **flags)
     groups = [group for split in ("train", "val", "test") for group in summary[split]["groups"]]
-    count = sum(group["count"] for group in groups if group["name"].endswith(", 2"))
+    count = sum(group["count"] for group in groups if group["name"].endswith(", shift=2"))
     assert count == pytest.approx((table["shift"] == 2).sum(), abs=1)
     assert list(summary["by_attribute"]) == ["site", "shift"]
     dataset, path = load_dataset(summary["config"]), str(tmp_path / "a.npz")

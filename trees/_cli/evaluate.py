@@ -121,7 +121,7 @@ def _held_out_results(
     with threadpool_limits(count_threads(learning.n_jobs), "openmp"):
         for name, (code, label) in tqdm(fits, unit="fit", leave=False, disable=None):
             started = time.perf_counter()
-            model, found[name][label] = hold_out(models[name], X, y, codes, code)
+            model, found[name][label] = hold_out(models[name], X, y, codes, code, problem.subjects)
             seconds[name] += time.perf_counter() - started
             if hasattr(model, "regret_weight_"):
                 weights.setdefault(name, {})[label] = model.regret_weight_

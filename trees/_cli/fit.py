@@ -25,7 +25,7 @@ def run(config: Config) -> None:
         )
         learning = replace(learning, regret_weight=0)
     model = learning.model(given.model, problem.is_regression)
-    model._fit(problem.X, problem.y, problem.environments)
+    model._fit(problem.X, problem.y, problem.environments, problem.subjects)
     table = {
         "encoder": problem.encoder.to_json(),
         "unused": problem.unused,

@@ -1,5 +1,6 @@
 """Format 1 named a group "0 / s3". A sweep compares its old and new runs by these names."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,17 @@ _NAMING = ("name", "group", "worst_group", "group_names")
 
 @step("summary")
 def name_the_columns(summary: Content, path: Path) -> None:
-    from wgdro_plugin.data._observed import group_name
-
     config = summary.get("config", {})
-    columns = [config.get("target") or "y", *(config.get("attribute") or ["attribute"])]
-    classes, names = summary.get("classes") or (), {}
-    for label in classes:
-        for value in ("majority", "minority"):  # XRM's
-            names[f"{label} / {value}"] = group_name(columns[:1], label, value)
-        for value in summary.get("attribute_values") or ():
-            names[f"{label} / {value}"] = group_name(columns, label, value)
+    target, attributes = config.get("target") or "y", config.get("attribute") or ["attribute"]
+    values = {value: value for value in ("majority", "minority")}  # XRM's
+    for value in summary.get("attribute_values") or ():
+        parts = zip(attributes, value.split(", ", len(attributes) - 1), strict=False)
+        values[value] = value if re.match(r"\w+=", value) else ", ".join(map("=".join, parts))
+    names = {
+        f"{label} / {old}": f"{target}={label}, {new}"
+        for label in summary.get("classes") or ()
+        for old, new in values.items()
+    }
 
     def renamed(value: Any, key: str) -> Any:
         if isinstance(value, dict):

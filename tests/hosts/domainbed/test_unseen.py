@@ -6,17 +6,30 @@ from PIL import Image
 
 from tests.domain_data import waves_file
 from wgdro_plugin._errors import InputError
+from wgdro_plugin.hosts.domainbed._tables import _protocol_words
 
 
 @pytest.mark.parametrize("name", ["ERM", "CORAL", "SDMix", "DIFEX", "WR", "MixupGuided", "scDGN"])
 def test_a_file_of_windows_holds_out_a_domain_and_scores_plain_accuracy(train, tmp_path, name):
-    run = train(name, data=waves_file(tmp_path), hold_out=["a", "b"], batch_size=8, steps=6)
+    flags = {"hold_out": ["a", "b"], "groups": "domain", "batch_size": 8, "steps": 6}
+    run = train(name, data=waves_file(tmp_path), **flags)
     assert [group["name"] for group in run.summary["test"]["groups"]] == ["a", "b"]
     assert run.summary["selection"]["rule"] == "average"
     (best,) = [r for r in run.records if r["step"] == run.summary["selection"]["step"]]
     assert best["env0_in_acc"] == run.summary["test"]["average_accuracy"]
     assert best["env1_out_acc"] == run.summary["val"]["average_accuracy"]
     assert "env3_in_acc" not in best
+
+
+def test_a_held_out_domain_is_scored_by_its_worst_class_unless_groups_are_domains(train, tmp_path):
+    run = train("ERM", data=waves_file(tmp_path), hold_out=["a"], batch_size=8, steps=6)
+    (best,) = [r for r in run.records if r["step"] == run.summary["selection"]["step"]]
+    assert best["env0_in_acc"] == run.summary["test"]["worst_group_accuracy"]
+    assert run.summary["test"]["groups"][0]["name"] == "y=0, attribute=a"
+    record = {"args": {"dataset": "GroupedFile"}, "hparams": best["hparams"]}
+    assert _protocol_words(record) == ["hold_out=a"]
+    stored = record | {"hparams": {"hold_out": ["a"]}}
+    assert _protocol_words(stored) == ["groups=domain", "hold_out=a"]
 
 
 def test_tables_keep_accuracy_apart_from_the_worst_group(train, script, tmp_path):

@@ -137,6 +137,8 @@ def run_config(dataset: str, hparams: Config, args: Namespace | None) -> Config:
         _refuse_unused_hparams(json.loads(args.hparams or "{}"), settings, algorithm, dataset)
     if is_our_dataset(dataset) and is_our_algorithm(algorithm):
         config |= implied_groups(config)
+    if config.get("hold_out"):  # the record says which figure it holds
+        hparams["groups"] = config["groups"] = config["groups"] or "class_attribute"
     if is_our_dataset(dataset) and hparams.get("environments") is None:
         # The host draws equally from each environment, which would make its ERM group-balanced.
         is_plain = not (by_domain(config) or denoises_for_the_host(config))

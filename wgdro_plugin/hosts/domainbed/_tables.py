@@ -10,6 +10,7 @@ from wgdro_plugin.data._options import HOLD_OUT, by_domain
 from wgdro_plugin.hosts._patching import wrap
 from wgdro_plugin.hosts.domainbed._host import host_module, script_arguments
 from wgdro_plugin.hosts.domainbed._hparams import is_our_algorithm, is_our_dataset, label_settings
+from wgdro_plugin.migrations._domainbed import with_groups
 
 _BY_DOMAIN = "groups=domain"
 _LATEX = str.maketrans(
@@ -86,11 +87,12 @@ def _conditions(records: list[Config]) -> list[str]:
 
 
 def _protocol_words(record: Config) -> list[str]:
-    hparams = record.get("hparams", {})
-    if not (is_our_dataset(record["args"]["dataset"]) and by_domain(hparams)):
+    if not is_our_dataset(record["args"]["dataset"]):
         return []
+    hparams = with_groups(record.get("hparams", {}))
     unseen = hparams.get("hold_out")
-    return [_BY_DOMAIN, *([f"hold_out={'+'.join(HOLD_OUT.parse(unseen))}"] if unseen else [])]
+    held_out = [f"hold_out={'+'.join(HOLD_OUT.parse(unseen))}"] if unseen else []
+    return [_BY_DOMAIN] * by_domain(hparams) + held_out
 
 
 def _variants(records: list[Config], conditions: list[str]) -> list[str]:
