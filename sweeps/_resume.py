@@ -1,5 +1,6 @@
 """Which of a sweep's runs its folder holds already, and whether the others may join them."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Set
 from contextlib import suppress
@@ -37,14 +38,22 @@ def with_stored_runs(planned: list[Run], folder: SweepFolder, ours: Set[str]) ->
     grown = {run.algorithm for run in missing if run.name not in stored}
     for run, today in zip(runs, planned, strict=True):
         if run.algorithm in grown:
-            changed = run.conflicts(today.config, run.config.keys() & today.config.keys())
-            _refuse(folder, run, [f"the default of {name}" for name in sorted(changed)])
+            _refuse(folder, run, [f"the default {old}" for old in run.other_defaults(today.config)])
         if run.algorithm in incomplete and folder.is_done(run):
             summary = read_summary(folder.run_dir(run) / "summary.json")
             revisions = revisions_of(run.config, summary["test"]["groups_are"] == DENOISED_GROUPS)
             _refuse(folder, run, changed_methods(summary["revisions"], revisions))
             _refuse(folder, run, summary.get("outdated", []))
     _check_reading(folder, runs, {_data_of(run) for run in missing})
+    pairs = ((run, today) for run, today in zip(runs, planned, strict=True) if run is not today)
+    kept = {
+        old.partition("=")[0] for run, today in pairs for old in run.other_defaults(today.config)
+    }
+    if kept:
+        logging.getLogger(__name__).warning(
+            f"{folder.path} keeps the defaults of {', '.join(sorted(kept))} that it began with. "
+            "For today's, choose another output_dir"
+        )
     return runs
 
 

@@ -1,6 +1,7 @@
 """Stored runs open, predict and count as complete; unfinished ones go on as they began."""
 
 import json
+import os
 import shutil
 
 import pandas as pd
@@ -10,6 +11,7 @@ from tests.migrations.stored import FIRST, SECOND, contents
 from tests.synthetic import refusal, train, wgdro
 from wgdro_plugin.algorithms import ALGORITHMS
 from wgdro_plugin.cli import main
+from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.training._folder import RunFolder
 from wgdro_plugin.training._summary import read_summary
 
@@ -54,10 +56,30 @@ def test_changed_data_is_not_taken_for_that_of_a_stored_run(stored, capsys, edit
     assert "the data changed" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", ["group_dro"])
-def test_an_unfinished_run_ends_as_in_the_release(stored, name):
-    assert repeat(name, "unfinished") == 0
-    now, then = (read_summary(stored / f / name / "summary.json") for f in ("unfinished", "runs"))
+@pytest.mark.parametrize("is_touched", [False, True])
+def test_a_file_that_is_read_otherwise_now_must_not_have_been_touched(
+    stored, monkeypatch, caplog, is_touched
+):
+    monkeypatch.setattr(Dataset, "fingerprint", lambda self: "read otherwise")
+    run, data = stored / "runs" / "linear", stored / "people.csv"
+    summary = json.loads((run / "summary.json").read_text())
+    summary["config"]["data"] = str(data)
+    (run / "summary.json").write_text(json.dumps(summary))
+    os.utime(run / "config.json", (0, data.stat().st_ctime + (-9 if is_touched else 9)))
+    assert repeat("linear", "runs") == (2 if is_touched else 0)
+    assert ("It read the data otherwise" in caplog.text) != is_touched
+
+
+def test_a_run_says_which_defaults_it_keeps(stored, caplog):
+    assert repeat("hold_out", "runs") == 0
+    assert "keeps the defaults that it began with: selection=average, groups=domain" in caplog.text
+
+
+def test_an_unfinished_run_ends_as_in_the_release(stored):
+    assert repeat("group_dro", "unfinished") == 0
+    now, then = (
+        read_summary(stored / f / "group_dro/summary.json") for f in ("unfinished", "runs")
+    )
     assert now["selection"]["score"] == pytest.approx(then["selection"]["score"])
     assert now["test"]["average_accuracy"] == then["test"]["average_accuracy"]
 

@@ -64,7 +64,7 @@ def test_a_run_that_split_copies_is_complete_but_cannot_be_continued(stored, cap
     run, data = stored / "copies" / "run", stored / "copies" / "t.tsv"
     finished = json.loads((run / "summary.json").read_text())
     assert train(run, data=data, **COPIES) == finished
-    assert "read the data otherwise" in caplog.text
+    assert "It read the data otherwise" in caplog.text
     (run / "summary.json").unlink()
     before = contents(run)
     assert "read it otherwise" in refusal(capsys, "train", output_dir=run, data=data, **COPIES)

@@ -1,20 +1,30 @@
 """Release 0.1.0 kept a fingerprint of the data as it read it, and none of the file itself."""
 
+from pathlib import Path
 from typing import Any
 
 from wgdro_plugin.migrations._steps import Content
 
+_FILES = ("data", "labels", "memberships")
 _SPLITS = ("train", "val", "test")
 
 
-def may_read_otherwise(summary: Content, about: Content, dataset: Any) -> bool:
-    """Whether a fingerprint may differ from a finished run's although the file is the same.
+def may_read_otherwise(
+    run: Path, summary: Content, about: Content, config: Content, dataset: Any
+) -> bool:
+    """Whether a fingerprint may differ from a finished run's although the files are the same.
 
-    `about` is that of the run's checkpoint, and `dataset` today's, or None if it is refused.
+    `about` is that of its checkpoint. `config` and `dataset` are today's; None if it is refused.
     """
-    if summary["packages"]["wgdro"] != "0.1.0":
+    files = {name: Path(config[name]) for name in _FILES if config.get(name)}
+    if summary["packages"]["wgdro"] != "0.1.0" or not all(map(Path.exists, files.values())):
         return False
-    if dataset is None:
+    begun = (run / "config.json").stat().st_mtime
+    untouched = [
+        config[name] == summary["config"].get(name) and path.stat().st_ctime < begun
+        for name, path in files.items()
+    ]
+    if dataset is None or (untouched and all(untouched)):
         return True
     counts = [summary[name]["count"] for name in _SPLITS]
     today = [int((dataset.split == name).sum()) for name in _SPLITS]
@@ -26,6 +36,7 @@ def may_read_otherwise(summary: Content, about: Content, dataset: Any) -> bool:
         counts != today
         or not hasattr(dataset.inputs, "shape")  # images and texts
         or _columns(stored) != _columns(dataset.preprocessing)
+        or stored.get("gap_columns") != dataset.preprocessing.get("gap_columns")
         or bool(summary["classes"]) != (dataset.numbers is None)
         or (has_first_splits and (_has_copies(dataset) or dataset.crossing is not None))
     )

@@ -1,15 +1,12 @@
 """Pickles of format 1 name private classes. Whichever of them is gone gets a stand-in.
 
-Every Python start imports this module, so it imports nothing that is not loaded by then.
+Every Python start imports this module, so it imports nothing else until it is needed.
 """
 
 import sys
-from importlib import import_module
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from types import ModuleType
 
 _TREES = ("Classifier", "Regressor")
-_CLASSES = {
+CLASSES = {
     "trees._boosting": [f"RegretBoosting{kind}" for kind in _TREES],
     "trees._engine": [],
     "trees._engine.tree": ["Tree"],
@@ -36,40 +33,14 @@ _CLASSES = {
 }
 
 
-class _Module(ModuleType):
-    def __getattr__(self, name: str) -> type:
-        """Reached only for a name that the module lacks today."""
-        if name not in _CLASSES[self.__name__]:
-            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
-        package = import_module(self.__name__.partition(".")[0])
-        if name == "_WorstGroupScorer":
-            return type(package.worst_group_scorer())
-        if name in package.__all__:
-            return getattr(package, name)
-        return type(name, (), {"__module__": self.__name__})
-
-
-class _Loader(SourceFileLoader):
-    def create_module(self, spec: ModuleSpec) -> ModuleType:
-        return _Module(spec.name)
-
-    def exec_module(self, module: ModuleType) -> None:
-        if self.path:
-            super().exec_module(module)
-
-
 class _Finder:
-    def find_spec(
-        self, name: str, path: list[str] | None, target: object = None
-    ) -> ModuleSpec | None:
-        if name not in _CLASSES:
+    def find_spec(self, name: str, path: list[str] | None, target: object = None) -> object:
+        if name not in CLASSES:
             return None
-        spec = PathFinder.find_spec(name, path)
-        if spec is None or spec.origin is None:  # gone, or a folder that holds only caches
-            return ModuleSpec(name, _Loader(name, ""), is_package=True)
-        if isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _Loader(name, spec.origin)
-        return spec
+        from wgdro_plugin.migrations._stand_ins import with_stand_ins
+
+        specs = (finder.find_spec(name, path) for finder in sys.meta_path if finder is not self)
+        return with_stand_ins(name, next(filter(None, specs), None), CLASSES[name])
 
 
 sys.meta_path.insert(0, _Finder())  # type: ignore[arg-type]

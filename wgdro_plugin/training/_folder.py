@@ -1,6 +1,7 @@
 """A run's folder. docs/formats.md describes its files."""
 
 import json
+import logging
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,6 +44,11 @@ class RunFolder:
             return config
         stored = read_record(self.path)
         self._refuse(stored, config, stored.conflicts(config, given))
+        if kept := stored.other_defaults(config):
+            logging.getLogger(__name__).warning(
+                f"{self.path} keeps the defaults that it began with: {', '.join(kept)}. "
+                "For today's, choose another output_dir"
+            )
         return stored.resumed(config)
 
     def check(self, config: Config) -> None:

@@ -50,6 +50,11 @@ class Identity:
         stored, other = without_places(self.config), without_places(config)
         return [name for name in named if stored.get(name) != other.get(name)]
 
+    def other_defaults(self, config: Config) -> list[str]:
+        """As NAME=VALUE, where today's `config` of the same command has another value."""
+        shared = [name for name in self.config if name in config]
+        return [f"{name}={self.config[name]}" for name in self.conflicts(config, shared)]
+
     def resumed(self, config: Config) -> Config:
         """This run's settings, with the places of today's `config`, and any that it lacks."""
         stored, compared = self.config, without_places(config)

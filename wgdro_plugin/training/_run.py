@@ -92,11 +92,12 @@ def _finished(config: Config, folder: RunFolder, dataset: Dataset | None) -> dic
         dataset = dataset or load_dataset(config)
         folder.check_data(_Run(config, dataset, folder).fingerprint)
     except InputError:
-        if not may_read_otherwise(summary, folder.load_checkpoint()[1], dataset):
+        about = folder.load_checkpoint()[1]
+        if not may_read_otherwise(folder.path, summary, about, config, dataset):
             raise
         logging.getLogger(__name__).warning(
-            f"wgdro {summary['packages']['wgdro']} made this run, and read the data otherwise than "
-            "this version. For figures on the data as it is read now, choose another output_dir"
+            f"wgdro {summary['packages']['wgdro']} made this run. It read the data otherwise, or "
+            "the data has changed. For figures on the data as it is now, choose another output_dir"
         )
     if typed(_Options, config).tensorboard:
         with closing(_tensorboard.Board(folder.path, summary["group_names"])) as board:
