@@ -15,7 +15,8 @@ from wgdro_plugin.training._identity import Identity
 def has_same_files(name: str, run: Identity, config: Config) -> bool:
     """Whether the files that `config` names hold what they did when `run` got its `name`."""
     stored = hashed(run)
-    files = {k: config[k] for k in ("data", "memberships", "group_noise") if stored.get(k)}
+    places = ("data", "memberships", "group_noise", "labels")
+    files = {name: config.get(name) for name in places if stored.get(name)}
     return name == run_name(stored | files)
 
 

@@ -44,7 +44,7 @@ def with_stored_runs(planned: list[Run], folder: SweepFolder, ours: Set[str]) ->
             revisions = revisions_of(run.config, summary["test"]["groups_are"] == DENOISED_GROUPS)
             _refuse(folder, run, changed_methods(summary["revisions"], revisions))
             _refuse(folder, run, summary.get("outdated", []))
-    _check_reading(folder, runs, {_data_of(run) for run in missing})
+    _check_data(folder, runs, {_data_of(run) for run in missing})
     pairs = ((run, today) for run, today in zip(runs, planned, strict=True) if run is not today)
     kept = {
         old.partition("=")[0] for run, today in pairs for old in run.other_defaults(today.config)
@@ -70,17 +70,24 @@ def _data_of(run: Run) -> str:
     return repr([run.config.get(name) for name in TABLE_SETTINGS])
 
 
-def _check_reading(folder: SweepFolder, runs: list[Run], unchecked: set[str]) -> None:
-    """Another version may have taken other features or splits from the same file."""
+def _check_data(folder: SweepFolder, runs: list[Run], incomplete: set[str]) -> None:
+    """A run's name covers neither images nor answers, nor the way that a version reads a file."""
     from wgdro_plugin.data.loaders._load import load_dataset
 
+    checked = set()
     for run in runs:
-        if _data_of(run) in unchecked and (folder.run_dir(run) / "config.json").exists():
-            record = read_record(folder.run_dir(run))
-            if record.version != __version__:
-                unchecked.remove(_data_of(run))
-                if not record.fingerprint.startswith(load_dataset(run.config).fingerprint()):
-                    _refuse(folder, run, ["the way that its data is read"])
+        data, has_more = _data_of(run), run.config.get("image_column") or run.config.get("labels")
+        if data in checked or not (has_more or data in incomplete):
+            continue
+        if not (folder.run_dir(run) / "config.json").exists():
+            continue
+        record = read_record(folder.run_dir(run))
+        is_current = record.version == __version__
+        if has_more if is_current else data in incomplete:
+            checked.add(data)
+            if not record.fingerprint.startswith(load_dataset(run.config).fingerprint()):
+                changed = "an image or an answer" if is_current else "the way that its data is read"
+                _refuse(folder, run, [changed])
 
 
 def _stored_runs(folder: SweepFolder) -> dict[str, Run]:

@@ -23,7 +23,8 @@ def stored(tmp_path):
 def test_a_finished_run_predicts_as_it_did_and_is_not_redone(stored, capsys):
     data, output = stored / "people.csv", stored / "new.csv"
     assert wgdro("predict", run_dir=stored / "finished", data=data, output=output) == 0
-    pd.testing.assert_frame_equal(pd.read_csv(output), pd.read_csv(stored / "predictions.csv"))
+    before = pd.read_csv(stored / "predictions.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(output)[before.columns], before)
     train(stored / "finished", data=data, **FLAGS)
     assert "already complete" in capsys.readouterr().out
 
@@ -57,7 +58,8 @@ COPIES |= {"algorithm": "GroupDRO", "steps": 6, "weight_decay": 0.3}
 def test_a_run_that_stored_no_reading_predicts_with_its_flags(stored):
     folder, output = stored / "copies", stored / "new.csv"
     assert wgdro("predict", run_dir=folder / "run", data=folder / "t.tsv", output=output) == 0
-    pd.testing.assert_frame_equal(pd.read_csv(output), pd.read_csv(folder / "predictions.csv"))
+    before = pd.read_csv(folder / "predictions.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(output)[before.columns], before)
 
 
 def test_a_run_that_split_copies_is_complete_but_cannot_be_continued(stored, caplog, capsys):

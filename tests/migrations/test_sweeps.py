@@ -107,3 +107,16 @@ def test_a_report_on_single_runs_keeps_revisions_apart(stored, capsys):
     cells = pd.read_csv(stored / "runs" / "report.csv", dtype=str)
     assert set(cells.query("method.str.startswith('ERM')")["seeds"]) == {"0", "1"}
     assert set(cells.query("method == 'WGDRO_EM'")["seeds"]) == {"0 1"}
+
+
+def test_changed_answers_do_not_get_the_old_results(stored, capsys):
+    answers = pd.read_csv(SECOND / "answers.csv", dtype=str, keep_default_na=False)
+    answers.to_csv("answers.csv", index=False)
+    settings = 'data = "people.csv"\ntarget = "outcome"\nlabels = "answers.csv"\nsteps = 2\n'
+    drop = 'drop = ["price", "site", "shift", "coin", "guess"]\nalgorithm = "ERM"'
+    (stored.parent / "sweep.toml").write_text(settings + drop)
+    assert main(LAUNCH) == 0
+    assert listed(capsys) == "1 runs, 0 to run"
+    answers.head(20).to_csv("answers.csv", index=False)
+    assert main(LAUNCH) == 2
+    assert "an image or an answer has changed" in capsys.readouterr().err

@@ -65,8 +65,8 @@ def _results(logits: np.ndarray, about: Mapping[str, Any]) -> pd.DataFrame:
     classes, calibration = about["classes"], about.get("calibration")
     if calibration is None:
         logging.getLogger(__name__).warning(
-            "This run stored no calibration, so its probabilities overstate rare classes. Move its "
-            "summary.json away and repeat the train command, which keeps the model and adds one"
+            "This run stored no calibration, so its probabilities overstate rare classes. For "
+            "calibrated ones, train again with another output_dir"
         )
     by_class = {"probability_": probabilities(logits, calibration), "score_": logits}
     parts = [pd.DataFrame(v.round(6), columns=classes).add_prefix(k) for k, v in by_class.items()]
