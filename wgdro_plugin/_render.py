@@ -1,6 +1,7 @@
 """Tables for a terminal, and pages for a browser. Importing this loads nothing heavy."""
 
 from collections.abc import Iterable, Sequence
+from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -16,11 +17,11 @@ def text_table(rows: Iterable[Sequence[object]], n_labels: int = 1) -> str:
     """The first `n_labels` columns hold words and align left. The figures align right."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    aligns = [str.ljust if column < n_labels else str.rjust for column in range(len(widths))]
-    return "\n".join(
-        "  ".join(align(*both) for align, *both in zip(aligns, row, widths, strict=True)).rstrip()
-        for row in cells
-    )
+
+    def padded(column: int, cell: str) -> str:
+        return cell.ljust(widths[column]) if column < n_labels else cell.rjust(widths[column])
+
+    return "\n".join("  ".join(starmap(padded, enumerate(row))).rstrip() for row in cells)
 
 
 def frame_table(frame: "pd.DataFrame", number_format: str) -> str:

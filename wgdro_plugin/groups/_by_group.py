@@ -95,7 +95,7 @@ def split_figures(
                 figure: shown(means[g]),
                 "too_small": not counted[g],
             }
-            for g in np.flatnonzero(listed)
+            for g in np.flatnonzero(listed).tolist()
         ],
     }
 

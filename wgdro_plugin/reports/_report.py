@@ -135,7 +135,7 @@ def report_on(
         names, "group", {target.figure: found.groups}, {target.figure: labeled.groups}, counted
     )
     values_named = words or ["all rows"]
-    has_counted = counted.reshape(-1, len(values_named)).any(0)
+    has_counted = counted.reshape(-1, len(values_named)).sum(0) > 0
     return GroupReport(
         by_group=by_group,
         by_attribute=_table(
