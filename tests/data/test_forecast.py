@@ -97,3 +97,9 @@ def test_refusals(tmp_path, capsys, changes, flags, words):
     counting().assign(**changes).to_csv(tmp_path / "t.csv", index=False)
     flags = {"data": tmp_path / "t.csv", "algorithm": "ERM", "output_dir": tmp_path} | FLAGS | flags
     assert words in refusal(capsys, "train", **flags)
+
+
+def test_a_row_number_is_no_input_of_a_forecast(tmp_path, caplog):
+    plain, numbered = (load(tmp_path, t) for t in (counting(), counting().reset_index(names="No")))
+    assert np.array_equal(plain.inputs, numbered.inputs)
+    assert "'No' looks like an identifier" in caplog.text

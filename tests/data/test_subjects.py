@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 
-from tests.synthetic import refusal, train
+from tests.synthetic import arguments, refusal, train
 from wgdro_plugin import WeightedGroupDROClassifier, estimate_groups, group_report, rows_to_label
 from wgdro_plugin._errors import InputError
+from wgdro_plugin.cli import main
 from wgdro_plugin.data._units import units_of
 from wgdro_plugin.data.loaders._features_file import save_features_file
 from wgdro_plugin.data.loaders._load import load_dataset
@@ -75,6 +76,17 @@ def test_a_given_split_that_divides_a_subject_is_refused(tmp_path, capsys, comma
     flags = saved(table, tmp_path) | {"subject": "patient", "output_dir": tmp_path / "out"}
     said = refusal(capsys, command, **flags)
     assert "patient 'P19' is in train at line 78, and in test at line 80" in said
+
+
+def test_the_other_commands_ask_and_take_a_subject(tmp_path, capsys):
+    flags = saved(visits(40).assign(prediction=["no", "yes"] * 80), tmp_path)
+    unlabelled = {"data": flags["data"], "target": "outcome", "n": 20}
+    for command, own in {"evaluate": flags, "audit": flags, "label": unlabelled}.items():
+        own = own | {"output_dir": tmp_path / command}
+        assert "--subject patient" in refusal(capsys, command, **own)
+        assert main(arguments(command, subject="patient", **own)) == 0
+    asked = pd.read_csv(tmp_path / "label" / "answers.csv")["row"]
+    assert (asked // 4).is_unique
 
 
 def test_a_subject_of_a_held_out_site_trains_nowhere(tmp_path):

@@ -20,13 +20,16 @@ SORTED_Y = np.arange(N) // (N // 2)
     ("name", "values", "y"),
     [
         ("PatientID", 100_000 + np.arange(N), SORTED_Y),
-        ("ref", 5 + np.cumsum(RNG.integers(1, 4, N)), SORTED_Y),
-        ("ref", np.where(np.arange(N) == 7, np.nan, np.arange(N)), SORTED_Y),
-        ("ref", RNG.integers(10**8, 10**9, N), Y),
-        ("ref", [f"r{i}" for i in range(N)], Y),
-        ("ref", RNG.permutation(9000)[PERSON], Y),
-        ("ref", np.arange(N) // 3, Y),
-        ("ref", [f"r{i}" for i in PERSON], Y),
+        ("record", np.cumsum(RNG.integers(1, 400, N)), SORTED_Y),
+        ("tag", 2_000_000 + np.cumsum(RNG.integers(1, 200, N)), SORTED_Y),
+        ("tag", np.maximum(np.arange(N), 3), SORTED_Y),
+        ("tag", 5 + np.cumsum(RNG.integers(1, 4, N)), SORTED_Y),
+        ("tag", np.where(np.arange(N) == 7, np.nan, np.arange(N)), SORTED_Y),
+        ("tag", RNG.integers(10**8, 10**9, N), Y),
+        ("tag", [f"r{i}" for i in range(N)], Y),
+        ("tag", RNG.permutation(9000)[PERSON], Y),
+        ("tag", np.arange(N) // 3, Y),
+        ("tag", [f"r{i}" for i in PERSON], Y),
         ("subject", np.arange(N) % 8, Y),
         ("store_id", np.arange(N) % 20, Y),
     ],
@@ -83,9 +86,9 @@ def test_codes_with_leading_zeros_are_categories(tmp_path):
 
 
 def test_python_asks_too_and_an_argument_settles_it():
-    X, model = table(ref=7 * PERSON).drop(columns="site"), WeightedGroupDROClassifier("given")
-    with pytest.raises(InputError, match="as_feature='ref'"):
+    X, model = table(tag=7 * PERSON).drop(columns="site"), WeightedGroupDROClassifier("given")
+    with pytest.raises(InputError, match="as_feature='tag'"):
         model.fit(X, Y)
-    assert model.fit(X, Y, as_feature="ref").score(X, Y) > 0.95
+    assert model.fit(X, Y, as_feature="tag").score(X, Y) > 0.95
     with pytest.raises(InputError, match="no column of X"):
         model.fit(X, Y, as_feature="other")

@@ -35,12 +35,15 @@ _ID_NAME = re.compile(
     rf"(.* )?({_ID})( \d+| no| number| code)?|id .*|({_UNIT}) ?({_NUMBER})"
     r"|[a-z]id|id(no|num|code)|u?subjid|ptid|patid|mrn|seqn|ssn|serial( no| number)?"
 )
+_ROW_NAME = re.compile(
+    rf"{_NUMBER}|(.* )?(no|nr|code|key)|record|case|account|ref|accession|barcode|row|rownames|obs"
+)
 _PLACE_CODE_NAME = re.compile(r"(.* )?(zip|zip ?code|post(al)? ?code|fips)")
 _MEASURED_NAME = re.compile(
     r"\b(year|yr|month|week|day|date|hour|minute|second|time|timestamp|period|age|count|score"
     r"|rank|t|ts)s?\b"
 )
-_DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b.*"
+_DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}.*"
 
 
 @dataclass(frozen=True)
@@ -137,12 +140,12 @@ class FeatureRule:
             raise InputError(f"as_feature names {unknown[0]!r}, which is no column of X")
         return cls(names, has_subjects, in_python=True)
 
-    def for_model(self, frame: pd.DataFrame, y: np.ndarray | None) -> pd.DataFrame:
+    def for_model(self, frame: pd.DataFrame, y: np.ndarray) -> pd.DataFrame:
         """The features, with codes as text. An identifier or a copy of the target is refused."""
         found = identifiers(frame, None if self.has_subjects else y)
         if unasked := [each for each in found if each.name not in self.as_feature]:
             raise self._question(*unasked)
-        for name in () if y is None else copies_of_target(frame, y):
+        for name in copies_of_target(frame, y):
             if str(name) not in self.as_feature:
                 _, drop, keep = self._cures(str(name))
                 raise InputError(
@@ -151,14 +154,14 @@ class FeatureRule:
                 )
         return _with_categories(frame, found)
 
-    def for_groups(self, frame: pd.DataFrame, y: np.ndarray, warn: Warn) -> pd.DataFrame:
-        """Features that only serve to estimate groups, where a column less does no harm."""
+    def for_groups(self, frame: pd.DataFrame, y: np.ndarray | None, warn: Warn) -> pd.DataFrame:
+        """Without identifiers, for an estimate of groups or a forecast, which can spare them."""
         found = identifiers(frame, None if self.has_subjects else y)
         unasked = [each for each in found if each.name not in self.as_feature]
         for identifier in unasked:
             if identifier.repeats and not self.has_subjects:
                 raise self._question(identifier)
-            warn(f"{identifier}, so it is left out")
+            warn(f"{identifier}, so it is left out. To use it, {self._cures(identifier.name)[2]}")
         left_out = frame.columns.map(str).isin([each.name for each in unasked])
         return _with_categories(frame.loc[:, ~left_out] if unasked else frame, found)
 
@@ -221,7 +224,7 @@ def _identifier(name: str, column: pd.Series, y: np.ndarray | None) -> Identifie
     found = Identifier(name, len(values), len(codes))
     if _SUBJECT_NAME.fullmatch(words) and len(values) >= _FEWEST_SUBJECTS:
         return found
-    if len(values) < _MANY_VALUES or (is_text and values.str.fullmatch(_DATE).all()):
+    if len(values) < _MANY_VALUES or (is_text and values.str.fullmatch(_DATE).mean() > 0.5):
         return None
     if _ID_NAME.fullmatch(words) or (is_text and not found.repeats):
         return found
@@ -233,18 +236,20 @@ def _identifier(name: str, column: pd.Series, y: np.ndarray | None) -> Identifie
     numbers = values.to_numpy(float)
     if numbers[0] < 0 or 1500 <= numbers[0] <= numbers[-1] <= 2100:  # signed, or years
         return None
-    if len(values) == len(codes):
-        return found if _numbers_rows(numbers) else None
+    if not found.repeats:
+        return found if _ROW_NAME.fullmatch(words) or _numbers_rows(numbers, codes) else None
     return found if _numbers_subjects(numbers, codes, outcomes) else None
 
 
-def _numbers_rows(numbers: np.ndarray) -> bool:
-    """Whether distinct numbers lie too close for a measurement, or are long and of one width."""
+def _numbers_rows(numbers: np.ndarray, codes: np.ndarray) -> bool:
+    """Whether nearly distinct numbers lie too close for a measurement, or are long serial ones."""
+    (first, last), n_ties = numbers[[0, -1]], len(codes) - len(numbers)
     low, high = np.quantile(numbers, [0.25, 0.75])
     ties_by_chance = (len(numbers) / 2) ** 2 / (2 * (high - low))  # in the middle half alone
-    is_consecutive = numbers[-1] - numbers[0] < len(numbers)
-    has_one_width = numbers[0] >= 1e7 and len(f"{numbers[0]:.0f}") == len(f"{numbers[-1]:.0f}")
-    return bool(ties_by_chance > 10 or is_consecutive or has_one_width)
+    is_consecutive = last - first < len(numbers)
+    counts_up = first >= 1e4 and last < 1.1 * first and (np.diff(codes) > 0).all()
+    has_one_width = first >= 1e7 and len(f"{first:.0f}") == len(f"{last:.0f}") and not n_ties
+    return bool(ties_by_chance > 10 * (1 + n_ties) or is_consecutive or counts_up or has_one_width)
 
 
 def _names_subjects(codes: np.ndarray, y: np.ndarray | None) -> bool:

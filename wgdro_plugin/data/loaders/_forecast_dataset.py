@@ -11,7 +11,7 @@ from wgdro_plugin.data._matrix import encode
 from wgdro_plugin.data._observed import MISSING
 from wgdro_plugin.data.loaders._columns import Columns
 from wgdro_plugin.data.loaders._series import Timeline
-from wgdro_plugin.tables import is_quantity
+from wgdro_plugin.tables import is_quantity, warn_once
 
 _CUTS = (0.7, 0.85)  # the shares of the times before validation and before the test
 
@@ -21,7 +21,7 @@ def load_forecast(columns: Columns) -> Dataset:
     table, roles, options = columns.table, columns.roles, columns.options
     timeline = Timeline.of(table, roles["time"], roles["attribute"])
     order, horizon = timeline.order, options.horizon
-    features = columns.feature_rule.for_model(columns.features(), None)
+    features = columns.feature_rule.for_groups(columns.features(), None, warn_once)
     features = pd.concat([table.values(roles["target"]), features], axis=1)  # its past is an input
     attributes = columns.attributes()
     attribute, values = attributes.codes, attributes.values
