@@ -9,6 +9,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from sweeps._roles import TABLE_SETTINGS
 from wgdro_plugin import _files
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.migrations import FORMAT, upgraded
@@ -25,6 +26,11 @@ class Run(Identity):
     @property
     def algorithm(self) -> str:
         return self.config["algorithm"]
+
+    @property
+    def data(self) -> str:
+        """Equal for the runs on one dataset."""
+        return repr([self.config.get(name) for name in TABLE_SETTINGS])
 
     @property
     def finetunes(self) -> bool:

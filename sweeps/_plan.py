@@ -8,7 +8,6 @@ from itertools import product
 from sweeps._folder import Run
 from sweeps._hold_out import Turns
 from sweeps._names import hashed, run_name
-from sweeps._roles import TABLE_SETTINGS
 from sweeps._search import Factor, count_trials, draw_trials, searched_names
 from sweeps._sweep_file import TABLES, Block, SweepFile, check_keys
 from wgdro_plugin._errors import InputError
@@ -66,7 +65,7 @@ def check_data(runs: list[Run]) -> None:
     from wgdro_plugin.backbones._inputs import Images
     from wgdro_plugin.data.loaders._load import load_dataset
 
-    distinct = {repr([run.config.get(name) for name in TABLE_SETTINGS]): run for run in runs}
+    distinct = {run.data: run for run in runs}
     for run in distinct.values():
         inputs = load_dataset(run.config).inputs
         backbone = backbone_for(inputs, run.config)

@@ -8,7 +8,6 @@ from dataclasses import fields, replace
 
 from sweeps._folder import Run, SweepFolder
 from sweeps._names import has_same_files, hashed
-from sweeps._roles import TABLE_SETTINGS
 from wgdro_plugin import __version__
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.groups._by_group import DENOISED_GROUPS
@@ -44,7 +43,7 @@ def with_stored_runs(planned: list[Run], folder: SweepFolder, ours: Set[str]) ->
             revisions = revisions_of(run.config, summary["test"]["groups_are"] == DENOISED_GROUPS)
             _refuse(folder, run, changed_methods(summary["revisions"], revisions))
             _refuse(folder, run, summary.get("outdated", []))
-    _check_data(folder, runs, {_data_of(run) for run in missing})
+    _check_data(folder, runs, {run.data for run in missing})
     pairs = ((run, today) for run, today in zip(runs, planned, strict=True) if run is not today)
     kept = {
         old.partition("=")[0] for run, today in pairs for old in run.other_defaults(today.config)
@@ -66,17 +65,13 @@ def _refuse(folder: SweepFolder, run: Run, changed: list[str]) -> None:
         )
 
 
-def _data_of(run: Run) -> str:
-    return repr([run.config.get(name) for name in TABLE_SETTINGS])
-
-
 def _check_data(folder: SweepFolder, runs: list[Run], incomplete: set[str]) -> None:
     """A run's name covers neither images nor answers, nor the way that a version reads a file."""
     from wgdro_plugin.data.loaders._load import load_dataset
 
     checked = set()
     for run in runs:
-        data, has_more = _data_of(run), run.config.get("image_column") or run.config.get("labels")
+        data, has_more = run.data, run.config.get("image_column") or run.config.get("labels")
         if data in checked or not (has_more or data in incomplete):
             continue
         if not (folder.run_dir(run) / "config.json").exists():

@@ -78,10 +78,10 @@ def _result(folder: Path, records: list[dict[str, Any]]) -> Result:
     )
     result.curve = [(r["step"], _training_domain_score(folder, r, test)) for r in records]
     summary = folder / "summary.json"
-    if summary.exists() and "test" in read_summary(
-        summary
-    ):  # only on our datasets has it accuracies
-        return result.read_summary()
+    if summary.exists() and "test" in read_summary(summary):  # as it is on our datasets
+        result.read_summary()
+        result.revisions = {"wgdro": result.version}  # the host's runs store no finer one
+        return result
     if (folder / "done").exists():
         best = max(range(len(records)), key=[score for _, score in result.curve].__getitem__)
         step, score = result.curve[best]

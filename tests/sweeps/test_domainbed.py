@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.sweeps.helpers import make_features
+from tests.sweeps.helpers import make_features, sheet
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 
@@ -69,7 +69,7 @@ def test_the_ranking_counts_each_dataset_once(tmp_path, sweeps):
                 folder = tmp_path / f"{algorithm}{dataset}{trial}{env}"
                 names = {"algorithm": algorithm, "dataset": dataset}
                 write_run(folder, [(0.5, figure)], trial_seed=trial, test_envs=[env], **names)
-    ranking = sweeps("report", tmp_path)[1].partition("ranking score\n")[2].splitlines()[2:5]
+    ranking = sweeps("report", tmp_path)[1].partition("ranking score\n")[2].splitlines()[1:4]
     scores = [(line.split()[0], line.split()[-1]) for line in ranking]
     assert scores == [("MMD", "+2"), ("ERM", "0"), ("IRM", "0")]
 
@@ -98,3 +98,14 @@ def test_a_run_on_our_dataset_is_read_from_its_summary(tmp_path, sweeps, domainb
     worst = json.loads((tmp_path / "run" / "summary.json").read_text())["test"]
     key = ("WGDRO_EM", "uniform:0.3", "worst_group_accuracy")
     assert means(sweeps, tmp_path)[key] == worst["worst_group_accuracy"]
+
+
+def test_runs_of_two_versions_on_our_datasets_get_a_row_each(tmp_path, sweeps, no_plots):
+    for trial, version in enumerate(["0.2.0", "0.3.0"]):
+        write_run(tmp_path / version, [(0.5, 0.5)], trial_seed=trial)
+        summary = {"format": 2, "packages": {"wgdro": version}, "selection": {"rule": "average"}}
+        summary["selection"] |= {"score": 0.5, "description": "accuracy"}
+        summary["test"] = {"groups_are": "true", "average_accuracy": 0.5}
+        (tmp_path / version / "summary.json").write_text(json.dumps(summary))
+    assert sweeps("report", tmp_path)[0] == 0
+    assert {row["seeds"] for row in sheet(tmp_path / "report.csv")} == {"0", "1"}

@@ -26,7 +26,7 @@ def held_out(algorithm, by_domain):
     return [
         entry
         for domain, figures in by_domain.items()
-        for entry in seeds(algorithm, figures, hold_out=[domain])
+        for entry in seeds(algorithm, figures, groups="domain", hold_out=[domain])
     ]
 
 

@@ -91,4 +91,4 @@ def test_presets_and_the_page_come_with_the_wheel(tmp_path):
     out = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)
     place, names = out.decode().splitlines()
     assert place.startswith(str(tmp_path)) and names.split() == preset_names()
-    assert (tmp_path / "site" / "sweeps" / "_report" / "page.html").exists()
+    assert (tmp_path / "site" / "sweeps" / "_report" / "report.html.j2").exists()

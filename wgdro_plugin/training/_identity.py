@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from wgdro_plugin._errors import InputError
@@ -109,7 +110,8 @@ def revisions_of(config: Config, denoises_test: bool = False) -> Revisions:
     if (noise := config["group_noise"].partition(":")[0]) in NOISES:
         parts.append(NOISES[noise])
     found: Revisions = {
-        part.name: part.revision if part._is_ours() else _digest(part) for part in parts
+        part.name: part.revision if part._is_ours() else _digest(part.revision, *_modules(part))
+        for part in parts
     }
     found |= {
         name: revision for name, (revision, concerns) in _REVISIONS.items() if concerns(config)
@@ -123,12 +125,17 @@ def changed_methods(stored: Mapping[str, Any], today: Revisions) -> list[str]:
     return [name for name in dict.fromkeys(known) if stored.get(name) != today.get(name)]
 
 
+def _modules(part: type[Part]) -> list[ModuleType]:
+    """The modules that define a plugin. One from a notebook has no file."""
+    theirs = (cls for cls in part.__mro__ if issubclass(cls, Part) and not cls._is_ours())
+    modules = (sys.modules.get(cls.__module__) for cls in theirs)
+    return [module for module in modules if module and getattr(module, "__file__", None)]
+
+
 @cache
-def _digest(part: type[Part]) -> str:
-    """Of the files that define a plugin, as they were when it was first used."""
-    digest = hashlib.sha256(str(part.revision).encode())
-    for cls in part.__mro__:
-        file = getattr(sys.modules.get(cls.__module__), "__file__", None)
-        if file and issubclass(cls, Part) and not cls._is_ours():
-            digest.update(Path(file).read_bytes())
+def _digest(revision: int, *modules: ModuleType) -> str:
+    """Of their code when they were first used, which is what this process runs."""
+    digest = hashlib.sha256(str(revision).encode())
+    for module in modules:
+        digest.update(Path(str(module.__file__)).read_bytes())
     return digest.hexdigest()[:12]
