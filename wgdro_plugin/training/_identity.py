@@ -28,7 +28,7 @@ _REVISIONS: dict[str, tuple[int, Callable[[Config], object]]] = {
     "the reading of images": (1, lambda config: has_images(config) and not has_text(config)),
     "fine-tuning": (1, lambda config: config.get("finetune")),
     "the small networks": (1, lambda config: config.get("network")),
-    "boosting": (1, lambda config: config.get("model") == "boosted"),
+    "boosting": (2, lambda config: config.get("model") == "boosted"),
     "the linear head": (
         1,
         lambda c: not (c.get("finetune") or c.get("network") or c.get("model") == "boosted"),
