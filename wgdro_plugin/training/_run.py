@@ -17,7 +17,7 @@ from wgdro_plugin._files import write_json
 from wgdro_plugin._runtime import one_thread
 from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.algorithms import algorithm_class
-from wgdro_plugin.data._dataset import SPLITS, Dataset
+from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._options import matrix_file
 from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.data.noise._matrix import read_matrix
@@ -34,6 +34,7 @@ from wgdro_plugin.models._stored import class_logits
 from wgdro_plugin.reports._measures import Outputs
 from wgdro_plugin.training import _tensorboard
 from wgdro_plugin.training._effects import effects_of
+from wgdro_plugin.training._figures import figures_by_split
 from wgdro_plugin.training._fit import fit_model
 from wgdro_plugin.training._folder import RunFolder
 from wgdro_plugin.training._identity import revisions_of
@@ -191,6 +192,8 @@ class _Run:
         if report is not None:
             report.to_html(folder.path / "report.html", f"Test rows of {self.dataset.name}")
         self._write_predictions(predictions)
+        reads_labels = estimator_for(config, self.algorithm).reads_labels
+        estimated = groups["train"] if self.supplied is None and reads_labels else None
         return {
             **summary_header(config),
             "revisions": revisions_of(config, not self.has_truth),
@@ -201,7 +204,7 @@ class _Run:
             "selection": self._selection(validation, progress),
             "fits_on_validation": self.algorithm.fits_on_validation,
             **groups["figures"],
-            **self._scores(scorer, predictions, validation, groups["train"]),
+            **figures_by_split(scorer, self.splits, predictions, validation, estimated),
             "report": report and report.to_dict(),
             "feature_effects": effects_of(progress.model, self.val, about),
         }
@@ -239,35 +242,6 @@ class _Run:
             rule["description"] += ", on the half of the rows held back while tuning"
         rule["description"] += self.algorithm.validated_on
         return {**rule, "score": progress.best_score[0], **progress.best_position}
-
-    def _scores(
-        self,
-        scorer: Scorer,
-        predictions: dict[str, np.ndarray],
-        validation: Validation,
-        memberships: np.ndarray,
-    ) -> dict[str, Any]:
-        dataset = self.dataset
-        estimator = estimator_for(self.config, self.algorithm)
-        estimates_groups = self.supplied is None and estimator.reads_labels
-        scores = scorer.label_figures(self.train, memberships if estimates_groups else None)
-        is_inferred = validation.rule == "inferred"
-        names = inferred_names(dataset.space) if is_inferred else dataset.scored_names
-        for name in SPLITS:
-            scores[name] = (
-                validation.figures(predictions[name], names)
-                if name == "val"
-                else scorer.figures(name, predictions[name], self.splits[name])
-            )
-        if not dataset.attribute_values and not is_inferred:
-            scores["val"]["groups_are"] = scores["test"]["groups_are"]
-        if dataset.official_metrics is not None:
-            scores["official"] = {
-                name: dataset.official_metrics(dataset.rows(name), predicted)
-                for name, predicted in predictions.items()
-                if name != "train"
-            }
-        return scores
 
     def _write_predictions(self, predictions: dict[str, np.ndarray]) -> None:
         """In the form of a WILDS submission."""

@@ -9,10 +9,10 @@ import torch
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._dataset import SPLITS, Dataset
 from wgdro_plugin.data._options import by_domain
-from wgdro_plugin.groups._estimate import inferred_names
 from wgdro_plugin.groups._pipeline import Groups
 from wgdro_plugin.hosts.domainbed._rows import Subset, outputs
 from wgdro_plugin.hosts.domainbed._run import Run, tell
+from wgdro_plugin.training._figures import figures_by_split
 from wgdro_plugin.training._scoring import Scorer, scores_on_given_groups
 from wgdro_plugin.training._summary import group_table
 
@@ -29,7 +29,7 @@ class Evaluation:
 
     def __init__(self, dataset: Dataset, test: Subset, run: Run) -> None:
         self.dataset, self.run = dataset, run
-        self.train, self.val = run.train, run.val
+        self.train = run.train
         self.test = self.train.held_out(dataset.inputs[test.rows], dataset.given(test.rows))
         self.examples = run.examples() | {"test": test}
         self.has_truth = scores_on_given_groups(dataset, run.config)
@@ -87,26 +87,17 @@ class Evaluation:
         return self.validation.target.predictions(logits)
 
     def _write_summary(self, best: _Checkpoint) -> None:
-        dataset, scorer, predictions = self.dataset, self.scorer, best.predictions
+        dataset = self.dataset
         memberships = self.groups.estimate.memberships if self.is_estimate else None
-        is_inferred = self.validation.rule == "inferred"
-        names = inferred_names(dataset.space) if is_inferred else dataset.group_names
+        splits = {"train": self.train, "test": self.test}
         summary = {
             "dataset": dataset.name,
             "classes": dataset.classes,
             "attribute_values": dataset.attribute_values,
             "selection": self.validation.describe() | {"score": best.score, "step": best.step},
             "fits_on_validation": False,
-            **scorer.label_figures(self.train, memberships),
-            "train": scorer.figures("train", predictions["train"], self.train),
-            "val": self.validation.figures(predictions["val"], names),
-            "test": scorer.figures("test", predictions["test"], self.test),
+            **figures_by_split(self.scorer, splits, best.predictions, self.validation, memberships),
         }
-        if dataset.official_metrics is not None:
-            summary["official"] = {
-                name: dataset.official_metrics(dataset.rows(name), predictions[name])
-                for name in ("val", "test")
-            }
         self.run.save(self.groups, summary)
         tell(f"step {best.step} has the best {summary['selection']['description']}")
         print(group_table(summary))
