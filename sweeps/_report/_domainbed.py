@@ -80,7 +80,7 @@ def _result(folder: Path, records: list[dict[str, Any]]) -> Result:
     summary = folder / "summary.json"
     if summary.exists() and "test" in read_summary(summary):  # as it is on our datasets
         result.read_summary()
-        result.revisions = {"wgdro": result.version}  # the host's runs store no finer one
+        result.revisions |= {"wgdro": result.version}  # for the adapter itself
         return result
     if (folder / "done").exists():
         best = max(range(len(records)), key=[score for _, score in result.curve].__getitem__)

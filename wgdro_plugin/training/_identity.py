@@ -15,6 +15,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._registry import Part
 from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms import algorithm_class
+from wgdro_plugin.algorithms._method import Method
 from wgdro_plugin.data._options import has_images, has_text, matrix_file
 from wgdro_plugin.data.noise._simulation import NOISES
 from wgdro_plugin.groups._estimators import ESTIMATORS
@@ -103,18 +104,28 @@ def without_places(config: Config) -> Config:
 
 
 def revisions_of(config: Config, denoises_test: bool = False) -> Revisions:
-    algorithm = algorithm_class(config["algorithm"])
-    parts: list[type[Part]] = [algorithm, ESTIMATORS.named(algorithm.estimator(config))]
-    if denoises_test or config.get("selection") == "denoised":
+    denoises = denoises_test or config.get("selection") == "denoised"
+    return revisions_of_methods(config, algorithm_class(config["algorithm"]), denoises) | {
+        name: revision
+        for name, (revision, concerns) in _REVISIONS.items()
+        if concerns(config) and revision != 1
+    }
+
+
+def revisions_of_methods(
+    config: Config, algorithm: type[Method] | None, denoises: bool
+) -> Revisions:
+    """The parts that also run in a host. `algorithm` is None for one of the host's own."""
+    estimator = algorithm.estimator(config) if algorithm else config.get("group_estimator")
+    parts: list[type[Part]] = [algorithm] if algorithm else []
+    parts.append(ESTIMATORS.named(estimator or "none"))
+    if denoises:
         parts.append(ESTIMATORS["em"])
     if (noise := config["group_noise"].partition(":")[0]) in NOISES:
         parts.append(NOISES[noise])
     found: Revisions = {
         part.name: part.revision if part._is_ours() else _digest(part.revision, *_modules(part))
         for part in parts
-    }
-    found |= {
-        name: revision for name, (revision, concerns) in _REVISIONS.items() if concerns(config)
     }
     return {name: revision for name, revision in found.items() if revision != 1}
 

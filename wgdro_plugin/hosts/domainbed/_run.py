@@ -11,17 +11,20 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import write_json
 from wgdro_plugin._runtime import SHOW_PROGRESS, default_device, one_thread
 from wgdro_plugin._settings import Config, typed
+from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.algorithms._method import Method
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data._split import Split
+from wgdro_plugin.groups._by_group import DENOISED_GROUPS
 from wgdro_plugin.groups._pipeline import Groups, estimator_for, find_groups
 from wgdro_plugin.groups._report import estimate_figures
 from wgdro_plugin.groups._supplied import read_memberships
 from wgdro_plugin.hosts._groups import FrozenFeatures, GroupOptions, tell_noise_rate
 from wgdro_plugin.hosts.domainbed._host import PATCHES, host_module, script_arguments
-from wgdro_plugin.hosts.domainbed._hparams import denoises_for_the_host
+from wgdro_plugin.hosts.domainbed._hparams import denoises_for_the_host, is_our_algorithm
 from wgdro_plugin.hosts.domainbed._rows import Draws, Subset, outputs
 from wgdro_plugin.training._folder import RunFolder
+from wgdro_plugin.training._identity import revisions_of_methods
 from wgdro_plugin.training._summary import summary_header
 
 
@@ -98,8 +101,16 @@ class Run(Environments):
         assert self.args is not None
         folder = RunFolder(self.args.output_dir)
         folder.save_groups(groups.estimate, groups.validation, rows=self.draws.train_rows)
-        host = {"domainbed": {"args": vars(self.args), "hparams": self.hparams}}
-        summary = summary_header(self.config) | host | estimate_figures(groups.estimate) | figures
+        name = self.args.algorithm
+        algorithm = algorithm_class(name) if is_our_algorithm(name) else None
+        denoises = figures.get("test", {}).get("groups_are") == DENOISED_GROUPS
+        summary = {
+            **summary_header(self.config),
+            "revisions": revisions_of_methods(self.config, algorithm, denoises),
+            "domainbed": {"args": vars(self.args), "hparams": self.hparams},
+            **estimate_figures(groups.estimate),
+            **figures,
+        }
         write_json(folder.summary_file, summary)
 
     def _read_features(self) -> None:
