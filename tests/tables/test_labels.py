@@ -39,6 +39,11 @@ def test_a_file_names_each_change(tmp_path, caplog, cells, labels, warning):
     assert warning in caplog.text if warning else not caplog.text
 
 
+def test_two_versions_do_not_merge(tmp_path):
+    with pytest.raises(InputError, match="one number or two versions"):
+        from_file(tmp_path, ["3.1", "3.9", "3.10"])
+
+
 def test_a_region_called_na_does_not_vanish(tmp_path):
     with pytest.raises(InputError, match="beside 'APAC', 'NA' can be a region"):
         from_file(tmp_path, ["NA", "EMEA", "APAC"])

@@ -93,7 +93,7 @@ def test_fit_stops_early_aims_at_the_worst_and_names_an_unstable_column(table, c
 
 
 def test_a_target_is_numeric_by_the_rule_of_wgdro_unless_the_task_says_otherwise(table, capsys):
-    table.assign(outcome=table["stable"] * 3).to_csv("table.csv", index=False)
+    table.assign(outcome=table["stable"] * 3 + table["shifting"]).to_csv("table.csv", index=False)
     assert list(evaluate(capsys)["scores"]["regret_boosting"]) == ["r2", "rmse", "mae"]
     table.assign(outcome=table["stable"].round().clip(-1, 1)).to_csv("table.csv", index=False)
     assert evaluate(capsys)["scores"]["regret_tree"]["accuracy"]["mean"] > 0.95

@@ -94,6 +94,13 @@ def warn_of_changes(name: str, values: Iterable[Any], labels: Iterable[Any], war
         warn(
             f"{name}: {listed} is read as missing. If it is a real value, spell it out or rename it"
         )
+    written = {str(value) for found in spellings.values() for value in found}
+    for whole in (text[:-3] for text in written if text.endswith(".10")):
+        if f"{whole}.1" in written and written & {f"{whole}.9", f"{whole}.11"}:
+            raise InputError(
+                f"{name}: '{whole}.1' and '{whole}.10' can be one number or two versions. Spell "
+                f"them alike, or put a letter before every value, as in v{whole}.10"
+            )
     merged = [
         f"{value!r} is read as {label!r}"
         for label, found in spellings.items()
