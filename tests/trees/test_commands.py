@@ -152,7 +152,7 @@ def test_the_stored_model_of_format_1_predicts_as_it_did(tmp_path):
             "needs numbers",
         ),
         ("evaluate odd.csv --target outcome --environment id", "limit is 256"),
-        ("evaluate odd.csv --target outcome --environment one", "has one value"),
+        ("evaluate odd.csv --target outcome --environment one --drop id", "has one value"),
         ("evaluate odd.csv --target one --environment site", "a single class"),
         ("fit huge.csv --target outcome --output m.npz", "too large for float32"),
         ("fit table.csv --target outcome --output table.csv", "is no output of"),
