@@ -19,7 +19,8 @@ from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.backbones._image_text_model import IMAGE_MODEL
 from wgdro_plugin.backbones._inputs import Images
 from wgdro_plugin.backbones._zero_shot import likeliest_descriptions
-from wgdro_plugin.data._observed import MISSING, Answers, Observed
+from wgdro_plugin.data._evidence import MODEL, Evidence
+from wgdro_plugin.data._observed import MISSING, Observed
 from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.groups._pipeline import find_groups
 from wgdro_plugin.labelling._choice import choose_rows
@@ -45,16 +46,16 @@ class Case:
         self.scored = self.train.held_out(dataset.inputs[rows], dataset.given(rows))
 
     def label(self, rows=(), answers=None, *, in_val=False):
-        """`answers` are a model's. Otherwise nothing tells the estimator how `rows` came about."""
+        """`answers` are a model's. Otherwise the rows' true values are known."""
         rows, attribute = np.asarray(rows, int), np.full(len(self.truth), MISSING)
         attribute[rows] = self.truth[rows] if answers is None else answers
         held_out = self.val_truth if in_val else np.full(len(self.val_truth), MISSING)
         for split, labels in ((self.train, attribute), (self.val, held_out)):
             split.observed = Observed.of(split.observed.y, labels, self.dataset.space)
-        if answers is not None:
-            nobody = np.zeros(len(attribute), bool)
-            guessed = Answers(attribute != MISSING, nobody, np.full(len(attribute), MISSING))
-            self.train.observed = replace(self.train.observed, answers=guessed)
+        if len(rows):
+            more = {"verified": attribute} if answers is None else {"votes": {MODEL: attribute}}
+            evidence = Evidence.of(np.full(len(attribute), MISSING), **more)
+            self.train.observed = replace(self.train.observed, evidence=evidence)
         return self
 
     def chosen(self, n, seed):

@@ -9,6 +9,7 @@ from PIL import Image
 from wgdro_plugin.cli import main
 from wgdro_plugin.data._observed import GroupSpace, Observed
 from wgdro_plugin.data._split import Split
+from wgdro_plugin.groups._pipeline import denoise
 
 # A plugin: noise that swaps two attribute values in one class, and the estimator that undoes it.
 SWAPS = """
@@ -50,6 +51,10 @@ def flipped(attribute, rate, seed=1):
 def split_of(x, y, attribute, n_values=None):
     space = GroupSpace(y.max() + 1, n_values or attribute.max() + 1)
     return Split(x, Observed.of(y, attribute, space))
+
+
+def denoised(train, val=None, **settings):
+    return denoise(train, val, {"seed": 0, **settings})
 
 
 def worst_group(predictions, y, attribute):

@@ -7,12 +7,13 @@ import pandas as pd
 import pytest
 from scipy.stats import multivariate_normal
 
-from tests.synthetic import flipped, shortcut, split_of, worst_group
+from tests.synthetic import denoised, flipped, shortcut, split_of, worst_group
 from wgdro_plugin import WeightedGroupDROClassifier, estimate_groups, rows_to_label
-from wgdro_plugin.data._observed import Answers
-from wgdro_plugin.groups import _self_training
-from wgdro_plugin.groups._estimators import estimate_memberships
+from wgdro_plugin.data._evidence import MODEL, Evidence
 from wgdro_plugin.groups._ridge import within_class_ridge
+from wgdro_plugin.groups.label_model._clusters import fit_mixture
+from wgdro_plugin.groups.label_model._denoised import belief_about
+from wgdro_plugin.groups.label_model._prior import posterior
 
 
 def wide(n=2000, n_classes=2, n_values=2, **more):
@@ -37,7 +38,7 @@ def test_chosen_rows_find_the_small_groups(n_classes, n_values):
     estimate = estimate_groups(x, y, only(rows, attribute), random_state=0)
     is_right = estimate.memberships.argmax(1) == y * n_values + attribute
     assert min(is_right[is_minority].mean(), is_right.mean()) > 0.9
-    assert estimate.noise_rate == 0
+    assert not estimate.noise_rate > 0
     more = rows_to_label(x, y, only(rows, attribute), n=50, random_state=0)
     assert len(set(more) - set(rows)) == 50
 
@@ -48,7 +49,8 @@ def test_any_rows_can_be_chosen_from():
     assert sorted(rows_to_label(frame, y, [None] * 40, n=99)) == list(range(40))
     assert sorted(rows_to_label(x, x[:, 0], only(range(3, 40), attribute))) == [0, 1, 2]
     assert len(rows_to_label(np.ones((40, 2)), y, n=5)) == 5
-    assert len(rows_to_label(x, y, attribute)) == len(rows_to_label(x, y, n=0)) == 0
+    assert len(rows_to_label(x, y, known=attribute)) == len(rows_to_label(x, y, n=0)) == 0
+    assert set(rows_to_label(x, y, attribute, known=only(range(30), attribute))) == {*range(30, 40)}
     copies = rows_to_label(np.tile(x, (3, 1)), np.tile(y, 3), n=40, random_state=0)
     assert len(set(copies % 40)) == 40
     with pytest.raises(ValueError, match="whole number"):
@@ -82,14 +84,18 @@ def test_a_models_answer_can_be_overruled_and_a_persons_cannot():
     rows, labels = rows_to_label(x, y, random_state=0), np.full(len(y), -1)
     labels[rows] = attribute[rows] ^ (np.arange(100) < 8)
     split, trusted = split_of(x, y, labels), np.isin(np.arange(len(y)), rows[:2])
-    split.observed = replace(split.observed, answers=Answers(labels >= 0, trusted, 0 * y - 1))
-    estimate, denoiser = estimate_memberships("em", split, {"seed": 0})
+    evidence = Evidence.of(0 * y - 1, verified=np.where(trusted, labels, -1), votes={MODEL: labels})
+    split.observed = replace(split.observed, evidence=evidence)
+    estimate = (fit := denoised(split)).estimate
     in_truth = estimate.memberships[rows, (2 * y + attribute)[rows]]
     assert (in_truth[:2] == 0).all()
     assert (in_truth[2:8] > 0.5).sum() >= 5
     x_new, y_new, truth = wide(agreement=0, seed=1)  # its shares differ, and it has no label
     unseen = split.held_out(x_new, split_of(x_new, y_new, 0 * truth - 1, 2).observed)
-    assert denoiser.held_out(unseen).mean(0) == pytest.approx(np.full(4, 0.25), abs=0.03)
+    belief = belief_about(unseen, fit.models).posterior
+    assert unseen.observed.space.spread(y_new, belief).mean(0) == pytest.approx(
+        np.full(4, 0.25), abs=0.03
+    )
 
 
 @pytest.mark.parametrize("n_features", [4, 50])
@@ -112,9 +118,17 @@ def test_the_mixture_recovers_the_posterior_of_its_own_model():
     value = (rng.random((6000, 1)) > shares[y].cumsum(1)).sum(1)
     centred = rng.normal(size=(6000, 3)) + means[value]
     truth = shares[y] * np.transpose([multivariate_normal(m).pdf(centred) for m in means])
-    rows = _self_training.Rows(centred, y, y, 4, *[None] * 4)
     scores = 5 + centred + np.outer(y, [1, 0, -1])
     start = 0.6 * np.eye(3)[value] + 0.4 / 3
-    mixing, bias, belief = _self_training._mixture(rows, scores, np.ones(1), start)
-    assert np.abs(belief - truth / truth.sum(1, keepdims=True)).mean() < 0.002
-    assert _self_training.posterior(scores @ mixing + bias[y], 1) == pytest.approx(belief)
+    found = fit_mixture(scores, y, 2, start, np.ones(1))
+    assert np.abs(found.belief - truth / truth.sum(1, keepdims=True)).mean() < 0.002
+    assert posterior(scores @ found.slopes + found.bias[y], 1) == pytest.approx(found.belief)
+    assert found.separation == pytest.approx(4 * np.sqrt(2), abs=0.15)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_few_noisy_labels_that_mostly_follow_the_class_lead_to_the_clusters(seed):
+    x, y, attribute = shortcut(3000, seed=seed)
+    estimate = estimate_groups(x, y, only(range(90), flipped(attribute, 0.25, 9)), random_state=0)
+    is_right = estimate.memberships.argmax(1) == 2 * y + attribute
+    assert is_right[attribute != y].mean() > 0.9

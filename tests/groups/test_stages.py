@@ -1,4 +1,4 @@
-"""The stages of the two-stage EM, against literal versions."""
+"""The parts of the model of the labels, against literal versions."""
 
 import math
 
@@ -14,9 +14,9 @@ from sklearn.preprocessing import scale
 from tests.synthetic import flipped, shortcut
 from wgdro_plugin.data._components import Components
 from wgdro_plugin.data._observed import MISSING
-from wgdro_plugin.groups import _curved_probe, _likelihood, _probe
 from wgdro_plugin.groups._folds import N_FOLDS, Folds
-from wgdro_plugin.groups._likelihood import NEVER, Likelihood
+from wgdro_plugin.groups.label_model import _kernel_probe, _likelihood, _linear_probe, _prior
+from wgdro_plugin.groups.label_model._likelihood import NEVER, Likelihood
 from wgdro_plugin.tables import originals
 
 SIZES = {"seed": st.integers(0, 999), "classes": st.integers(1, 3), "values": st.integers(2, 4)}
@@ -79,7 +79,9 @@ def test_the_posterior_is_bayes_rule(seed, classes, values):
     model = likelihood.unpack(vector)
     label[::3] = MISSING
     joint = np.array([literal_joint(model, *row) for row in zip(scores, y, label, strict=True)])
-    assert model.posterior(scores, y, label) == pytest.approx(joint / joint.sum(1, keepdims=True))
+    evidence = np.where(label[:, None] == MISSING, 1, model.transition.T[label])
+    found = _prior.posterior(scores @ model.slopes + model.bias[y], evidence)
+    assert found == pytest.approx(joint / joint.sum(1, keepdims=True))
 
 
 def test_the_least_rate_lies_just_below_the_true_one_about_as_often_as_it_claims():
@@ -109,17 +111,17 @@ def test_copies_share_a_fold_and_count_once_unless_each_has_a_label_of_its_own()
     assert categorical.counts.all() and categorical.held_out.sum(1).tolist() == [60] * N_FOLDS
 
 
-def test_the_curved_probes_ridge_has_the_least_generalised_cross_validation_error():
+def test_the_kernel_probes_ridge_has_the_least_generalised_cross_validation_error():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(60, 12))
     targets = x[:, :2] + 2 * rng.normal(size=(60, 2))
     errors, fits = [], []
-    for strength in _curved_probe._STRENGTHS * np.linalg.norm(x, 2) ** 2:
+    for strength in _kernel_probe._STRENGTHS * np.linalg.norm(x, 2) ** 2:
         solver = np.linalg.solve(x.T @ x + strength * np.eye(12), x.T)
         freedom = np.trace(x @ solver) + 1
         errors.append(((targets - x @ solver @ targets) ** 2).sum() / (1 - freedom / 60) ** 2)
         fits.append(solver @ targets)
-    weights, error = _curved_probe._ridge(x, targets)
+    weights, error = _kernel_probe._ridge(x, targets)
     assert error == pytest.approx(min(errors))
     assert weights == pytest.approx(fits[np.argmin(errors)], abs=1e-5)
 
@@ -133,30 +135,34 @@ def test_distances_stretch_by_the_outer_product_of_the_gradients():
 
     gradients = np.vstack([approx_fprime(point, scores) for point in points])
     expected = gradients.T @ gradients / np.linalg.norm(gradients, 2) ** 2
-    root = _curved_probe._stretch(points, _curved_probe._heights(points, centres), centres, weights)
+    root = _kernel_probe._stretch(
+        points, _kernel_probe._rbf_features(points, centres), centres, weights
+    )
     assert root @ root.T == pytest.approx(expected, abs=1e-5)
 
 
 def test_probe_scores_are_ridge_regression_out_of_fold():
     z, _, attribute = shortcut(80, n_values=3)
     folds = folds_of(z, attribute, seed=5)
-    probe = _probe.fit_probes(z, attribute, 3, folds)[1]
+    _, scores = _linear_probe.fit_linear_probes(z, attribute, 3, folds)[1]
     fold, expected = folds.held_out.argmax(0), np.empty((80, 3))
     for k in range(N_FOLDS):
-        ridge = Ridge(_probe.RIDGE_STRENGTHS[1]).fit(z[fold != k], np.eye(3)[attribute[fold != k]])
+        ridge = Ridge(_linear_probe.RIDGE_STRENGTHS[1]).fit(
+            z[fold != k], np.eye(3)[attribute[fold != k]]
+        )
         expected[fold == k] = (z[fold == k] - z.mean(0)) @ ridge.coef_.T
     expected -= expected.mean(0)
-    assert probe.out_of_fold == pytest.approx(expected / expected.std())
+    assert scores == pytest.approx(expected / expected.std())
 
 
 def test_the_probe_cannot_memorise_random_labels():
     rng = np.random.default_rng(0)
     z, labels = rng.normal(size=(400, 200)), rng.integers(2, size=400)
-    probe = _probe.fit_probes(z, labels, 2, folds_of(z, labels))[0]
+    probe, scores = _linear_probe.fit_linear_probes(z, labels, 2, folds_of(z, labels))[0]
     assert (probe.scores(z).argmax(1) == labels).mean() > 0.75
-    assert (probe.out_of_fold.argmax(1) == labels).mean() < 0.58
-    curved = _curved_probe.CurvedProbe.fit(z, labels, probe, folds_of(z, labels))
-    assert (curved.out_of_fold.argmax(1) == labels).mean() < 0.58
+    assert (scores.argmax(1) == labels).mean() < 0.58
+    _, kernel = _kernel_probe.KernelProbe.fit(z, labels, probe, scores, folds_of(z, labels))
+    assert (kernel.argmax(1) == labels).mean() < 0.58
 
 
 @pytest.mark.parametrize("n_components", [3, 40])

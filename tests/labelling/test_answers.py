@@ -64,7 +64,7 @@ def test_added_columns_and_lines_are_kept(case, command):
     assert len(after) > len(mine)
     pd.testing.assert_frame_equal(after[columns][:42], mine[columns].replace("=sure", "'=sure"))
     assert float(after["x0"][6]) == case.table["x0"][399]  # the added row is now a question
-    assert case.load().answers.trusted.sum() == 39
+    assert (case.load().evidence.verified >= 0).sum() == 39
 
 
 def test_notes_beside_the_page_join_the_answers_that_it_saved(case, tmp_path, capsys):
@@ -91,7 +91,7 @@ def test_notes_may_be_named_like_a_column_of_the_data(case):
     after = read_sheet(case.file)
     assert set(after["comment"]) == {"mine", ""}
     assert (after["data: comment"].astype(int) == after["row"].astype(int) % 3).all()
-    assert case.load().answers.trusted.sum() == 40
+    assert (case.load().evidence.verified >= 0).sum() == 40
 
 
 def test_a_blank_file_of_other_data_is_replaced(case):

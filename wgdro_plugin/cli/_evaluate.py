@@ -16,7 +16,7 @@ from wgdro_plugin.training._config import N_COMPONENTS
 
 _OF_TRAIN = {
     *("target", "task", "attribute", "bins", "split_column", "drop", "labels"),
-    *("subject", "as_feature"),
+    *("subject", "as_feature", "votes", "proxy", "checked", "known"),
     *("image_column", "text_column", "backbone", "image_size"),
     *(setting.name for setting in READING_SETTINGS),
 }

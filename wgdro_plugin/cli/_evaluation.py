@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -63,8 +63,7 @@ def evaluate_table(config: Config) -> GroupReport:
     dataset = columns.labels(task)
     if sheet is not None:
         sheet.check_against(RowChecks(len(scored), table))
-        codes, values, answers = sheet.merged(dataset.attribute, dataset.attribute_values)
-        dataset = replace(dataset, attribute=codes, attribute_values=values, answers=answers)
+        dataset = sheet.added_to(dataset)
     classes, values = dataset.classes, dataset.attribute_values
     part = copy(table)
     part.cells = table.cells[scored]
@@ -77,12 +76,9 @@ def evaluate_table(config: Config) -> GroupReport:
             raise InputError("denoising needs an attribute and feature columns. Add them")
         return report_on(observed.take(scored), outputs, classes, values)
     split = Split(inputs, observed, backbone_for(inputs, config), None, options.n_components)
-    if scored.all():
-        return report_on(observed, outputs, classes, values, Belief.estimated(split, config))
-    estimate, denoiser = denoise(split, None, config)
-    held_out = split.held_out(split.features[scored], observed.take(scored))
-    belief = Belief.of_held_out(denoiser, held_out, estimate)
-    return report_on(held_out.observed, outputs, classes, values, (estimate, belief))
+    denoised = denoise(split, None, config)
+    found = denoised.estimate, Belief.of(denoised).take(scored)
+    return report_on(observed.take(scored), outputs, classes, values, found)
 
 
 def _in_split(columns: Columns, wanted: str | None) -> np.ndarray:
@@ -143,7 +139,7 @@ def _inputs(columns: Columns, observed: Observed) -> Inputs | None:
     if {"row", "line"} <= {*features}:  # `wgdro predict` numbers its rows in these two
         features = features.drop(columns=["row", "line"])
     features = columns.feature_rule.for_groups(features, observed.targets, warn_once)
-    if not features.shape[1]:
-        return None
+    if not features.shape[1]:  # votes, a proxy and checked rows say something without any
+        return np.zeros((len(observed), 1)) if observed.sources.is_rich else None
     warn_of_copied_labels(features, {"the attribute": observed.attribute}, warn_once)
     return imputed(*encode(features))

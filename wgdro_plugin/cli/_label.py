@@ -83,13 +83,15 @@ def main(arguments: list[str]) -> None:
         dataset = replace(dataset, attribute=np.full(len(dataset.y), MISSING))
     train, val = dataset.training_splits(config)
     # Rows that an earlier batch left open stay in the file, and come on top of the new ones.
-    n_open = (np.isin(dataset.rows("train"), listed) & ~train.observed.trusted).sum()
+    n_open = (
+        np.isin(dataset.rows("train"), listed) & (train.observed.sources.verified == MISSING)
+    ).sum()
     rows = dataset.rows("train")[choose_rows(train, options.n + n_open, options.seed, val)]
     rows = rows[~np.isin(rows, listed)][: options.n]
     if not len(rows) and not n_open:
         raise InputError(
-            "every training row has a label already. Leave out --attribute to label another "
-            "shortcut, or use `wgdro audit` to check these labels"
+            "every training row is verified already. Leave out --attribute and --labels to label "
+            "another shortcut"
         )
     guesses: list[str] = []
     if descriptions and len(rows):

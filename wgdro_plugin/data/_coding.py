@@ -12,7 +12,7 @@ from wgdro_plugin.data._crossing import Column, Crossing
 from wgdro_plugin.data._labels import combined_codes
 from wgdro_plugin.data._numbers import band_edges, bin_names, warn_of_many
 from wgdro_plugin.data._observed import MISSING, GroupSpace, Observed
-from wgdro_plugin.tables import label_key, native, unified, warn_caller, warn_of_classes
+from wgdro_plugin.tables import NA_WORDS, label_key, native, unified, warn_caller, warn_of_classes
 from wgdro_plugin.tasks import Regression
 
 
@@ -37,7 +37,7 @@ class Coding:
             warn_of_classes(np.asarray(y))
             coding = cls(classes, [])
         given = {"attributes": attributes, "attributes_val": attributes_val}
-        if attributes is None or (attributes_val is not None and _is_blank(attributes)):
+        if attributes is None or (attributes_val is not None and is_blank(attributes)):
             del given["attributes"]  # the labels lie in the validation rows alone
         if attributes_val is None:
             del given["attributes_val"]
@@ -106,7 +106,7 @@ class Coding:
         names = [column if isinstance(column, str) else name for column in frame.columns]
         known = [self.values] if len(names) == 1 else [*zip(*self.values, strict=True)]
         return [
-            _column_codes(frame.iloc[:, i], names[i], known[i] if known else (), warn)
+            column_codes(frame.iloc[:, i], names[i], known[i] if known else (), warn)
             for i in range(len(names))
         ], names
 
@@ -117,7 +117,7 @@ class Coding:
         return codes, [parts[0] if len(parts) == 1 else parts for parts in combinations]
 
     def _matched(self, attributes: Any, name: str) -> pd.DataFrame:
-        frame = _frame(attributes)
+        frame = as_frame(attributes)
         if len(self.columns) > 1 and isinstance(native(attributes), pd.DataFrame):
             if set(frame.columns) != set(self.columns):
                 raise InputError(
@@ -132,21 +132,22 @@ class Coding:
         return frame
 
 
-def _frame(attributes: Any) -> pd.DataFrame:
+def as_frame(attributes: Any, name: str = "attributes") -> pd.DataFrame:
     attributes = native(attributes)
     if isinstance(attributes, pd.Series | pd.DataFrame):
         return pd.DataFrame(attributes)
     array = attributes if isinstance(attributes, np.ndarray) else np.array(attributes, object)
     if array.ndim not in (1, 2):
-        raise InputError("attributes must hold one label per row, or one column per attribute")
+        raise InputError(f"{name} must hold one entry per row, or several columns of them")
     return pd.DataFrame(array)
 
 
-def _is_blank(attributes: Any) -> bool:
-    return bool(_frame(attributes).isna().all(axis=None))
+def is_blank(attributes: Any) -> bool:
+    cells = as_frame(attributes).to_numpy(object)
+    return all(label_key(cell) in NA_WORDS for cell in cells[~pd.isna(cells)])
 
 
-def _column_codes(
+def column_codes(
     column: pd.Series, name: str, known: Sequence[Any], warn: Callable[[str], None]
 ) -> tuple[np.ndarray, list[Any]]:
     column = column.astype(object)

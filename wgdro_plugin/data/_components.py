@@ -10,6 +10,7 @@ _WIDEST_KEPT_WHOLE = 512
 _MOST_ROWS_FITTED = 20_000  # more rows hardly move the leading components
 _CELLS_PER_BLOCK = 2**20
 _ROWS_FOR_BOUNDS = 200
+_SPARSE = 0.03  # the share of cells that are not 0
 _FEWEST_MOVED = 20  # cells off the median; fewer do not show what is usual
 _MOST_WILD = 0.03  # a larger share of far cells is a cluster, perhaps a minority
 _WILD = 30  # times the other cells' reach from the median: 65 deviations of a normal column
@@ -31,6 +32,9 @@ class Components:
         x = x.clip(*bounds) if has_wild_cells else x
         mean, inverse_spread = _moments(x)
         reduces = min(x.shape) > 2 * n_components
+        if reduces and np.count_nonzero(x[:_ROWS_FOR_BOUNDS]) < _SPARSE * x[:_ROWS_FOR_BOUNDS].size:
+            # Standardised, the rare words of a text would drown the telling ones.
+            inverse_spread = (inverse_spread > 0) / np.ptp(x, axis=0).clip(min=1e-30).astype(float)
         # A rare category may be absent from a sample, so narrow tables are read whole.
         if reduces and len(x) > _MOST_ROWS_FITTED:
             x = x[np.random.default_rng(0).choice(len(x), _MOST_ROWS_FITTED, replace=False)]

@@ -11,8 +11,9 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.backbones._inputs import Inputs
 from wgdro_plugin.data._crossing import Crossing
+from wgdro_plugin.data._evidence import MISSING, Evidence
 from wgdro_plugin.data._numbers import bands
-from wgdro_plugin.data._observed import Answers, GroupSpace, Observed, ScoredGroups
+from wgdro_plugin.data._observed import GroupSpace, Observed, ScoredGroups
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.data.noise._simulation import observe
 from wgdro_plugin.tasks import Regression
@@ -37,7 +38,7 @@ class Dataset:
     by_class: bool = True  # else a group is a domain
     n_unseen: int = 0  # the last attribute values, which only test rows have
     labels_are_true: bool = True  # as in a benchmark; a user's own labels may be noisy
-    answers: Answers | None = None  # which of the labels came from a file of answers
+    evidence: Evidence | None = None  # as in `Observed`
     lines: np.ndarray | None = None  # where each row is in its table
     preprocessing: dict[str, Any] = field(default_factory=dict)  # what `predict` must repeat
     official_metrics: Callable[[np.ndarray, np.ndarray], dict[str, float]] | None = None
@@ -69,6 +70,15 @@ class Dataset:
     @property
     def targets(self) -> np.ndarray:
         return self.y if self.numbers is None else self.numbers
+
+    @property
+    def sources(self) -> Evidence:
+        column = self.attribute if self.attribute_values else np.full(len(self.y), MISSING)
+        return self.evidence or Evidence.of(column)
+
+    def with_evidence(self, evidence: Evidence, values: list[str]) -> "Dataset":
+        best = evidence.best_label()
+        return replace(self, attribute=best, attribute_values=values, evidence=evidence)
 
     def with_numbers(self, numbers: np.ndarray | None) -> "Dataset":
         """For regression on `numbers`, if there are any. Their bands become `y` and `classes`."""
@@ -108,8 +118,8 @@ class Dataset:
         partial = self.partial if space.crossing else None
         columns = {"numbers": self.numbers, "subjects": self.subjects, "partial": partial}
         taken: dict[str, Any] = {k: v[rows] for k, v in columns.items() if v is not None}
-        answers = self.answers and self.answers.take(rows)
-        return replace(Observed.of(self.y[rows], attribute, space), answers=answers, **taken)
+        evidence = self.evidence and self.evidence.take(rows)
+        return replace(Observed.of(self.y[rows], attribute, space), evidence=evidence, **taken)
 
     def observed(self, split: str, config: Config) -> Observed:
         """The labels of "train" or "val", after the simulated noise and hiding."""
@@ -134,8 +144,8 @@ class Dataset:
         digest = hashlib.sha256(repr([self.classes, self.attribute_values]).encode())
         inputs = self.inputs
         content = inputs if isinstance(inputs, np.ndarray) else np.array(inputs.digests())
-        answers = () if self.answers is None else vars(self.answers).values()
-        for array in (content, self.targets, self.attribute, self.split.astype(str), *answers):
+        more = self.evidence.content() if self.evidence else []
+        for array in (content, self.targets, self.attribute, self.split.astype(str), *more):
             digest.update(np.ascontiguousarray(array).view(np.uint8).data)
         for codes in (self.partial, self.subjects):
             digest.update(b"" if codes is None else codes.tobytes())

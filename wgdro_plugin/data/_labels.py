@@ -59,14 +59,14 @@ def combined_codes(
     With `covers_partial`, such a row fits at least one of the combinations.
     """
     for (codes, values), name in zip(columns, names, strict=True):
-        _check_attribute(repr(name), len(values), int((codes != MISSING).sum()))
+        check_attribute(repr(name), len(values), int((codes != MISSING).sum()))
     stacked = np.stack([codes for codes, _ in columns], axis=1)
     complete = (stacked != MISSING).all(1)
     found, positions = np.unique(stacked[complete], axis=0, return_inverse=True)
     if covers_partial and len(columns) > 1:
         found = completions(stacked, found, [len(values) for _, values in columns])
     counted = (stacked != MISSING).any(1) if covers_partial else complete
-    _check_attribute(" with ".join(map(repr, names)), len(found), int(counted.sum()))
+    check_attribute(" with ".join(map(repr, names)), len(found), int(counted.sum()))
     combined = np.full(len(stacked), MISSING)
     combined[complete] = positions.ravel()
     return combined, [tuple(columns[i][1][code] for i, code in enumerate(row)) for row in found]
@@ -143,7 +143,7 @@ def _is_identifier(n_values: int, n_rows: int) -> bool:
     return n_values >= _FEWEST_IDENTIFIERS and n_values > n_rows / 2
 
 
-def _check_attribute(name: str, n_values: int, n_labeled: int) -> None:
+def check_attribute(name: str, n_values: int, n_labeled: int) -> None:
     if not n_labeled:
         raise InputError(f"the attribute {name} has no label at all. Label some rows")
     cure = "Choose a column of a few categories, or cut this one with --bins (in Python, pd.cut)"

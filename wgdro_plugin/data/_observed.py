@@ -8,9 +8,8 @@ import numpy as np
 
 from wgdro_plugin import _limits
 from wgdro_plugin.data._crossing import Crossing
+from wgdro_plugin.data._evidence import MISSING, Evidence
 from wgdro_plugin.tasks import Classification, Regression, Target
-
-MISSING = -1
 
 
 @dataclass(frozen=True)
@@ -91,25 +90,13 @@ def group_name(columns: Sequence[str], label: str, value: str) -> str:
 
 
 @dataclass(frozen=True)
-class Answers:
-    """Labels that were asked for. Their rows were chosen, so they are no random sample."""
-
-    asked: np.ndarray  # per row: whether its label is an answer
-    trusted: np.ndarray  # per row: whether a person gave or confirmed it
-    before: np.ndarray  # per row: the attribute without any answer, or MISSING
-
-    def take(self, rows: np.ndarray) -> "Answers":
-        return Answers(self.asked[rows], self.trusted[rows], self.before[rows])
-
-
-@dataclass(frozen=True)
 class Observed:
     """The labels of one split. This is all that training and selection may know of its groups."""
 
     y: np.ndarray
     group: np.ndarray  # MISSING where unlabelled; under noise it may contradict the class
     space: GroupSpace
-    answers: Answers | None = None
+    evidence: Evidence | None = None  # where there is more than a column; `group` is its best label
     numbers: np.ndarray | None = None  # a numeric target; `y` then holds its bands
     partial: np.ndarray | None = None  # (rows, attributes): what rows without a group do have
     subjects: np.ndarray | None = None  # codes: the rows of one person share theirs
@@ -130,9 +117,9 @@ class Observed:
         return len(self.y)
 
     def take(self, rows: np.ndarray) -> "Observed":
-        answers = self.answers and self.answers.take(rows)
+        evidence = self.evidence and self.evidence.take(rows)
         arrays = {k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
-        return replace(self, **arrays, answers=answers)
+        return replace(self, **arrays, evidence=evidence)
 
     @property
     def targets(self) -> np.ndarray:
@@ -144,16 +131,8 @@ class Observed:
         return self.group != MISSING
 
     @property
-    def trusted(self) -> np.ndarray:
-        return np.zeros(len(self), bool) if self.answers is None else self.answers.trusted
-
-    def uncorrected(self) -> "Observed":
-        """With the labels that answers have replaced."""
-        if self.answers is None:
-            return self
-        before = self.space.group_of(self.y, self.answers.before)
-        replaced = self.answers.asked & (before != MISSING)
-        return replace(self, group=np.where(replaced, before, self.group), answers=None)
+    def sources(self) -> Evidence:
+        return self.evidence or Evidence.of(self.attribute)
 
     @property
     def contradicted(self) -> np.ndarray:

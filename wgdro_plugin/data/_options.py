@@ -24,6 +24,10 @@ class DataOptions:
     target: str = ""
     task: str | None = None
     attribute: Sequence[str] = ()
+    votes: Sequence[str] = ()
+    proxy: Sequence[str] = ()
+    checked: str = ""
+    known: str = ""
     bins: Sequence[str] = ()
     groups: str = ""
     hold_out: Sequence[str] = ()
@@ -191,6 +195,19 @@ FORECAST_SETTINGS = (
         ),
     ),
 )
+_EVIDENCE = Condition(
+    "to a table with at most one attribute, and without hold_out or time_column",
+    lambda config: is_table(config) and takes_answers(config),
+)
+EVIDENCE_SETTINGS = tuple(
+    Setting(name, kind, None, words, only=_EVIDENCE, common=Job.GROUPS if name != "known" else None)
+    for name, kind, words in (
+        ("votes", list, "a column for each annotator or labelling rule"),
+        ("proxy", list, "a column of probabilities for each value: black=p_black white=p_white"),
+        ("checked", str, "the column of verified values, for rows that were drawn at random"),
+        ("known", str, "the column of verified values, for rows that were chosen otherwise"),
+    )
+)
 LABELS = Setting(
     "labels",
     str,
@@ -301,6 +318,7 @@ DATA_SETTINGS = (
         ),
         common=Job.SPLITS,
     ),
+    *EVIDENCE_SETTINGS,
     LABELS,
     *(replace(setting, only=_TABLE) for setting in READING_SETTINGS),
     Setting(

@@ -12,7 +12,9 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import SEED, Config, resolve
-from wgdro_plugin.data._coding import Coding
+from wgdro_plugin.data._coding import Coding, as_frame, is_blank
+from wgdro_plugin.data._evidence import MISSING
+from wgdro_plugin.data._evidence_columns import EvidenceColumns
 from wgdro_plugin.data._matrix import MatrixEncoding
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data._split import Split
@@ -28,6 +30,7 @@ from wgdro_plugin.tables import (
     native,
     warn_caller,
     warn_of_copied_labels,
+    warn_of_indexes,
 )
 from wgdro_plugin.training._config import N_COMPONENTS, resolve_config
 
@@ -58,6 +61,7 @@ class TrainingData:
         attributes: Array,
         attributes_val: Array = None,
         *,
+        evidence: EvidenceColumns | None = None,
         subjects: Array = None,
         as_feature: Names = None,
         for_model: bool = False,  # else identifiers can be left out, as no new rows will come
@@ -78,8 +82,7 @@ class TrainingData:
         y = checked_target(y, is_numeric)
         check_consistent_length(x, y)
         check_no_totals(X, y)
-        coding = Coding.fit(y, attributes, attributes_val, is_numeric=is_numeric)
-        observed = with_subjects(coding.observed(y, attributes), subjects)
+        coding, observed = labels_of(y, attributes, attributes_val, evidence, subjects, is_numeric)
         split = Split(x, observed, n_components=n_components)
         is_named = isinstance(X, pd.DataFrame)
         features = pd.DataFrame(x, columns=encoding.names if is_named else None, copy=False)
@@ -93,10 +96,60 @@ class TrainingData:
         return self.split.held_out(x, self.coding.observed(y, attributes, "attributes_val"))
 
 
-def with_subjects(observed: Observed, subjects: Array) -> Observed:
-    if subjects is None:
-        return observed
-    return replace(observed, subjects=checked_subjects(subjects, len(observed)))
+def labels_of(
+    y: np.ndarray,
+    attributes: Array,
+    attributes_val: Array,
+    evidence: EvidenceColumns | None,
+    subjects: Array,
+    is_numeric: bool,
+) -> tuple[Coding, Observed]:
+    if evidence and attributes is not None and is_blank(attributes):
+        attributes = None
+    coding = Coding.fit(y, attributes, attributes_val, is_numeric=is_numeric)
+    observed = coding.observed(y, attributes)
+    if evidence:
+        if coding.n_attributes > 1:
+            raise InputError("votes, proxy, checked and known concern one attribute. Give one")
+        for column in evidence.columns:
+            if len(column) != len(y):
+                raise InputError(
+                    f"{column.name!r} has {len(column):,} rows for {len(y):,} examples. Give one "
+                    "for each, with None where it is blank"
+                )
+        values = [] if coding.values == [None] else coding.values
+        labels = observed.attribute if values else np.full(len(y), MISSING)
+        found, values = evidence.coded(labels, values, warn_caller)
+        observed = (coding := replace(coding, values=values)).observed(y, None)
+        group = observed.space.group_of(observed.y, found.best_label())
+        observed = replace(observed, group=group, evidence=found)
+    if subjects is not None:
+        observed = replace(observed, subjects=checked_subjects(subjects, len(observed)))
+    return coding, observed
+
+
+def evidence_columns(
+    y: Array, votes: Array, proxy: Array, checked: Array, known: Array
+) -> EvidenceColumns:
+    warn_of_indexes(y=y, votes=votes, proxy=proxy, checked=checked, known=known)
+
+    def columns(given: Array, name: str) -> dict[Any, pd.Series]:
+        frame = pd.DataFrame(given) if isinstance(given, dict) else as_frame(given, name)
+        if frame.shape[1] > 1 and name in ("checked", "known"):
+            raise InputError(f"{name} has {frame.shape[1]} columns. Give one value for each row")
+        if frame.columns.has_duplicates:
+            raise InputError(f"{name} has two columns of one name. Rename one")
+        return {
+            key: column.reset_index(drop=True).rename(
+                key if isinstance(key, str) else f"{name} {key}" if frame.shape[1] > 1 else name
+            )
+            for key, column in frame.items()
+        }
+
+    given = {"votes": votes, "proxy": proxy, "checked": checked, "known": known}
+    found = {name: {} if own is None else columns(own, name) for name, own in given.items()}
+    verified = (next(iter(found[name].values()), None) for name in ("checked", "known"))
+    return EvidenceColumns([*found["votes"].values()], found["proxy"], *verified)
 
 
 def with_column_names(observed: Observed, y: Array, attributes: Array) -> Observed:
@@ -135,7 +188,7 @@ def checked_weights(sample_weight: Array, n_rows: int) -> np.ndarray:
 
 def given_settings(noise_model: str, random_state: Seed, **settings: Any) -> Config:
     """The settings that the caller chose."""
-    if noise_model != "constant":
+    if noise_model != "auto":
         settings["noise_model"] = noise_model
     is_number = isinstance(random_state, int | np.integer)
     seed = random_state if is_number else check_random_state(random_state).randint(2**31)

@@ -41,7 +41,7 @@ class WeightedGroupDROBase(Pickled, BaseEstimator):
         "table": TableEncoder,
         "regression": Regression,
     }
-    _not_pickled = ("_denoiser", "_components")
+    _not_pickled = ("_label_models", "_components")
     _is_numeric: ClassVar[bool]
     group_estimator: str
     noise_model: str
@@ -57,6 +57,10 @@ class WeightedGroupDROBase(Pickled, BaseEstimator):
         y: Array,
         attributes: Array = None,
         *,
+        votes: Array = None,
+        proxy: Array = None,
+        checked: Array = None,
+        known: Array = None,
         subjects: Array = None,
         as_feature: Names = None,
         sample_weight: Array = None,
@@ -74,6 +78,12 @@ class WeightedGroupDROBase(Pickled, BaseEstimator):
         their groups; the estimate of groups does not read it. `fit_params` go to the `fit` of
         an `estimator`. The rows of one of the `subjects` stay in one fold. `as_feature` names
         columns of `X` to learn from, though they look like identifiers or copy `y`.
+
+        More evidence about the attribute may come with `attributes` or in their place. `votes`
+        has a column for each annotator or labelling rule, and `proxy` a column of probabilities
+        for each value, named by that value. `checked` holds the verified values of a random
+        sample, and `known` those of rows that were chosen otherwise, with None elsewhere. None of
+        it is an input of the model.
         """
         warn_of_indexes(
             X=X, y=y, attributes=attributes, sample_weight=sample_weight, memberships=memberships
@@ -102,6 +112,7 @@ class WeightedGroupDROBase(Pickled, BaseEstimator):
         self._reader, readable = _wrapped.reader_for(self.estimator, X, y)
         options: dict[str, Any] = {"n_components": self.n_components, "for_model": True}
         options |= {"subjects": subjects, "as_feature": as_feature if readable is X else None}
+        options["evidence"] = _arguments.evidence_columns(y, votes, proxy, checked, known)
         rows = TrainingData.of(
             readable, y, attributes, attributes_val, is_numeric=self._is_numeric, **options
         )
@@ -119,7 +130,7 @@ class WeightedGroupDROBase(Pickled, BaseEstimator):
             # They cover the rows that are held out from them, but no validation data.
             groups = replace(groups, rule="denoised" if val is None else "observed")
             self._store(groups.estimate)
-        self._denoiser = groups.own_fit and groups.own_fit.denoiser
+        self._label_models = groups.own_fit and groups.own_fit.models
         self._components = rows.split.components
         if self.estimator is None:
             self._fit_linear(groups, weights, training)
@@ -221,7 +232,8 @@ class WeightedGroupDROBase(Pickled, BaseEstimator):
         self.noise_rate_ = np.nan if estimate.noise_rate is None else estimate.noise_rate
         self.noise_rate_interval_ = estimate.noise_rate_interval
         self.transition_, self.identifiable_ = estimate.transition, estimate.identifiable
-        self.by_attribute_ = estimate.by_attribute
+        self.by_attribute_, self.by_source_ = estimate.by_attribute, estimate.by_source
+        self.identified_by_ = estimate.identified_by
 
     def _checked(self, X: Array) -> Array:
         if not hasattr(X, "columns"):

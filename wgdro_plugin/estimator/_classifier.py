@@ -23,7 +23,8 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
         Any scikit-learn classifier or pipeline that takes sample weights. None trains our linear
         one, to which alone weight_decay, steps and validation_fraction apply.
     noise_model
-        "constant", or "instance" if mistakes fall on ambiguous examples. For "em".
+        "auto" finds the kind of mistakes. "constant" looks only for those that fall anywhere, and
+        "instance" takes the input to show the attribute. For "em".
     noise_rate
         The share of wrong labels, if you know it. For "em" and "em_published".
     step_size
@@ -47,7 +48,7 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
         The (class, attribute value) of each of its columns.
     attribute_values_, noise_rate_, noise_rate_interval_, transition_, identifiable_
         As in `GroupEstimate`, but `noise_rate_` is NaN also where the method estimates none.
-    by_attribute_
+    by_attribute_, by_source_, identified_by_
         For several attributes, each one's own `GroupEstimate`.
     validation_score_
         The worst-group validation accuracy that chose the model.
@@ -82,7 +83,7 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
         group_estimator: str = "em",
         *,
         estimator: Any = None,
-        noise_model: str = "constant",
+        noise_model: str = "auto",
         noise_rate: float | None = None,
         step_size: float = FULL_BATCH_STEP_SIZE,
         weight_decay: float | None = None,

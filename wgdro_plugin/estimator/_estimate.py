@@ -8,6 +8,7 @@ from wgdro_plugin.estimator._arguments import (
     Seed,
     TrainingData,
     estimator_config,
+    evidence_columns,
     given_settings,
     holds_fractions,
     named,
@@ -22,10 +23,14 @@ def estimate_groups(
     y: Array,
     attributes: Array = None,
     *,
+    votes: Array = None,
+    proxy: Array = None,
+    checked: Array = None,
+    known: Array = None,
     subjects: Array = None,
     as_feature: Names = None,
     group_estimator: str = "em",
-    noise_model: str = "constant",
+    noise_model: str = "auto",
     noise_rate: float | None = None,
     n_components: int | None = None,
     random_state: Seed = None,
@@ -51,11 +56,13 @@ def estimate_groups(
     given = given_settings(
         noise_model, random_state, noise_rate=noise_rate, n_components=n_components
     )
+    evidence = evidence_columns(y, votes, proxy, checked, known)
     config, y = estimator_config(group_estimator, given), np.asarray(y)
     rows = TrainingData.of(
         X,
         y,
         attributes,
+        evidence=evidence,
         subjects=subjects,
         as_feature=as_feature,
         n_components=n_components,

@@ -36,7 +36,7 @@ class WeightedGroupDRORegressor(RegressorMixin, WeightedGroupDROBase):
         group_estimator: str = "em",
         *,
         estimator: Any = None,
-        noise_model: str = "constant",
+        noise_model: str = "auto",
         noise_rate: float | None = None,
         step_size: float = FULL_BATCH_STEP_SIZE,
         weight_decay: float | None = None,

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.data._coding import Coding
 from wgdro_plugin.data._options import TASK
 from wgdro_plugin.estimator._arguments import (
     Array,
@@ -15,11 +14,13 @@ from wgdro_plugin.estimator._arguments import (
     TrainingData,
     checked_target,
     estimator_config,
+    evidence_columns,
     given_settings,
+    labels_of,
     named,
     with_column_names,
-    with_subjects,
 )
+from wgdro_plugin.groups._pipeline import denoise
 from wgdro_plugin.reports import _outputs
 from wgdro_plugin.reports._conditioning import Belief
 from wgdro_plugin.reports._report import GroupReport, report_on
@@ -29,15 +30,19 @@ from wgdro_plugin.tables import check_no_totals, warn_caller, warn_of_indexes
 def group_report(
     y: Array,
     y_pred: Array,
-    attributes: Array,
+    attributes: Array = None,
     X: Array = None,
     *,
+    votes: Array = None,
+    proxy: Array = None,
+    checked: Array = None,
+    known: Array = None,
     subjects: Array = None,
     as_feature: Names = None,
     y_score: Array = None,
     pos_label: Any = None,
     task: str | None = None,
-    noise_model: str = "constant",
+    noise_model: str = "auto",
     noise_rate: float | None = None,
     n_components: int | None = None,
     random_state: Seed = 0,
@@ -59,7 +64,7 @@ def group_report(
         The positive class of two. By default the last in sorted order.
     task
         "classification" or "regression". By default it is read from `y` and `y_pred`.
-    subjects, as_feature
+    votes, proxy, checked, known, subjects, as_feature
         As in `WeightedGroupDROClassifier.fit`.
     noise_model, noise_rate, n_components, random_state
         As in `estimate_groups`.
@@ -88,27 +93,30 @@ def group_report(
     given = given_settings(
         noise_model, random_state, noise_rate=noise_rate, n_components=n_components
     )
-    denoised = None
-    if X is None or attributes is None:
+    denoised, evidence = None, evidence_columns(y, votes, proxy, checked, known)
+    if X is None and (evidence.votes or evidence.proxy or checked is not None):
+        X = np.zeros((len(target), 1))  # they say something without any feature
+    has_labels = attributes is not None or bool(evidence)
+    if X is None or not has_labels:
         if idle := given.keys() - {"seed"} | ({"as_feature"} if as_feature else set()):
             raise InputError(f"{min(idle)} applies only with X and attributes. Pass them too")
         truth = checked_target(y, is_numeric)
         check_no_totals(predictions.to_frame(), truth)
-        coding = Coding.fit(truth, attributes, is_numeric=is_numeric)
-        observed = with_subjects(coding.observed(truth, attributes), subjects)
+        coding, observed = labels_of(truth, attributes, None, evidence, subjects, is_numeric)
     else:
         rows = TrainingData.of(
             X,
             y,
             attributes,
+            evidence=evidence,
             subjects=subjects,
             as_feature=as_feature,
             n_components=n_components,
             is_numeric=is_numeric,
         )
         coding, observed = rows.coding, rows.split.observed
-        estimate, belief = Belief.estimated(rows.split, estimator_config("em", given))
-        denoised = named(estimate, coding), belief
+        found = denoise(rows.split, None, estimator_config("em", given))
+        denoised = named(found.estimate, coding), Belief.of(found)
     observed = with_column_names(observed, y, attributes)
     classes = coding.classes.tolist()
     if is_numeric:
@@ -117,7 +125,7 @@ def group_report(
         outputs = _outputs.class_outputs(
             predictions, observed.y, classes, scores, pos_label, warn_caller
         )
-    values = [] if attributes is None else coding.values
+    values = coding.values if has_labels else []
     return report_on(observed, outputs, classes, values, denoised)
 
 

@@ -13,6 +13,8 @@ from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.estimator._arguments import Array, TrainingData, estimator_config, named
 from wgdro_plugin.groups._by_group import group_means, is_present
+from wgdro_plugin.groups._pipeline import denoise
+from wgdro_plugin.groups.label_model._denoised import belief_about
 from wgdro_plugin.pickles import Pickled
 from wgdro_plugin.reports._conditioning import Belief
 from wgdro_plugin.reports._measures import Measures, Outputs
@@ -75,24 +77,24 @@ class _WorstGroupScorer(Pickled):
 def _denoised(
     estimator: Any, X: Array, y: np.ndarray, attributes: Array, is_numeric: bool
 ) -> tuple[Observed, Belief]:
-    """By the model's own denoiser, which learned from more rows; or else from these rows."""
+    """By the model's own fit of the labels, which saw more rows; or else from these rows."""
     last = estimator
     while isinstance(last, Pipeline):
         last = last[-1]
-    if getattr(last, "_denoiser", None) is not None:
+    if getattr(last, "_label_models", None):
         observed = last._coding.extended(attributes).observed(y, attributes)
         split = Split(last._matrix(_last_input(estimator, X)), observed)
         split.components = last._components
-        return observed, Belief.of_held_out(last._denoiser, split)
+        return observed, Belief(*belief_about(split, last._label_models))
     if getattr(last, "_reader", None) is not None:  # only its pipeline can read X
         X = last._matrix(_last_input(estimator, X))
     elif len(X.shape if hasattr(X, "shape") else np.shape(X[:1])) != 2:  # such as a list of texts
         X = _last_input(estimator, X)
     # A search cannot answer a question, and its own folds decide what is held out.
     rows = TrainingData.of(X, y, attributes, subjects=np.arange(len(y)), is_numeric=is_numeric)
-    estimate, belief = Belief.estimated(rows.split, estimator_config("em", {}))
-    named(estimate, rows.coding)  # warns, if the noise is unknown
-    return rows.split.observed, belief
+    found = denoise(rows.split, None, estimator_config("em", {}))
+    named(found.estimate, rows.coding)  # warns, if the noise is unknown
+    return rows.split.observed, Belief.of(found)
 
 
 def _last_input(estimator: Any, X: Array) -> Array:

@@ -37,10 +37,10 @@ def counted_groups(memberships: np.ndarray, y: np.ndarray, target: Target) -> np
 
 def chosen_rows(observed: Observed) -> np.ndarray:
     """A mask of the rows that have a label only because they were picked, as being hard."""
-    answers = observed.answers
-    if answers is None or observed.labeled.all():  # then nothing was picked over anything else
+    evidence = observed.evidence
+    if evidence is None or observed.labeled.all():  # then nothing was picked over anything else
         return np.zeros(len(observed), bool)
-    return answers.asked & (answers.before == MISSING)
+    return evidence.chosen & (evidence.column == MISSING)
 
 
 def without_chosen_labels(observed: Observed) -> Observed:

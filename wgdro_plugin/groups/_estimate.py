@@ -23,10 +23,13 @@ class GroupEstimate:
     attribute_values : the order of the rows and columns of `transition`.
     noise_rate : the share of the given labels that is wrong; NaN where it cannot be identified,
         and None for methods that do not estimate it.
-    noise_rate_interval : its 95% interval, where there is one. It assumes that mistakes depend
-        on the true value alone, and that each value is absent from some part of the inputs.
+    noise_rate_interval : its 95% interval, where there is one. A lower end of 0 means that the
+        data bound the rate only from above.
     transition : (values, values); P(observed attribute | true attribute), rows being true values.
     identifiable : whether the data can tell noise from hard examples.
+    identified_by : what tells them apart: "checked" rows, "votes", "features" or "clusters".
+    by_source : with votes or a proxy, each source's number of `labels`, its `noise_rate` and its
+        `transition`, by its name.
     note : what a user should know about this estimate, such as the values whose labels are kept.
     by_attribute : for several attributes, each one's own estimate, by its name.
     """
@@ -38,8 +41,11 @@ class GroupEstimate:
     noise_rate_interval: tuple[float, float] | None = None
     transition: np.ndarray | None = None
     identifiable: bool | None = None
+    identified_by: str | None = None
+    by_source: dict[str, dict[str, Any]] | None = None
     note: str = ""
     by_attribute: "dict[str, GroupEstimate] | None" = None
+    _rate_error: float = field(default=0.0, repr=False)  # under the fit's own assumptions
     _warns: bool = field(default=False, repr=False)  # whether `note` must not go unread
     # Where the groups are XRM's own: the memberships of any other rows.
     _inferred: "Callable[[Split], np.ndarray] | None" = field(default=None, repr=False)

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from wgdro_plugin.groups.estimators._base import Fitted, GroupEstimator
 
 if TYPE_CHECKING:
     from wgdro_plugin.data._split import Split
-    from wgdro_plugin.groups._denoiser import Denoiser
 
 ESTIMATORS = Registry[type[GroupEstimator]]("group_estimator", GroupEstimator._home)
 
@@ -23,15 +21,13 @@ ESTIMATORS = Registry[type[GroupEstimator]]("group_estimator", GroupEstimator._h
 def estimate_memberships(
     estimator: str, train: "Split", config: Config, val: "Split | None" = None
 ) -> Fitted:
-    """The training rows' memberships; "em" also gives the means to denoise held-out rows."""
+    """The training rows' memberships; "em" also gives its whole fit."""
     kind = ESTIMATORS.named(estimator)
-    if kind.name == "EM" and train.observed.space.crossing:
-        from wgdro_plugin.groups._several import fit_several
-
-        whole, crossed = fit_several(train, val, config, partial(estimate_memberships, estimator))
-        return whole, cast("Denoiser", crossed)
-    sources = [train, val] if kind.learns_from_val and val is not None else [train]
-    if kind.reads_labels and all((part.observed.attribute == MISSING).all() for part in sources):
+    if (
+        kind.reads_labels
+        and not kind.learns_from_val
+        and (train.observed.attribute == MISSING).all()
+    ):
         in_val = val is not None and bool(val.observed.labeled.any())
         other = ", or use WGDRO_EM, for which validation labels will do" * in_val
         raise InputError(f"no training row has a usable attribute label. Label some of them{other}")

@@ -26,9 +26,9 @@ HARD_ASSIGNMENTS = Setting("hard_assignments", bool, False, "put each row in its
 NOISE_MODEL = Setting(
     "noise_model",
     str,
-    "constant",
-    "instance: mistakes fall on ambiguous examples",
-    choices=("constant", "instance"),
+    "auto",
+    "constant: mistakes fall anywhere; instance: the input shows the attribute",
+    choices=("auto", "constant", "instance"),
 )
 NOISE_RATE: Setting[float | None] = Setting(
     "noise_rate",
@@ -36,7 +36,7 @@ NOISE_RATE: Setting[float | None] = Setting(
     None,
     "the share of wrong labels, if you know it",
     within="[0, 1)",
-    only=Condition("with constant noise", lambda c: c.get("noise_model", "constant") == "constant"),
+    only=Condition("with constant noise", lambda config: config.get("noise_model") != "instance"),
 )
 NOISE_MODEL_SETTINGS = (NOISE_MODEL, NOISE_RATE)
 
@@ -47,7 +47,7 @@ def estimator_setting(*own: str) -> Setting:
         "group_estimator",
         str,
         "em",
-        "the two-stage EM; xrm, which reads no label; or the thesis's: em_published (WGDRO_EM), "
-        "few_label (WGDRO_FewLabel)",
+        "em, the model of the labels; xrm, which reads no label; or the thesis's: em_published "
+        "(WGDRO_EM), few_label (WGDRO_FewLabel)",
         choices=("em", *own),
     )

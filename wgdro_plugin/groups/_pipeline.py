@@ -5,7 +5,7 @@ Every front end calls `find_groups`. Importing this loads no torch.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple, Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -16,12 +16,12 @@ from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data._options import by_domain
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.data.noise._simulation import is_simulated
-from wgdro_plugin.groups._denoiser import Denoiser
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._estimators import ESTIMATORS, estimate_memberships, hardened, likeliest
 from wgdro_plugin.groups._report import estimate_figures
 from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.groups.estimators._base import GroupEstimator
+from wgdro_plugin.groups.label_model._denoised import Denoised
 
 
 class UsesGroups(Protocol):
@@ -77,13 +77,12 @@ def find_groups(
     supplied: np.ndarray | None = None,
 ) -> "Groups":
     """`supplied` memberships of the training rows take the estimator's place."""
-    estimate, denoiser = GroupEstimate(memberships=np.empty(0)), None
+    estimate, denoised = GroupEstimate(memberships=np.empty(0)), None
     if supplied is None:
         name = estimator_for(config, algorithm).name
-        estimate, denoiser = estimate_memberships(name, train, config, val)
+        estimate, denoised = estimate_memberships(name, train, config, val)
     else:
         estimate = replace(estimate, memberships=supplied)
-    denoised = denoiser and Denoised(estimate, denoiser)
     if config.get("hard_assignments"):
         estimate = replace(estimate, memberships=hardened(estimate.memberships))
     rule = config.get("selection") or default_rule(config, algorithm)
@@ -92,17 +91,10 @@ def find_groups(
     return Groups(train, val, estimate, denoised, rule, config["seed"])
 
 
-def denoise(train: Split, val: Split | None, config: Config) -> "Denoised":
+def denoise(train: Split, val: Split | None, config: Config) -> Denoised:
     """The model of the labels alone, for what trains nothing: an audit or a report."""
     stated = {name: config.get(name) for name in ("seed", "noise_model", "noise_rate")}
     return find_groups(train, val, stated | {"group_estimator": "em"}).denoised
-
-
-class Denoised(NamedTuple):
-    """The one fit of the model of the labels, which selection, the audit and reports read."""
-
-    estimate: GroupEstimate
-    denoiser: Denoiser
 
 
 @dataclass(frozen=True)
@@ -134,7 +126,8 @@ class Groups:
         if self.rule != "denoised":
             return Validation.of(self.rule, val, val.one_hot(), train.one_hot().sum(0))
         counts = (self.estimate if self.own_fit else self.denoised.estimate).memberships.sum(0)
-        return Validation.of(self.rule, val, self.denoised.denoiser.held_out(self.val), counts)
+        memberships = val.space.spread(val.y, self.denoised.beliefs[1].posterior)
+        return Validation.of(self.rule, val, memberships, counts)
 
     def hold_out(self, share: float) -> tuple[Split, np.ndarray, Split, Validation]:
         """Without `val`: the rows that train, their memberships, the others, and the rule on them.
@@ -171,4 +164,4 @@ class Groups:
                 f"this group_estimator finds {memberships.shape[1]} groups of its own, and the "
                 f"host's algorithms need the data's {observed.space.n_groups}. Use WGDRO_EM"
             )
-        return replace(observed, group=likeliest(memberships))
+        return replace(observed, group=likeliest(memberships), evidence=None)

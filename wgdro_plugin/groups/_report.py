@@ -5,10 +5,14 @@ from typing import Any
 
 from wgdro_plugin.groups._estimate import GroupEstimate
 
-_ASSUMPTIONS = (
-    "This assumes that mistakes follow the noise model and ignore the class, and that a label "
-    "which clear features contradict is a mistake."
-)
+_ASSUMPTIONS = {
+    "checked": "It is measured on the checked rows.",
+    "votes": "This assumes that the sources make their mistakes independently.",
+    "features": "Where the features clearly show another value, we count the label as wrong.",
+    "clusters": "The inputs form distinct clusters, and we take those for the attribute's values. "
+    "If your attribute is something else, pass noise_model constant.",
+}
+_WANTED_MARGIN = 0.04  # of a rate that checked rows measure
 
 
 def estimate_figures(estimate: GroupEstimate) -> dict[str, Any]:
@@ -19,6 +23,8 @@ def estimate_figures(estimate: GroupEstimate) -> dict[str, Any]:
         "estimated_noise_rate": None if rate is None or math.isnan(rate) else rate,
         "estimated_noise_rate_interval": None if interval is None else list(interval),
         "identifiable": estimate.identifiable,
+        "identified_by": estimate.identified_by,
+        "by_source": estimate.by_source,
         "transition": None if transition is None else transition.tolist(),
         "note": estimate.note,
     } | ({"by_attribute": parts} if parts else {})
@@ -40,10 +46,20 @@ def noise_sentence(figures: dict[str, Any]) -> str:
         return ""
     if interval is None:
         return f"Noise rate: {rate:.1%}."
+    if interval[0] == rate == 0 and figures.get("identified_by") != "checked":
+        bound = f"The data bound the noise rate only from above, at {interval[1]:.1%}."
+        return f"No wrong label was found. {bound} {rows_to_verify(interval[1])}"
     return (
         f"Estimated noise rate: {rate:.1%} (95% interval {interval[0]:.1%} to {interval[1]:.1%}). "
-        f"{_ASSUMPTIONS}"
+        f"{_ASSUMPTIONS[figures.get('identified_by') or 'features']}"
     )
+
+
+def rows_to_verify(most: float, n_rows: float = math.inf) -> str:
+    """The cure for a rate that may be as high as `most`."""
+    rate = min(most, 0.5)
+    n = min(max(math.ceil(1.96**2 * rate * (1 - rate) / _WANTED_MARGIN**2 / 50) * 50, 300), n_rows)
+    return f"To measure it, check {n:,} rows drawn at random, and pass their values as `checked`."
 
 
 def noise_remark(figures: dict[str, Any]) -> str:

@@ -22,15 +22,47 @@ def within_class_ridge(
     """
     if not len(y):
         return np.zeros((z.shape[1], belief.shape[1]))
+    x, t = _contrasts(z, y, belief, padding)
+    if len(x) < x.shape[1]:
+        return x.T @ np.linalg.solve(x @ x.T + strength * np.eye(len(x)), t)
+    return np.linalg.solve(x.T @ x + strength * np.eye(x.shape[1]), x.T @ t.astype(x.dtype))
+
+
+def out_of_fold_ridge(
+    z: np.ndarray,
+    y: np.ndarray,
+    belief: np.ndarray,
+    folds: np.ndarray,
+    strength: float,
+    padding: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each fold's slopes, and each row's centred scores from the fold that did not see it."""
+    return _out_of_fold(z - z.mean(0), *_contrasts(z, y, belief, padding), folds, strength)
+
+
+def _contrasts(
+    z: np.ndarray, y: np.ndarray, belief: np.ndarray, padding: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The inputs and targets of the least squares: centred in each class, and weighted."""
     classes = indicator(y, y.max() + 1)
     by_value = belief / (classes @ belief + padding)[y]
     weights = by_value.sum(1, keepdims=True)
     targets, weights = by_value / weights, (weights / weights.sum()).astype(z.dtype)
     totals, root = (classes @ weights).clip(min=1e-30), np.sqrt(weights)
     x, t = ((a - (classes @ (a * weights) / totals)[y]) * root for a in (z, targets))
-    if len(x) < x.shape[1]:
-        return x.T @ np.linalg.solve(x @ x.T + strength * np.eye(len(x)), t)
-    return np.linalg.solve(x.T @ x + strength * np.eye(x.shape[1]), x.T @ t.astype(x.dtype))
+    return x, t
+
+
+def _out_of_fold(
+    z: np.ndarray, x: np.ndarray, t: np.ndarray, folds: np.ndarray, strength: float
+) -> tuple[np.ndarray, np.ndarray]:
+    parts = [(x[fold].T @ x[fold], x[fold].T @ t[fold]) for fold in folds]
+    gram = sum(part[0].astype(np.float64) for part in parts) + strength * np.eye(z.shape[1])
+    moment, scores = sum(part[1] for part in parts), np.zeros(t.shape)
+    slopes = [np.linalg.solve(gram - own_gram, moment - own) for own_gram, own in parts]
+    for fold, own in zip(folds, slopes, strict=True):
+        scores[fold] = z[fold] @ own
+    return np.array(slopes), scores
 
 
 def class_margins(
@@ -44,9 +76,5 @@ def class_margins(
     weights /= weights.sum()
     centred, root = z - (weights @ z).astype(z.dtype), np.sqrt(weights).astype(z.dtype)[:, None]
     x, t = centred * root, (targets - weights @ targets) * root
-    parts = [(x[fold].T @ x[fold], x[fold].T @ t[fold]) for fold in folds]
-    gram = sum(part[0].astype(np.float64) for part in parts) + strength * np.eye(z.shape[1])
-    moment, scores = sum(part[1] for part in parts), np.zeros(targets.shape)
-    for fold, (own_gram, own_moment) in zip(folds, parts, strict=True):
-        scores[fold] = centred[fold] @ np.linalg.solve(gram - own_gram, moment - own_moment)
+    scores = _out_of_fold(centred, x, t, folds, strength)[1]
     return (scores * targets).sum(1) - np.where(targets, -np.inf, scores).max(1)

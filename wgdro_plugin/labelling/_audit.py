@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wgdro_plugin._settings import Config
+from wgdro_plugin.data._observed import MISSING, one_hot
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._pipeline import denoise
@@ -21,21 +22,22 @@ class Audit:
     suggestion: np.ndarray  # per row: the likeliest attribute value other than its label
     wanted: np.ndarray  # the unlabelled rows, most useful first
     usefulness: np.ndarray  # per row
-    checked: np.ndarray  # per attribute value: whether its labels could be judged
+    checked: np.ndarray  # per attribute value: whether its labels could be checked
 
 
 def audit_labels(split: Split, config: Config) -> Audit:
-    estimate, denoiser = denoise(split, None, config)
-    observed, memberships = split.observed, estimate.memberships
+    denoised, observed = denoise(split, None, config), split.observed
+    estimate, (posterior, prior) = denoised.estimate, denoised.beliefs[0]
     labeled, unlabeled = np.flatnonzero(observed.labeled), np.flatnonzero(~observed.labeled)
-    # Where little or no noise is found, a little is assumed, so that the rows still have an order.
-    others = denoiser.training(split, _LEAST_NOISE) * (1 - observed.one_hot())
-    wrong, suggestion = others.sum(1), others.argmax(1) % observed.space.n_attributes
-    suggestion = np.where(wrong > 0, suggestion, observed.attribute)
+    label = one_hot(observed.attribute, observed.space.n_attributes)
+    others = posterior * (1 - label)
+    # Where no noise is found, a little is assumed, so that the rows still have an order.
+    assumed = prior * np.where(label, 1, _LEAST_NOISE)
+    is_sure = ~others.any(1) & (observed.sources.verified == MISSING)
+    others[is_sure] = (assumed * (1 - label) / assumed.sum(1, keepdims=True))[is_sure]
+    wrong = others.sum(1)
+    suggestion = np.where(wrong > 0, others.argmax(1), observed.attribute)
     suspects = labeled[np.argsort(-wrong[labeled], kind="stable")]
-    worth = usefulness(memberships)
+    worth = usefulness(estimate.memberships)
     wanted = unlabeled[np.argsort(-worth[unlabeled], kind="stable")]
-    judged = np.delete(denoiser.values, denoiser.kept)
-    has_rate = not np.isnan(estimate.noise_rate or 0) and estimate.noise_rate is not None
-    checked = np.isin(np.arange(observed.space.n_attributes), judged) & has_rate
-    return Audit(estimate, suspects, wrong, suggestion, wanted, worth, checked)
+    return Audit(estimate, suspects, wrong, suggestion, wanted, worth, denoised.reviewed)

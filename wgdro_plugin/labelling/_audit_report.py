@@ -34,6 +34,8 @@ class AuditReport:
             lines += ["Share of each true value (rows) that got each label (columns):"]
             lines += [frame_table(transition, ".3f")]
         lines += [frame_table(self._values(), ".1f")]
+        if (sources := self._sources()) is not None:
+            lines += [frame_table(sources, "")]
         return "\n".join(line for line in lines if line)
 
     def write(self, folder: Path, header: dict[str, Any]) -> None:
@@ -45,6 +47,7 @@ class AuditReport:
             note=self.audit.estimate.note,
             transition=self._transition(),
             values=self._values(),
+            sources=self._sources(),
             suspects=self._cards(self._unconfirmed(suspects)),
             wanted=self._cards(wanted),
         )
@@ -94,6 +97,17 @@ class AuditReport:
         }
         return pd.DataFrame(columns, index=names)
 
+    def _sources(self) -> pd.DataFrame | None:
+        """How good each source is, where there is more than the attribute's own column."""
+        if not (sources := self.audit.estimate.by_source):
+            return None
+        rates = [source["noise_rate"] for source in sources.values()]
+        columns = {
+            "labels": [f"{source['labels']:,}" for source in sources.values()],
+            "wrong": ["unknown" if rate is None else f"{rate:.1%}" for rate in rates],
+        }
+        return pd.DataFrame(columns, index=list(sources))
+
     def _suspects(self) -> pd.DataFrame:
         rows, group = self.audit.suspects, self.observed.group[self.audit.suspects]
         given = np.where(
@@ -108,7 +122,7 @@ class AuditReport:
         )
 
     def _unconfirmed(self, suspects: pd.DataFrame) -> pd.DataFrame:
-        return suspects[~self.observed.trusted[suspects["row"]]]
+        return suspects[(self.observed.sources.verified < 0)[suspects["row"]]]
 
     def _probability_wrong(self, rows: np.ndarray) -> np.ndarray:
         """NaN where the audit's figure rests on noise that it assumed: there it only ranks."""

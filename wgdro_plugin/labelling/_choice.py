@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from wgdro_plugin.data._observed import MISSING
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._folds import Folds
 from wgdro_plugin.groups._pipeline import denoise
@@ -13,7 +14,7 @@ _HARD_SHARE = 0.05
 
 
 def choose_rows(train: Split, n: int, seed: int, val: Split | None = None) -> np.ndarray:
-    """Up to `n` unlabelled rows, most useful first.
+    """Up to `n` unlabelled rows, most useful first; if all have a label, unverified ones.
 
     The classes take turns. Three picks in four are rows that a simple model of the class gets
     wrong, and the fourth is random, so that the large groups are seen too. Where the labels so far
@@ -22,11 +23,13 @@ def choose_rows(train: Split, n: int, seed: int, val: Split | None = None) -> np
     observed, rng = train.observed, np.random.default_rng([seed, 4])
     y, is_open = observed.y, ~observed.labeled
     if not is_open.any():
+        is_open = observed.sources.verified == MISSING
+    if not is_open.any():
         return np.zeros(0, np.int64)
     units, z = train.units, train.z[:, :_COMPONENTS]
     folds = Folds.of(units, y, seed).held_out
     margin = class_margins(z, y, y, folds, _STRENGTH * z.var(0).mean() or 1.0)
-    worth = _worth(train, val, seed)
+    worth = None if observed.labeled.all() else _worth(train, val, seed)
     # Another row of a unit teaches little more, so it waits until all others are taken.
     is_copy = (units != np.arange(len(y))) | np.isin(units, units[~is_open])
     jitter = rng.random(len(y))
@@ -54,5 +57,6 @@ def _worth(train: Split, val: Split | None, seed: int) -> np.ndarray | None:
     labels = np.concatenate([split.observed.attribute for split in (train, val) if split])
     if len(np.unique(labels[labels >= 0])) < 2:
         return None
-    estimate, denoiser = denoise(train, val, {"seed": seed})
-    return None if len(denoiser.kept) == len(denoiser.values) else usefulness(estimate.memberships)
+    denoised = denoise(train, val, {"seed": seed})
+    is_blind = not any(model.priors[0].slopes.any() for model in denoised.models)
+    return None if is_blind else usefulness(denoised.estimate.memberships)

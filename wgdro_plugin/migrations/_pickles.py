@@ -39,7 +39,8 @@ def _fitted_estimator(state: Content) -> None:
         matrix["encoder"] = _part("table", {"format": 1, "columns": columns})
     state["_encoding"] = _part("matrix", matrix)
     state.setdefault("_reader", None)
-    state.setdefault("by_attribute_", None)
+    for name in ("by_attribute_", "by_source_", "identified_by_"):
+        state.setdefault(name, None)
     if "classes_" in state:
         state.setdefault("_calibration", None)
     is_not_estimated = state["identifiable_"] is None and state["noise_rate"] is None

@@ -10,12 +10,10 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
 
-from wgdro_plugin._settings import Config
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data._split import Split
-from wgdro_plugin.groups._denoiser import Denoiser
 from wgdro_plugin.groups._estimate import GroupEstimate
-from wgdro_plugin.groups._pipeline import denoise
+from wgdro_plugin.groups.label_model._denoised import Denoised, belief_about
 
 _PENALTY = 0.25  # on the log-odds by which an outcome's shares differ from its class's
 
@@ -26,38 +24,27 @@ class Belief:
 
     posterior: np.ndarray
     prior: np.ndarray | None = None  # without the row's label; None takes `posterior` as it is
-    rate_doubt: float = 0.0  # the standard error of the correction for noise, as a share of it
+    rate_error: float = 0.0  # the standard error of the correction for noise, as a share of it
 
     @classmethod
     def as_labeled(cls, observed: Observed) -> "Belief":
         return cls((observed.attribute[:, None] == np.arange(observed.space.n_attributes)) * 1.0)
 
     @classmethod
-    def estimated(cls, split: Split, config: Config) -> tuple[GroupEstimate, "Belief"]:
-        """From these rows alone."""
-        found = denoise(split, None, config)
-        return found.estimate, cls.of_training(found.denoiser, split, found.estimate)
+    def of(cls, denoised: Denoised, unseen: Split | None = None) -> "Belief":
+        """About the fit's training rows, or about `unseen` ones."""
+        found = denoised.beliefs[0] if unseen is None else belief_about(unseen, denoised.models)
+        return cls(*found, _relative_error(denoised.estimate))
 
-    @classmethod
-    def of_training(cls, denoiser: Denoiser, train: Split, estimate: GroupEstimate) -> "Belief":
-        posterior = train.observed.space.belief(estimate.memberships)
-        return cls(posterior, denoiser.prior(train, trained=True), _rate_doubt(estimate))
-
-    @classmethod
-    def of_held_out(
-        cls, denoiser: Denoiser, split: Split, estimate: GroupEstimate | None = None
-    ) -> "Belief":
-        posterior = split.observed.space.belief(denoiser.held_out(split))
-        doubt = _rate_doubt(estimate) if estimate else 0.0
-        return cls(posterior, denoiser.prior(split, trained=False), doubt)
+    def take(self, rows: np.ndarray) -> "Belief":
+        prior = None if self.prior is None else self.prior[rows]
+        return Belief(self.posterior[rows], prior, self.rate_error)
 
     def given(self, y: np.ndarray, outcome: np.ndarray, n_outcomes: int) -> "ByOutcome":
         """`outcome` codes how the model did on each row, and `y` is its class."""
         posterior, variance = self.posterior, np.zeros((n_outcomes, self.posterior.shape[1]))
         if self.prior is not None and (posterior.max(1) < 1).any():
-            # The prior does not cover values with very few labels. Their rows stay as they are.
-            is_outside = (posterior * (self.prior == 0)).sum(1) > 0.5
-            prior = np.where(is_outside[:, None], posterior, self.prior)
+            prior = self.prior
             prior = _tilted(prior, _shifts(prior, posterior, y, posterior_moves=False)[y])
             shifts = _shifts(prior, posterior, outcome, posterior_moves=True)[outcome]
             prior, posterior = _tilted(prior, shifts), _tilted(posterior, shifts)
@@ -74,15 +61,14 @@ class ByOutcome:
     variance: np.ndarray  # of each count, from not knowing the rows' true values
 
 
-def _rate_doubt(estimate: GroupEstimate) -> float:
+def _relative_error(estimate: GroupEstimate) -> float:
     """Among K values, undoing a rate r adds u/(1 − u) of what the labels show: u = rK/(K − 1)."""
     if estimate.by_attribute:
-        return max(map(_rate_doubt, estimate.by_attribute.values()))
-    rate, interval = estimate.noise_rate, estimate.noise_rate_interval
-    if not rate or np.isnan(rate) or interval is None or estimate.transition is None:
+        return max(map(_relative_error, estimate.by_attribute.values()))
+    if not (rate := estimate.noise_rate or 0) > 0 or estimate.transition is None:
         return 0.0
     k = len(estimate.transition)
-    return (interval[1] - interval[0]) / 3.92 / rate / max(1 - rate * k / max(k - 1, 1), 0.05)
+    return estimate._rate_error / rate / max(1 - rate * k / max(k - 1, 1), 0.05)
 
 
 def _indicator(strata: np.ndarray, n_strata: int) -> sparse.csr_array:
@@ -127,7 +113,7 @@ def _shifts(
 
 
 def _count_variance(prior: np.ndarray, posterior: np.ndarray) -> np.ndarray:
-    """Each row's own doubt, and that of the shares, whose information is Louis's (1982)."""
+    """Each row's own uncertainty, and that of the shares, whose information is Louis's (1982)."""
     complete, missing = (np.diag(p.sum(0)) - p.T @ p for p in (prior, posterior))
     information, axes = np.linalg.eigh(complete - missing)
     through_shares = (missing @ axes) ** 2 @ (1 / (information.clip(min=0) + _PENALTY))

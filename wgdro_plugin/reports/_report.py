@@ -105,7 +105,7 @@ def report_on(
     )
     estimate, belief = denoised or (None, None)
     if belief is not None:
-        found = Measures.of(observed, outputs, belief).with_rate_error(belief.rate_doubt, labeled)
+        found = Measures.of(observed, outputs, belief).with_rate_error(belief.rate_error, labeled)
     if not found.groups.rows.any():
         raise InputError(
             _ONLY_CHOSEN

@@ -12,8 +12,8 @@ from wgdro_plugin.data._split import Split
 from wgdro_plugin.data.noise._simulation import is_simulated
 from wgdro_plugin.groups import _by_group
 from wgdro_plugin.groups._estimate import GroupEstimate
-from wgdro_plugin.groups._pipeline import Denoised
 from wgdro_plugin.groups._selection import Validation
+from wgdro_plugin.groups.label_model._denoised import Denoised
 from wgdro_plugin.reports._conditioning import Belief
 from wgdro_plugin.reports._measures import Measures, Outputs
 from wgdro_plugin.reports._report import GroupReport, report_on
@@ -88,15 +88,13 @@ class Scorer:
         if self.denoised is None:
             return None
         assert split is not None
-        estimate, denoiser = self.denoised
-        believe = Belief.of_training if name == "train" else Belief.of_held_out
-        return estimate, believe(denoiser, split, estimate)
+        return self.denoised.estimate, Belief.of(self.denoised, None if name == "train" else split)
 
     def label_figures(self, train: Split, memberships: np.ndarray | None) -> dict[str, Any]:
         """How wrong the training labels were, and how well `memberships` recover the truth."""
         if self.denoised is not None or not self.dataset.attribute_values:
             return {"actual_noise_rate": None, "group_estimation": None}
         truth, names = self.dataset.given(self.dataset.rows("train")), self.dataset.group_names
-        if truth.answers is not None:
-            truth = truth.of(truth.y, truth.answers.before, truth.space)
+        if truth.evidence is not None:
+            truth = truth.of(truth.y, truth.evidence.column, truth.space)
         return _by_group.label_figures(train.observed.group, truth.group, memberships, names)

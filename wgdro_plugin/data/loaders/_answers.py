@@ -13,8 +13,8 @@ import pandas as pd
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import SEED, Config
 from wgdro_plugin.data._dataset import Dataset
+from wgdro_plugin.data._evidence import MISSING, MODEL
 from wgdro_plugin.data._labels import attribute_codes
-from wgdro_plugin.data._observed import MISSING, Answers
 from wgdro_plugin.data._options import is_table
 from wgdro_plugin.data._splitting import random_split
 from wgdro_plugin.data.loaders._row_checks import FORMAT, RowChecks, seed_in
@@ -58,21 +58,15 @@ def row_checks(dataset: Dataset, config: Config) -> RowChecks:
 def with_answers(dataset: Dataset, config: Config) -> Dataset:
     sheet = AnswerSheet.read(config["labels"])
     sheet.check_against(row_checks(dataset, config))
-    attribute, values, answers = sheet.merged(dataset.attribute, dataset.attribute_values)
     is_test = dataset.split == "test"
-    if n_in_test := answers.asked[is_test].sum():
+    if n_in_test := is_test[sheet.rows].sum():
         warn_once(
             f"{n_in_test:,} answers in {sheet.path} are on test rows. They decide the groups in "
             "which `wgdro train` scores those rows, and never train a model"
         )
-    can_be_scored = (answers.before[is_test] != MISSING).any()
-    return replace(
-        dataset,
-        attribute=attribute,
-        attribute_values=values,
-        answers=answers,
-        labels_are_true=bool(dataset.labels_are_true and can_be_scored),
-    )
+    can_be_scored = (dataset.sources.column[is_test] != MISSING).any()
+    is_true = bool(dataset.labels_are_true and can_be_scored)
+    return replace(sheet.added_to(dataset), labels_are_true=is_true)
 
 
 def split_around_answers(y: np.ndarray, units: np.ndarray, seed: int, labels: str) -> np.ndarray:
@@ -211,27 +205,29 @@ class AnswerSheet:
                 "labelled, and keep all columns of the answers; or delete these lines"
             )
 
-    def merged(
-        self, attribute: np.ndarray, values: list[str]
-    ) -> tuple[np.ndarray, list[str], Answers]:
-        """The data's attribute and its values with these answers. A model's overrule no label."""
-        before = attribute if values else np.full(len(attribute), MISSING)
-        given, rows = self.person.fillna(self.model), self.rows.to_numpy()
+    def added_to(self, dataset: Dataset) -> Dataset:
+        """A person's answers are verified values, and a model's are one more vote."""
+        evidence, values, rows = dataset.sources, dataset.attribute_values, self.rows.to_numpy()
         self._refuse_typos(values)
-        codes, names = attribute_codes([given.rename("answer")])
+        codes, names = attribute_codes([self.person.fillna(self.model).rename("answer")])
         values = [*values, *(n for n in names if label_key(n) not in map(label_key, values))]
         position = {label_key(value): i for i, value in enumerate(values)}
         codes = np.array([position[label_key(name)] for name in names])[codes]
-        by_person = self.person.notna().to_numpy()
-        after, asked, trusted = before.copy(), *np.zeros((2, len(before)), bool)
-        for used in (~by_person & (before[rows] == MISSING), by_person):
-            after[rows[used]], asked[rows[used]] = codes[used], True
-        trusted[rows[by_person]] = True
-        if (differs := by_person & (after[rows] != codes)).any():
+        by_person, guessed = self.person.notna().to_numpy(), np.full(len(dataset.y), MISSING)
+        verified, before = evidence.verified.copy(), evidence.verified[rows]
+        verified[rows[by_person]], guessed[rows[~by_person]] = codes[by_person], codes[~by_person]
+        differs = by_person & ((verified[rows] != codes) | ((before != codes) & (before >= 0)))
+        if differs.any():
             raise InputError(
-                f"{self.path} has two different answers for row {rows[differs][0]}. Keep one"
+                f"{self.path} has two different answers for row {rows[differs][0]}, or differs "
+                "there from a verified column. Keep one"
             )
-        return after, values, Answers(asked, trusted, before)
+        votes = evidence.votes | ({} if by_person.all() else {MODEL: guessed})
+        proxy = evidence.proxy
+        if proxy is not None:
+            proxy = np.pad(proxy, ((0, 0), (0, len(values) - proxy.shape[1])))
+        evidence = replace(evidence, verified=verified, votes=votes, proxy=proxy)
+        return dataset.with_evidence(evidence, values)
 
     def _refuse_typos(self, values: list[str]) -> None:
         """An answer is trusted, so a mistyped one would become a group of its own."""

@@ -11,6 +11,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin.backbones._inputs import Images, Texts
 from wgdro_plugin.data import _labels, _numbers
 from wgdro_plugin.data._dataset import Dataset
+from wgdro_plugin.data._evidence_columns import EvidenceColumns
 from wgdro_plugin.data._options import DataOptions, parse_bins
 from wgdro_plugin.data._splitting import check_subjects_apart
 from wgdro_plugin.tables import (
@@ -37,12 +38,15 @@ class Columns:
         single = {
             "target": options.target,
             "subject": options.subject,
+            "checked": options.checked,
+            "known": options.known,
             "split": options.split_column,
             "image": options.image_column,
             "text": options.text_column,
         }
         wanted = {role: [name] if name else [] for role, name in single.items()}
         lists = {"attribute": options.attribute, "time": options.time_column, "drop": options.drop}
+        lists |= {"votes": options.votes, "proxy": [_split_proxy(p)[1] for p in options.proxy]}
         roles = table.roles(wanted | lists | more_roles)
         if not roles["split"]:
             roles["split"] = [name for name in roles["features"] if label_key(name) == "split"][:1]
@@ -54,7 +58,7 @@ class Columns:
         table, (target,), n_rows = self.table, self.roles["target"], len(self.table.cells)
         y, classes, numbers = _labels.target_codes(*table.target(target, task))
         attributes, split = self.attributes(), self.given_split()
-        return Dataset(
+        dataset = Dataset(
             name=table.path.stem,
             inputs=np.empty((n_rows, 0)),
             y=y,
@@ -71,6 +75,10 @@ class Columns:
             labels_are_true=False,
             lines=table.cells.index.to_numpy(),
         )
+        if not (evidence := self._evidence()):
+            return dataset
+        coded = evidence.coded(dataset.sources.column, attributes.values, warn_once)
+        return dataset.with_evidence(*coded)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -115,9 +123,28 @@ class Columns:
         """The column of images or texts, if there is one, as a model stores it."""
         return {f"{r}_column": self.roles[r][0] for r in ("image", "text") if self.roles[r]}
 
+    def _evidence(self) -> EvidenceColumns:
+        table, roles = self.table, self.roles
+        checked, known = (
+            table.labels(*roles[r]) if roles[r] else None for r in ("checked", "known")
+        )
+        proxy = {}
+        for value, name in map(_split_proxy, self.options.proxy):
+            name = table.find(name, "proxy")
+            proxy[value] = table.values([name])[name]
+        if len(proxy) < len(self.options.proxy) or len(roles["proxy"]) < len(proxy):
+            raise InputError("--proxy names a value or a column twice. Give each once")
+        return EvidenceColumns([table.labels(n) for n in roles["votes"]], proxy, checked, known)
+
     def _subjects(self) -> np.ndarray | None:
         names = self.roles["subject"]
         return subject_codes(self.table.typed(names[0])) if names else None
+
+
+def _split_proxy(text: str) -> tuple[str, str]:
+    """The value and the column in "black=p_black". A column alone is named by its value."""
+    value, _, column = text.rpartition("=")
+    return (value or column).strip(), column.strip()
 
 
 def raw_inputs(table: Table, preprocessing: dict[str, Any]) -> Images | Texts:

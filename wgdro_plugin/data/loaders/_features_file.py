@@ -14,18 +14,29 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin.backbones._inputs import Images, Inputs
 from wgdro_plugin.data import _labels
 from wgdro_plugin.data._dataset import Dataset
+from wgdro_plugin.data._evidence import MISSING, Evidence
+from wgdro_plugin.data._evidence_columns import EvidenceColumns
 from wgdro_plugin.data._hold_out import split_for_domains
 from wgdro_plugin.data._options import DataOptions
 from wgdro_plugin.data._splitting import check_subjects_apart, without_copies
 from wgdro_plugin.migrations import FORMAT, upgraded
-from wgdro_plugin.tables import originals, subject_codes, warn_of_copied_labels, warn_once
+from wgdro_plugin.tables import (
+    as_labels,
+    originals,
+    subject_codes,
+    warn_of_copied_labels,
+    warn_once,
+)
+
+_EVIDENCE = ("votes", "proxy", "proxy_values", "checked", "known")
 
 
 def load_features_file(options: DataOptions) -> Dataset:
     path, needed = options.data, ("x", "y") if options.has_domains else ("x", "y", "split")
-    optional = ["split", "attribute", "attributes", "subject", "about"]
+    optional = ["split", "attribute", "attributes", "subject", "about", *_EVIDENCE]
     arrays = read_arrays(path, *needed, optional=optional)
     several = arrays.pop("attributes", None)
+    more = {name: arrays.pop(name) for name in _EVIDENCE if name in arrays}
     about = _about(path, arrays.pop("about", None))
     x = checked_features(path, arrays.pop("x"))
     arrays.setdefault("split", np.full(len(x), "train"))
@@ -39,7 +50,7 @@ def load_features_file(options: DataOptions) -> Dataset:
     y, classes, numbers = _labels.target_codes(columns["y"], options.task or about.get("task"))
     parts = [columns["attribute"]] if "attribute" in columns else []
     if several is not None:
-        parts = _several(path, several, len(y), about.get("attribute_names", []))
+        parts = _several(path, "attributes", several, len(y), about.get("attribute_names", []))
     coded = {str(part.name): _labels.label_codes(_without_minus_one(part)) for part in parts}
     attributes = _labels.Attributes.of(coded, len(y))
     attribute, values = attributes.codes, attributes.values
@@ -65,9 +76,18 @@ def load_features_file(options: DataOptions) -> Dataset:
         crossing=attributes.crossing,
         partial=attributes.partial,
         by_class=about.get("by_class", True),
-        labels_are_true=about.get("labels_are_true", bool(values)),
+        labels_are_true=about.get(
+            "labels_are_true", bool(values) and not {"checked", "known"} & {*more}
+        ),
         preprocessing=about.get("preprocessing", {}),
     ).with_numbers(numbers)
+    if more:
+        if options.hold_out or attributes.crossing:
+            raise InputError(
+                f"{min(more)} in {path} applies to one attribute, without hold_out. Remove it"
+            )
+        evidence = _evidence(path, more, len(y), about.get("vote_names", []))
+        dataset = dataset.with_evidence(*evidence.coded(dataset.sources.column, values, warn_once))
     split, original = split_for_domains(dataset, options).split, originals(x.reshape(len(x), -1), y)
     return replace(dataset, split=without_copies(split, original, columns["y"].index))
 
@@ -94,8 +114,8 @@ def save_features_file(
         arrays["y"], about["task"] = np.array(dataset.classes)[dataset.y], "classification"
         if dataset.numbers is not None:
             arrays["y"], about["task"] = dataset.numbers, "regression"
-        if dataset.attribute_values:
-            arrays["attribute"] = np.array([*dataset.attribute_values, ""])[dataset.attribute]
+        arrays |= _label_arrays(dataset.sources, dataset.attribute_values)
+        about["vote_names"] = list(dataset.sources.votes)
         if crossing := dataset.space.crossing:
             about["attribute_names"] = crossing.names
             arrays["attributes"] = crossing.labels(dataset.attribute, dataset.partial)
@@ -103,6 +123,36 @@ def save_features_file(
             arrays["subject"] = dataset.subjects
         arrays["split"] = dataset.split.astype(str)
     write_arrays(path, **arrays, about=json.dumps(about))
+
+
+def _label_arrays(evidence: Evidence, values: list[str]) -> dict[str, np.ndarray]:
+    labels = {
+        "attribute": evidence.column,
+        "checked": np.where(evidence.sampled, evidence.verified, MISSING),
+        "known": np.where(evidence.sampled, MISSING, evidence.verified),
+        "votes": np.array([*evidence.votes.values()], int).T,
+    }
+    arrays = {k: np.array([*values, ""])[v] for k, v in labels.items() if (v != MISSING).any()}
+    if evidence.proxy is not None:
+        arrays |= {"proxy": evidence.proxy, "proxy_values": np.array(values)}
+    return arrays
+
+
+def _evidence(path: str, arrays: dict[str, Any], n_rows: int, voters: list[str]) -> EvidenceColumns:
+    def labels(name: str, names: list[str]) -> list[pd.Series]:
+        if name not in arrays:
+            return []
+        columns = _several(path, name, arrays[name].reshape(len(arrays[name]), -1), n_rows, names)
+        return [as_labels(_without_minus_one(column)) for column in columns]
+
+    proxy = _several(path, "proxy", arrays["proxy"], n_rows, []) if "proxy" in arrays else []
+    values = as_labels(_column("proxy_values", arrays.get("proxy_values", np.arange(len(proxy)))))
+    if len(set(values)) != len(proxy):
+        raise InputError(f"proxy_values in {path} must name each column of proxy. Mend it")
+    checked, known = (next(iter(labels(name, [name])), None) for name in ("checked", "known"))
+    return EvidenceColumns(
+        labels("votes", voters), dict(zip(values, proxy, strict=True)), checked, known
+    )
 
 
 def load_features(path: str) -> tuple[np.ndarray, dict[str, Any]]:
@@ -149,14 +199,16 @@ def _column(name: str, array: np.ndarray) -> pd.Series:
     )
 
 
-def _several(path: str, array: np.ndarray, n_rows: int, names: list[str]) -> list[pd.Series]:
+def _several(
+    path: str, name: str, array: np.ndarray, n_rows: int, names: list[str]
+) -> list[pd.Series]:
     if array.ndim != 2 or len(array) != n_rows or not array.size:
         raise InputError(
-            f"attributes in {path} has shape {array.shape}. Give {n_rows:,} rows, and a column for "
-            "each attribute; or name a single one 'attribute'"
+            f"{name} in {path} has shape {array.shape}. Give {n_rows:,} rows, and a column for each"
+            + "; or name a single one 'attribute'" * (name == "attributes")
         )
     if len(names) != array.shape[1]:
-        names = [f"attribute {i}" for i in range(array.shape[1])]
+        names = [f"{name.removesuffix('s')} {i}" for i in range(array.shape[1])]
     return [_column(name, column) for name, column in zip(names, array.T, strict=True)]
 
 

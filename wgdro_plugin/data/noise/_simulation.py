@@ -65,11 +65,16 @@ def observe(given: Observed, split: str, config: Config) -> Observed:
     """
     if config["group_noise"] != "none" or config["labeled_fraction"] < 1:
         given = replace(given, partial=None)  # simulations know whole labels alone
-    if (answers := given.answers) is not None and is_simulated(config):  # they are not simulated
-        before = given.space.group_of(given.y, answers.before)
-        seen = observe(replace(given, group=before, answers=None), split, config)
-        group = np.where(answers.asked, given.group, seen.group)
-        return replace(seen, group=group, answers=replace(answers, before=seen.attribute))
+    if (evidence := given.evidence) is not None and is_simulated(config):  # of the column alone
+        if config["group_noise"] != "none" and split == "train" and (evidence.column < 0).all():
+            raise InputError(
+                "there is no attribute column for group_noise to corrupt. Leave it out"
+            )
+        column = given.space.group_of(given.y, evidence.column)
+        seen = observe(replace(given, group=column, evidence=None), split, config)
+        evidence = replace(evidence, column=seen.attribute)
+        best = given.space.group_of(given.y, evidence.best_label())
+        return replace(seen, group=np.where(best == MISSING, seen.group, best), evidence=evidence)
     seed, seen = [config["seed"], _STREAMS[split]], given
     if config["group_noise"] != "none":
         noise = NOISES.named(config["group_noise"].partition(":")[0])(config)

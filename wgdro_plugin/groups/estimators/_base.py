@@ -11,9 +11,9 @@ from wgdro_plugin.groups._supplied import checked_memberships
 
 if TYPE_CHECKING:
     from wgdro_plugin.data._split import Split
-    from wgdro_plugin.groups._denoiser import Denoiser
+    from wgdro_plugin.groups.label_model._denoised import Denoised
 
-Fitted = tuple[GroupEstimate, "Denoiser | None"]
+Fitted = tuple[GroupEstimate, "Denoised | None"]
 
 
 class GroupEstimator(Part):

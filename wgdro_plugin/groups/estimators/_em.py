@@ -1,9 +1,9 @@
-"""The two-stage EM."""
+"""The model of the labels, as an estimator."""
 
 from typing import TYPE_CHECKING
 
 from wgdro_plugin._registry import register
-from wgdro_plugin._settings import SEED
+from wgdro_plugin._settings import typed
 from wgdro_plugin.groups._options import NOISE_MODEL, NOISE_RATE
 from wgdro_plugin.groups.estimators._base import Fitted, GroupEstimator
 
@@ -13,16 +13,16 @@ if TYPE_CHECKING:
 
 @register
 class EM(GroupEstimator):
-    """It consults `val` where the training labels are few, or cannot identify the noise."""
+    """It learns from the labels of `val` too."""
 
-    seed, noise_model, noise_rate = SEED, NOISE_MODEL, NOISE_RATE
-    settings = (noise_model, noise_rate)
+    settings = (NOISE_MODEL, NOISE_RATE)
     selection = "denoised"
     learns_from_val = True
+    revision = 2
 
     def _fit(self, train: "Split", val: "Split | None") -> Fitted:
-        from wgdro_plugin.groups._attribute import fit_attribute
+        from wgdro_plugin.groups.label_model._denoised import Denoised
+        from wgdro_plugin.groups.label_model._fit import NoiseOptions
 
-        return fit_attribute(
-            train, val, seed=self.seed, noise_model=self.noise_model, noise_rate=self.noise_rate
-        )
+        found = Denoised.fit([train, val] if val else [train], typed(NoiseOptions, self.config))
+        return found.estimate, found

@@ -1,4 +1,4 @@
-"""Stage one of the two-stage EM: attribute scores that cannot memorise a row's own label."""
+"""Attribute scores that cannot memorise a row's own label."""
 
 from dataclasses import dataclass
 
@@ -11,20 +11,21 @@ RIDGE_STRENGTHS = (1e1, 1e2, 1e3, 3e3, 1e4, 3e4, 1e5)
 
 
 @dataclass(frozen=True)
-class Probe:
+class LinearProbe:
     """Ridge regression of the one-hot attribute on the components, at one strength."""
 
     weights: np.ndarray  # (k, values): the mean of the folds
     offset: np.ndarray  # (values,)
-    out_of_fold: np.ndarray  # (labelled rows, values), centred, with unit variance overall
 
     def scores(self, z: np.ndarray) -> np.ndarray:
         """For rows that no fold has seen."""
         return z @ self.weights + self.offset
 
 
-def fit_probes(z: np.ndarray, label: np.ndarray, n_values: int, folds: Folds) -> list[Probe]:
-    """One probe per ridge strength, on the labelled rows `z`."""
+def fit_linear_probes(
+    z: np.ndarray, label: np.ndarray, n_values: int, folds: Folds
+) -> list[tuple[LinearProbe, np.ndarray]]:
+    """For each strength, the probe and its out-of-fold scores: centred, with unit variance."""
     z, targets, masks = z.astype(np.float64), one_hot(label, n_values), folds.held_out
     gram, moment = z.T @ z, z.T @ targets
     z_sum, target_sum = z.sum(0), targets.sum(0)
@@ -45,7 +46,11 @@ def fit_probes(z: np.ndarray, label: np.ndarray, n_values: int, folds: Folds) ->
     return [_standardised(w, s, z_sum / len(z)) for w, s in zip(weights, scores, strict=True)]
 
 
-def _standardised(weights: np.ndarray, scores: np.ndarray, z_mean: np.ndarray) -> Probe:
+def _standardised(
+    weights: np.ndarray, scores: np.ndarray, z_mean: np.ndarray
+) -> tuple[LinearProbe, np.ndarray]:
     centre = scores.mean(0)
     scale = (scores - centre).std() or 1.0
-    return Probe(weights / scale, -(z_mean @ weights + centre) / scale, (scores - centre) / scale)
+    return LinearProbe(weights / scale, -(z_mean @ weights + centre) / scale), (
+        scores - centre
+    ) / scale

@@ -1,4 +1,4 @@
-"""Stage two of the two-stage EM: a model of the noise that is too small to memorise it.
+"""From a probe's scores to one source's labels, by a model too small to memorise their noise.
 
 P(a | x, y) = softmax(s(x)·(τI + M) + b_y) and P(observed | a) = T, fitted by maximum likelihood.
 """
@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from wgdro_plugin.data._observed import MISSING, symmetric_transition
+from wgdro_plugin.data._observed import symmetric_transition
 
 NEVER = -1  # in a pattern: a mistake that does not occur
 _SHARPNESS_PENALTY = 0.02
@@ -26,32 +26,30 @@ _CHI2_95 = 3.841
 
 
 @dataclass(frozen=True)
-class NoiseModel:
+class Parameters:
     sharpness: float  # τ
     bias: np.ndarray  # (classes, values)
     transition: np.ndarray  # (true value, observed value)
     mixing: np.ndarray | None = None  # M; two values have one score between them, and need none
 
-    def slopes(self, scores: np.ndarray) -> np.ndarray:
-        """The part of the logits that the input decides."""
-        return self.sharpness * scores + (0 if self.mixing is None else scores @ self.mixing)
+    @property
+    def slopes(self) -> np.ndarray:
+        """τI + M."""
+        slopes = self.sharpness * np.eye(len(self.transition))
+        return slopes if self.mixing is None else slopes + self.mixing
 
     def prior(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return softmax(self.slopes(scores) + self.bias[y], axis=1)
+        return softmax(scores @ self.slopes + self.bias[y], axis=1)
 
-    def posterior(self, scores: np.ndarray, y: np.ndarray, attribute: np.ndarray) -> np.ndarray:
-        """The belief about each row's true attribute; the prior where its label is MISSING."""
-        evidence = np.where((attribute == MISSING)[:, None], 1.0, self.transition.T[attribute])
-        joint = np.maximum(self.prior(scores, y), 1e-200) * evidence
-        return joint / joint.sum(1, keepdims=True)
+
+def shared_pattern(n_values: int) -> np.ndarray:
+    """All mistakes have one rate."""
+    return np.eye(n_values, dtype=int) * NEVER
 
 
 def plain_pattern(n_values: int) -> np.ndarray:
     """The mistakes that are looked for first: both of two values, or one rate among more."""
-    pattern = np.zeros((n_values, n_values), int)
-    pattern[1:] = n_values == 2
-    np.fill_diagonal(pattern, NEVER)
-    return pattern
+    return np.array([[NEVER, 0], [1, NEVER]]) if n_values == 2 else shared_pattern(n_values)
 
 
 class Likelihood:
@@ -71,12 +69,14 @@ class Likelihood:
         transition: np.ndarray | None = None,
         pattern: np.ndarray | None = None,
         sharpness: float | None = None,
+        evidence: np.ndarray | None = None,  # (rows, values): a further, fixed likelihood
     ) -> None:
         # Rows go last, sorted by (class, label): sums over values and over runs are then fast.
         self.n_rows, self.n_values = n_rows, k = scores.shape
         cell = y * k + attribute
         order = np.argsort(cell, kind="stable")
         self.scores = np.ascontiguousarray(scores[order].T)
+        self.evidence = None if evidence is None else np.ascontiguousarray(evidence[order].T)
         cells, self.run_starts, self.run_lengths = np.unique(
             cell[order], return_index=True, return_counts=True
         )
@@ -90,7 +90,7 @@ class Likelihood:
         self.mixes &= k > 2 and sharpness is None
         self.n_odds = self.pattern[self.occurs].max(initial=-1) + 1
 
-    def fit(self, near: NoiseModel | None = None) -> tuple[NoiseModel, float]:
+    def fit(self, near: Parameters | None = None) -> tuple[Parameters, float]:
         """The best model over the starts, or from `near` alone, and its loss."""
         if near is not None:
             starts = [self.pack(near)]
@@ -99,11 +99,11 @@ class Likelihood:
         vector, loss = min((self._minimize(self.loss, s) for s in starts), key=lambda fit: fit[1])
         return self.unpack(vector), loss
 
-    def rate(self, model: NoiseModel) -> float:
+    def rate(self, model: Parameters) -> float:
         """The share of labels that `model` expects to be wrong."""
         return float(self._prior(model).mean(1) @ (1 - model.transition.diagonal()))
 
-    def least_rate(self, model: NoiseModel) -> float:
+    def least_rate(self, model: Parameters) -> float:
         """The lower end of the rate's 95% profile-likelihood interval, around the fitted `model`.
 
         It walks down with doubling steps, until the likelihood has dropped enough.
@@ -131,6 +131,8 @@ class Likelihood:
         model = self.unpack(vector)
         prior, transition = self._prior(model), model.transition
         joint = prior * np.repeat(transition[:, self.run_label], self.run_lengths, axis=1)
+        if self.evidence is not None:
+            joint *= self.evidence
         marginal = np.maximum(joint.sum(0), 1e-300)
         posterior = np.divide(joint, marginal, out=joint)
         mixing = vector[1 : 1 + self.mixes.sum()]
@@ -161,31 +163,30 @@ class Likelihood:
             ]
         )
 
-    def unpack(self, vector: np.ndarray) -> NoiseModel:
+    def unpack(self, vector: np.ndarray) -> Parameters:
         k, n_mixing = self.n_values, self.mixes.sum()
         mixing, bias, odds = np.split(vector[1:], [n_mixing, n_mixing + self.n_classes * k])
         matrix, transition = np.zeros((k, k)), np.eye(k)
         matrix[self.mixes] = mixing
         transition[self.occurs] = np.exp(odds.clip(-200, 200))[self.pattern[self.occurs]]
         transition /= transition.sum(1, keepdims=True)
-        return NoiseModel(
+        return Parameters(
             float(vector[0]) if self.sharpness is None else self.sharpness,
             bias.reshape(-1, k),
             transition if self.transition is None else self.transition,
             matrix if n_mixing else None,
         )
 
-    def pack(self, model: NoiseModel) -> np.ndarray:
+    def pack(self, model: Parameters) -> np.ndarray:
         mixing = np.zeros_like(model.transition) if model.mixing is None else model.mixing
         odds = model.transition / np.maximum(model.transition.diagonal()[:, None], 1e-12)
         means = self._by_pattern(odds) / np.maximum(self._by_pattern(np.ones_like(odds)), 1)
         logits = np.log(np.maximum(means, 1e-12))
         return np.concatenate([[model.sharpness], mixing[self.mixes], *model.bias, logits])
 
-    def _prior(self, model: NoiseModel) -> np.ndarray:
+    def _prior(self, model: Parameters) -> np.ndarray:
         logits = np.repeat(model.bias[self.run_class].T, self.run_lengths, axis=1)
-        slopes = model.sharpness * np.eye(self.n_values)
-        slopes += 0 if model.mixing is None else model.mixing
+        slopes = model.slopes
         if self.mixes.all():
             logits += slopes.T @ self.scores
         else:
@@ -207,7 +208,7 @@ class Likelihood:
         counts = np.ones((self.n_classes, self.n_values))
         counts[self.run_class, self.run_label] += self.run_lengths
         bias = np.log(counts) - np.log(counts).mean(1, keepdims=True)
-        return self.pack(NoiseModel(sharpness, bias, symmetric_transition(self.n_values, rate)))
+        return self.pack(Parameters(sharpness, bias, symmetric_transition(self.n_values, rate)))
 
     def _minimize(self, loss: Callable, start: np.ndarray) -> tuple[np.ndarray, float]:
         bounds = [(0, None)] + [(None, None)] * (len(start) - 1)

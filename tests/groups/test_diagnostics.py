@@ -1,4 +1,4 @@
-"""The two-stage EM is right, or says that it does not know."""
+"""The model of the labels is right, or says that it does not know."""
 
 import numpy as np
 import pandas as pd
@@ -6,9 +6,9 @@ import pytest
 
 from benchmarks import shapes
 from benchmarks.shapes import Problem
-from tests.synthetic import flipped, shortcut, split_of, worst_group
+from tests.synthetic import denoised, flipped, shortcut, split_of, worst_group
 from wgdro_plugin import WeightedGroupDROClassifier, estimate_groups
-from wgdro_plugin.groups._two_stage import fit_two_stage
+from wgdro_plugin.groups.label_model._denoised import belief_about
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -31,7 +31,7 @@ def covers(estimate, rate):
 def test_clean_labels_stay_as_they_are(shape, n_values, gap):
     x, y, value = Problem(shape, n_values, 800, gap, seed=7, uneven=True, rotated=True).rows()
     estimate = estimated(x, y, value)
-    assert estimate.noise_rate <= 0.03
+    assert not estimate.noise_rate > 0.03  # it may be unknown
     assert by_value(estimate)[np.arange(800), value].mean() >= 0.97
 
 
@@ -64,8 +64,8 @@ def test_a_value_that_looks_like_another_keeps_its_labels_and_is_named(rate):
     assert covers(estimate, (labels != value).mean())
     assert (by_value(estimate).argmax(1) == value)[labels != 3].mean() > 0.96
     train = split_of(x, y, labels)
-    held_out = fit_two_stage(train, seed=0)[1].held_out(train.held_out(x, train.observed))
-    assert (held_out.reshape(-1, 2, 4).sum(1)[labels == 3, 3] == 1).all()
+    held_out = belief_about(train.held_out(x, train.observed), denoised(train).models).posterior
+    assert (held_out[labels == 3, 3] == 1).all()
 
 
 def test_a_label_that_tells_about_the_class_is_no_noise():
@@ -75,7 +75,7 @@ def test_a_label_that_tells_about_the_class_is_no_noise():
     labels = np.where(hidden, 0, site)
     assert estimated(x, y, labels).noise_rate == pytest.approx(hidden.mean(), abs=0.02)
     estimate = estimated(x, np.where(hidden, 1 - y, y), labels)
-    assert estimate.noise_rate == 0
+    assert (by_value(estimate).argmax(1) == labels).all()
     assert "'0' would not say so much about the class" in estimate.note
 
 
@@ -106,26 +106,60 @@ def test_one_wild_cell_costs_nothing():
     assert wild_score == pytest.approx(tame_score, abs=0.03)
 
 
-def test_disputes_near_the_boundary_name_the_other_noise_model():
-    x, y, value = shortcut(3000, agreement=0.5)
-    distance = np.abs(x[:, 2] - x[:, 3])
-    labels = np.where(distance < np.quantile(distance, 0.35), flipped(value, 0.5), value)
-    with pytest.warns(UserWarning, match="near a boundary.*--noise_model instance"):
-        estimated(x, y, labels)
-    assert estimated(x, y, value).note == ""
+@pytest.mark.parametrize("shape", [shapes.blobs, shapes.heavy_tails, shapes.skewed])
+def test_a_bound_from_above_covers_mistakes_that_pass_for_hard_examples(shape):
+    x, y, value = Problem(shape, 2, 3000, 2.5, seed=7).rows()
+    distance = np.abs(x[:, 0] - x[:, 1])
+    labels = np.where(distance < np.quantile(distance, 0.3), flipped(value, 0.4), value)
+    with pytest.warns(UserWarning, match="only from above.*check .* rows drawn at random"):
+        estimate = estimated(x, y, labels)
+    assert np.isnan(estimate.noise_rate)
+    assert covers(estimate, (labels != value).mean())
 
 
-def test_mistakes_that_depend_on_the_class_widen_the_interval():
+def test_the_interval_covers_minority_rows_that_are_recorded_as_the_majority():
     x, y, value = shortcut(4000)
     labels = np.where(np.random.default_rng(0).random(4000) < 0.4, y, value)
+    assert covers(estimated(x, y, labels), (labels != value).mean())
+
+
+def test_mistakes_in_one_class_alone_leave_the_other_class_its_labels():
+    x, y, value = shortcut(4000, agreement=0, clarity=2.5)
+    labels = np.where(y == 1, flipped(value, 0.35), value)
     estimate = estimated(x, y, labels)
-    assert "mistakes that depend on the class" in estimate.note
+    assert estimate.noise_rate == pytest.approx((labels != value).mean(), abs=0.03)
+    assert by_value(estimate)[np.arange(4000), labels][y == 0].mean() > 0.97
+
+
+def test_a_clean_rule_near_a_cluster_of_a_table_is_kept():
+    x, y, cluster = shortcut(4000, agreement=0.3)
+    labels = (x[:, 4] + 2.2 * cluster + 0.7 * np.random.default_rng(3).normal(size=4000) > 1) * 1
+    assert by_value(estimated(x, y, labels))[np.arange(4000), labels].mean() > 0.99
+
+
+def test_clusters_are_not_carved_out_of_one_wide_cloud():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(900, 200)), rng.integers(2, size=900)
+    labels = (x[:, :20].sum(1) + 2 * rng.normal(size=900) > 0) * 1
+    assert (by_value(estimated(x, y, labels))[np.arange(900), labels] == 1).all()
+
+
+def test_a_rule_with_mistakes_of_its_own_is_mended_by_an_embeddings_clusters():
+    x, y, value = shortcut(3000, agreement=0.8, clarity=4.5)
+    labels = (x[:, 4] + 2.2 * value + np.random.default_rng(3).normal(size=3000) > 1) * 1
+    x = np.hstack([x, np.random.default_rng(1).normal(size=(3000, 30))])
+    x = x @ np.random.default_rng(2).normal(size=(x.shape[1], 150))
+    estimate = estimated(x, y, labels)
+    assert (labels != value).mean() > 0.18
+    assert (by_value(estimate).argmax(1) == value).mean() > 0.97
+    assert estimate.identified_by == "clusters"
     assert covers(estimate, (labels != value).mean())
+    assert (by_value(estimated(x, y, labels, noise_model="constant")).argmax(1) == labels).all()
 
 
 def test_instance_noise_loses_no_middle_value_in_held_out_rows():
     x, y, value = Problem(shapes.ordered, 4, 1000, 6, seed=7).rows(n_test=500)
     train = split_of(x[:1000], y[:1000], value[:1000])
     val = train.held_out(x[1000:], split_of(x[1000:], y[1000:], value[1000:]).observed)
-    memberships = fit_two_stage(train, seed=0, noise_model="instance")[1].held_out(val)
-    assert (memberships.argmax(1) % 4 == value[1000:]).mean() > 0.97
+    belief = belief_about(val, denoised(train, noise_model="instance").models).posterior
+    assert (belief.argmax(1) == value[1000:]).mean() > 0.97

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from scipy.special import bdtrc
 
 from wgdro_plugin.data._observed import one_hot
-from wgdro_plugin.groups._labeled import Fit, Labeled
+from wgdro_plugin.groups.label_model._probes import Fit, Probes
 
 _LEAST_PURITY = 0.6  # of a core, as a share of what the noise leaves
 _LEAST_PAIR_RATE = 0.05
@@ -18,14 +18,14 @@ _FLATNESS = 0.7  # mistakes far from the boundary, as a share of those near it
 _CLASS_FEATURES = 256
 
 
-class Verdicts:
-    def __init__(self, labeled: Labeled, fit: Fit) -> None:
-        self._labeled, self._rows = labeled, labeled.evidence()
-        self.y, self.label = labeled.y[self._rows], labeled.label[self._rows]
-        self.transition, self.n_values = fit.model.transition, len(labeled.values)
-        scores = labeled.scores(fit.probe)[self._rows]
+class Diagnostics:
+    def __init__(self, probes: Probes, fit: Fit) -> None:
+        self._probes, self._rows = probes, probes.sample()
+        self.y, self.label = probes.context[self._rows], probes.label[self._rows]
+        self.transition, self.n_values = fit.model.transition, probes.rows.n_values
+        scores = fit.scores[self._rows]
         self.prior = fit.model.prior(scores, self.y)
-        self.logits = fit.model.slopes(scores) + fit.model.bias[self.y].mean(0)
+        self.logits = scores @ fit.model.slopes + fit.model.bias[self.y].mean(0)
         self.shown = self.logits.argmax(1)  # the value that the features point to
 
     @cached_property
@@ -45,17 +45,17 @@ class Verdicts:
         return pure & (own - rival >= 2 * np.sqrt(own + rival))
 
     def most_noise(self) -> float:
-        """An upper 95% bound on the rate: it takes every disputed label in a core for wrong."""
+        """An upper 95% bound on a constant rate: every disputed label in a core is wrong."""
         shares, sizes = self.prior.mean(0), self.cores.sum(1)
         disputed = 1 - self.cores.diagonal() / sizes
         variance = shares**2 @ (disputed * (1 - disputed) / sizes) + 4 / sizes.sum() ** 2
         return float(min(shares @ disputed + 1.645 * np.sqrt(variance), 1))
 
     def tails(self) -> float:
-        """The rate that overlap alone could feign, if a value's two tails are alike.
+        """The noise rate that overlapping clusters would produce, if their tails are alike.
 
         As many rows stray past the next value's middle as lie that far out on the other side.
-        They stand out only in that value's far half, so they feign twice their share.
+        They stand out only in that value's far half, so they count for twice their share.
         """
         leads = self._leads.max(1)
         middles = np.zeros(self.n_values)
@@ -92,7 +92,7 @@ class Verdicts:
         """
         chances = self.prior @ self.transition
         by_mistake = self.prior * self.transition.diagonal() < 0.2 * chances
-        mass = np.full((self._labeled.n_classes, self.n_values), 0.5)
+        mass = np.full((self.y.max() + 1, self.n_values), 0.5)
         np.add.at(mass, self.y, self.prior)
         class_shares, likeliest = mass / mass.sum(0), self.prior.argmax(1)
         log_shares = np.log(class_shares)
@@ -109,27 +109,6 @@ class Verdicts:
             tells[value] |= sure > 3.5 and shift > 0.12
         return tells
 
-    def disputed(self) -> float:
-        """The share of labels that the features and the class do not point to."""
-        return float((self.prior.argmax(1) != self.label).mean())
-
-    def disputed_in_some_classes(self) -> float:
-        """The share of labels disputed in one class alone, as often far from a boundary as near."""
-        cell = self.y * self.n_values + self.shown
-        order = np.lexsort((self._leads.max(1), cell))
-        sizes = np.bincount(cell, minlength=self._labeled.n_classes * self.n_values)
-        far = np.arange(len(cell)) >= np.repeat(sizes.cumsum() - (sizes + 1) // 2, sizes)
-        tally = np.zeros((2, 2, len(sizes)))
-        wrong = self.label != self.shown
-        np.add.at(tally, (far.astype(int), wrong[order].astype(int), cell[order]), 1)
-        counts = tally.reshape(2, 2, -1, self.n_values)  # far, disputed, class, value
-        near_share, far_share = counts[:, 1] / counts.sum(1).clip(min=1)
-        elsewhere = counts[1].sum(1, keepdims=True) - counts[1]
-        usual = (elsewhere[1] + 1) / (elsewhere.sum(0) + 2)
-        least = np.maximum(np.maximum(4 * usual, _FLATNESS * near_share), 0.2)
-        stands_out = (far_share >= least) & (counts[1, 1] >= 5)
-        return float((counts[:, 1] * stands_out).sum() / len(cell))
-
     @cached_property
     def _leads(self) -> np.ndarray:
         """How far each value's logit lies above the best of the others."""
@@ -140,7 +119,7 @@ class Verdicts:
     @cached_property
     def _class_loss_ranks(self) -> np.ndarray:
         """In [0, 1): how badly a ridge regression, which sees no label, predicts the class."""
-        z = self._labeled.z[self._rows, :_CLASS_FEATURES]
+        z = self._probes.z[self._rows, :_CLASS_FEATURES]
         z = z - z.mean(0)
         sums = csr_array((np.ones(len(z), z.dtype), (self.y, np.arange(len(z))))) @ z
         weights = np.linalg.solve(z.T @ z + 0.1 * len(z) * np.eye(z.shape[1]), sums.T).T
