@@ -10,6 +10,18 @@ __all__ = ["Algorithm", "GroupEstimator", "GroupNoise", "Setting", "register"]
 
 
 class GroupEstimator(_base.GroupEstimator):
-    """Turns observed labels into memberships. `--group_estimator NAME` chooses it."""
+    """Turns observed labels into memberships. `--group_estimator NAME` chooses it.
+
+    Examples
+    --------
+    >>> from wgdro_plugin.extend import GroupEstimator, register
+    >>> @register
+    ... class Softened(GroupEstimator):
+    ...     def memberships(self, train):
+    ...         votes = train.observed.one_hot() + 0.1
+    ...         return votes / votes.sum(1, keepdims=True)
+    >>> Softened.name
+    'Softened'
+    """
 
     selection = "denoised"  # as for "em", so that a comparison shows the estimators alone

@@ -18,20 +18,45 @@ class GroupEstimate:
 
     Attributes
     ----------
-    memberships : (rows, groups); the belief about each row's true group.
-    groups : the (class, attribute value) of each column of `memberships`.
-    attribute_values : the order of the rows and columns of `transition`.
-    noise_rate : the share of the given labels that is wrong; NaN where it cannot be identified,
-        and None for methods that do not estimate it.
-    noise_rate_interval : its 95% interval, where there is one. A lower end of 0 means that the
-        data bound the rate only from above.
-    transition : (values, values); P(observed attribute | true attribute), rows being true values.
-    identifiable : whether the data can tell noise from hard examples.
-    identified_by : what tells them apart: "checked" rows, "votes", "features" or "clusters".
-    by_source : with votes or a proxy, each source's number of `labels`, its `noise_rate` and its
+    memberships
+        (rows, groups); the belief about each row's true group.
+    groups
+        The (class, attribute value) of each column of `memberships`.
+    attribute_values
+        The order of the rows and columns of `transition`.
+    noise_rate
+        The share of the given labels that is wrong; NaN where it cannot be identified, and None for
+        methods that do not estimate it.
+    noise_rate_interval
+        Its 95% interval, where there is one. A lower end of 0 means that the data bound the rate
+        only from above.
+    transition
+        (values, values); P(observed attribute | true attribute), rows being true values.
+    identifiable
+        Whether the data can tell noise from hard examples.
+    identified_by
+        What tells them apart: "checked" rows, "votes", "features" or "clusters".
+    by_source
+        With votes or a proxy, each source's number of `labels`, its `noise_rate` and its
         `transition`, by its name.
-    note : what a user should know about this estimate, such as the values whose labels are kept.
-    by_attribute : for several attributes, each one's own estimate, by its name.
+    note
+        What a user should know about this estimate, such as the values whose labels are kept.
+    by_attribute
+        For several attributes, each one's own estimate, by its name.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from wgdro_plugin import estimate_groups
+    >>> rng = np.random.default_rng(0)
+    >>> y, site = rng.integers(2, size=(2, 1000))
+    >>> X = rng.normal(size=(1000, 2)) + 6 * np.column_stack([y, site])
+    >>> noted = np.where(rng.random(1000) < 0.2, 1 - site, site)  # a fifth is wrong
+    >>> estimate = estimate_groups(X, y, noted, random_state=0)
+    >>> estimate.groups
+    ((0, 0), (0, 1), (1, 0), (1, 1))
+    >>> estimate.memberships.shape
+    (1000, 4)
     """
 
     memberships: np.ndarray
