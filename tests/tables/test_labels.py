@@ -10,7 +10,7 @@ from tests.synthetic import shortcut
 from wgdro_plugin import WeightedGroupDROClassifier, estimate_groups
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data import _labels
-from wgdro_plugin.data._coding import Coding
+from wgdro_plugin.data._label_encoding import LabelEncoding
 from wgdro_plugin.tables import Table, TableEncoder
 
 Y = np.array([0, 0, 1, 1])
@@ -62,35 +62,35 @@ def test_a_region_called_na_does_not_vanish(tmp_path):
 )
 def test_python_follows_the_rule_for_files(attributes, values, codes, warning):
     with pytest.warns(UserWarning, match=warning):
-        coding = Coding.fit(Y, attributes)
-    assert coding.values == values
-    assert coding.observed(Y, attributes).attribute.tolist() == codes
+        label_encoding = LabelEncoding.fit(Y, attributes)
+    assert label_encoding.values == values
+    assert label_encoding.observed(Y, attributes).attribute.tolist() == codes
 
 
 @pytest.mark.filterwarnings("error")
 def test_blanks_are_unlabelled_and_types_are_kept():
-    coding = Coding.fit(Y, ["a", "", " ", "b"], ["A", None, "c", "c"])
-    assert coding.values == ["a", "b", "c"]
-    assert coding.observed(Y, ["A", "", pd.NA, "b"]).attribute.tolist() == [0, -1, -1, 1]
+    label_encoding = LabelEncoding.fit(Y, ["a", "", " ", "b"], ["A", None, "c", "c"])
+    assert label_encoding.values == ["a", "b", "c"]
+    assert label_encoding.observed(Y, ["A", "", pd.NA, "b"]).attribute.tolist() == [0, -1, -1, 1]
     bands = pd.Series(pd.cut([15, 5, 15, 5], [2, 10, 20]))
-    assert Coding.fit(Y, bands).values == [pd.Interval(2, 10), pd.Interval(10, 20)]
+    assert LabelEncoding.fit(Y, bands).values == [pd.Interval(2, 10), pd.Interval(10, 20)]
 
 
 def test_values_that_a_stored_classifier_kept_apart_stay_apart():
-    stored = Coding(np.array([0, 1]), ["A", "NA", "a"])
+    stored = LabelEncoding(np.array([0, 1]), ["A", "NA", "a"])
     assert stored.observed(Y, ["a", "A", "NA", None]).attribute.tolist() == [2, 0, 1, -1]
 
 
 def test_validation_attributes_are_matched_by_name():
     attributes = pd.DataFrame({"site": [*"abab"], "shift": [*"xxyy"]})
     swapped = attributes[["shift", "site"]]
-    coding = Coding.fit(Y, attributes, swapped)
-    assert len(coding.values) == 4
-    assert coding.observed(Y, swapped).attribute.tolist() == [0, 2, 1, 3]
+    label_encoding = LabelEncoding.fit(Y, attributes, swapped)
+    assert len(label_encoding.values) == 4
+    assert label_encoding.observed(Y, swapped).attribute.tolist() == [0, 2, 1, 3]
     with pytest.raises(InputError, match="attributes_val has the columns"):
-        Coding.fit(Y, attributes, attributes.rename(columns={"site": "place"}))
+        LabelEncoding.fit(Y, attributes, attributes.rename(columns={"site": "place"}))
     with pytest.raises(InputError, match="other columns"):
-        Coding.fit(Y, attributes, attributes["site"])
+        LabelEncoding.fit(Y, attributes, attributes["site"])
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ import pandas as pd
 
 from wgdro_plugin import _limits
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.data._coding import column_codes
 from wgdro_plugin.data._evidence import COLUMN, MISSING, MODEL, PROXY, Evidence
+from wgdro_plugin.data._label_encoding import column_codes
 from wgdro_plugin.data._labels import check_attribute, place
 from wgdro_plugin.data._numbers import as_numbers
 

@@ -12,9 +12,9 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import SEED, Config, resolve
-from wgdro_plugin.data._coding import Coding, as_frame, is_blank
 from wgdro_plugin.data._evidence import MISSING
 from wgdro_plugin.data._evidence_columns import EvidenceColumns
+from wgdro_plugin.data._label_encoding import LabelEncoding, as_frame, is_blank
 from wgdro_plugin.data._matrix import MatrixEncoding
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data._split import Split
@@ -50,7 +50,7 @@ class TrainingData:
     """The rows that groups are estimated from, and the means to read others alike."""
 
     split: Split
-    coding: Coding
+    label_encoding: LabelEncoding
     encoding: MatrixEncoding
 
     @classmethod
@@ -82,18 +82,23 @@ class TrainingData:
         y = checked_target(y, is_numeric)
         check_consistent_length(x, y)
         check_no_totals(X, y)
-        coding, observed = labels_of(y, attributes, attributes_val, evidence, subjects, is_numeric)
+        label_encoding, observed = labels_of(
+            y, attributes, attributes_val, evidence, subjects, is_numeric
+        )
         split = Split(x, observed, n_components=n_components)
         is_named = isinstance(X, pd.DataFrame)
         features = pd.DataFrame(x, columns=encoding.names if is_named else None, copy=False)
         labels = {"y": split.observed.y, "the attribute": split.observed.attribute}
         warn_of_copied_labels(features, labels, warn_caller)
-        return cls(split, coding, encoding)
+        return cls(split, label_encoding, encoding)
 
     def held_out(self, X: Array, y: Array, attributes: Array) -> Split:
-        x, y = self.encoding.transform(X), checked_target(y, self.coding.regression is not None)
+        x, y = (
+            self.encoding.transform(X),
+            checked_target(y, self.label_encoding.regression is not None),
+        )
         check_consistent_length(x, y)
-        return self.split.held_out(x, self.coding.observed(y, attributes, "attributes_val"))
+        return self.split.held_out(x, self.label_encoding.observed(y, attributes, "attributes_val"))
 
 
 def labels_of(
@@ -103,13 +108,13 @@ def labels_of(
     evidence: EvidenceColumns | None,
     subjects: Array,
     is_numeric: bool,
-) -> tuple[Coding, Observed]:
+) -> tuple[LabelEncoding, Observed]:
     if evidence and attributes is not None and is_blank(attributes):
         attributes = None
-    coding = Coding.fit(y, attributes, attributes_val, is_numeric=is_numeric)
-    observed = coding.observed(y, attributes)
+    label_encoding = LabelEncoding.fit(y, attributes, attributes_val, is_numeric=is_numeric)
+    observed = label_encoding.observed(y, attributes)
     if evidence:
-        if coding.n_attributes > 1:
+        if label_encoding.n_attributes > 1:
             raise InputError("votes, proxy, checked and known concern one attribute. Give one")
         for column in evidence.columns:
             if len(column) != len(y):
@@ -117,15 +122,15 @@ def labels_of(
                     f"{column.name!r} has {len(column):,} rows for {len(y):,} examples. Give one "
                     "for each, with None where it is blank"
                 )
-        values = [] if coding.values == [None] else coding.values
+        values = [] if label_encoding.values == [None] else label_encoding.values
         labels = observed.attribute if values else np.full(len(y), MISSING)
         found, values = evidence.coded(labels, values, warn_caller)
-        observed = (coding := replace(coding, values=values)).observed(y, None)
+        observed = (label_encoding := replace(label_encoding, values=values)).observed(y, None)
         group = observed.space.group_of(observed.y, found.best_label())
         observed = replace(observed, group=group, evidence=found)
     if subjects is not None:
         observed = replace(observed, subjects=checked_subjects(subjects, len(observed)))
-    return coding, observed
+    return label_encoding, observed
 
 
 def evidence_columns(
@@ -207,11 +212,11 @@ def training_config(name: str, given: Config, has_memberships: bool) -> Config:
     return resolve_config({"algorithm": algorithm, **given, **chosen})
 
 
-def named(estimate: GroupEstimate, coding: Coding) -> GroupEstimate:
-    values = list(INFERRED_VALUES) if estimate._inferred else coding.values
+def named(estimate: GroupEstimate, label_encoding: LabelEncoding) -> GroupEstimate:
+    values = list(INFERRED_VALUES) if estimate._inferred else label_encoding.values
     if estimate._warns and len(values) > 1:
         warnings.warn(estimate.note, stacklevel=3)
-    classes = [None] if coding.regression else coding.classes.tolist()
+    classes = [None] if label_encoding.regression else label_encoding.classes.tolist()
     groups = tuple((label, value) for label in classes for value in values)
     if len(groups) != estimate.memberships.shape[1]:  # the estimator found groups of its own
         groups = ()

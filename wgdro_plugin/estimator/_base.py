@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
-from wgdro_plugin.data._coding import Coding
+from wgdro_plugin.data._label_encoding import LabelEncoding
 from wgdro_plugin.data._matrix import MatrixEncoding
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.estimator import _arguments, _wrapped
@@ -36,7 +36,7 @@ _SETTINGS = ("noise_rate", "step_size", "weight_decay", "n_components", "steps")
 
 class WeightedGroupDROBase(Pickled, BaseEstimator):
     _parts: ClassVar = {
-        "labels": Coding,
+        "labels": LabelEncoding,
         "matrix": MatrixEncoding,
         "table": TableEncoder,
         "regression": Regression,
@@ -117,13 +117,17 @@ class WeightedGroupDROBase(Pickled, BaseEstimator):
             readable, y, attributes, attributes_val, is_numeric=self._is_numeric, **options
         )
         validate_data(self, X, skip_check_array=True)
-        self._coding, self._encoding, n_rows = rows.coding, rows.encoding, len(rows.split)
+        self._label_encoding, self._encoding, n_rows = (
+            rows.label_encoding,
+            rows.encoding,
+            len(rows.split),
+        )
         weights, val = _arguments.checked_weights(sample_weight, n_rows), None
         if X_val is not None:
             val = rows.held_out(self._readable(X_val), y_val, attributes_val)
         if memberships is None:
             groups = find_groups(rows.split, val, config)
-            self._store(_arguments.named(groups.estimate, rows.coding))
+            self._store(_arguments.named(groups.estimate, rows.label_encoding))
         else:
             memberships = checked_memberships(memberships, n_rows, "the memberships")
             groups = find_groups(rows.split, val, config, supplied=memberships)
@@ -163,7 +167,7 @@ class WeightedGroupDROBase(Pickled, BaseEstimator):
         # XGBoost takes class codes alone, and a dictionary of class weights names the classes.
         own = estimator.get_params().items()
         names_classes = any(k.endswith("class_weight") and isinstance(v, dict) for k, v in own)
-        y = self._coding.classes[observed.y] if names_classes else observed.targets
+        y = self._label_encoding.classes[observed.y] if names_classes else observed.targets
         as_targets = np.asarray if names_classes or self._is_numeric else self._class_codes
         as_input = partial(self._estimator_input, estimator)
         params = _wrapped.with_validation_data(params, estimator, X, as_input, as_targets)
@@ -189,7 +193,7 @@ class WeightedGroupDROBase(Pickled, BaseEstimator):
         self._use_held_out(outputs[best], y, weights)
 
     def _class_codes(self, y: Array) -> np.ndarray:
-        y, classes = np.ravel(y), self._coding.classes
+        y, classes = np.ravel(y), self._label_encoding.classes
         codes = pd.Index(classes).get_indexer(y)
         if (codes < 0).any():
             raise InputError(

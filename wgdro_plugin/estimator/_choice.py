@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.data._coding import is_blank
+from wgdro_plugin.data._label_encoding import is_blank
 from wgdro_plugin.data._observed import MISSING
 from wgdro_plugin.estimator._arguments import (
     Array,

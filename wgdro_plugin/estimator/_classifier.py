@@ -131,5 +131,5 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
         self.intercept_ = np.diff(bias) if binary else bias
 
     def _use_held_out(self, outputs: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
-        self.classes_ = self._coding.classes
+        self.classes_ = self._label_encoding.classes
         self._calibration = fit_calibration(outputs, y, weights)

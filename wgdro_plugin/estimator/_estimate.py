@@ -68,4 +68,4 @@ def estimate_groups(
         n_components=n_components,
         is_numeric=holds_fractions(y),
     )
-    return named(find_groups(rows.split, None, config).estimate, rows.coding)
+    return named(find_groups(rows.split, None, config).estimate, rows.label_encoding)

@@ -61,6 +61,6 @@ class WeightedGroupDRORegressor(RegressorMixin, WeightedGroupDROBase):
         return self._outputs(X).ravel()
 
     def _set_head(self, weight: np.ndarray, bias: np.ndarray) -> None:
-        target = self._coding.regression
+        target = self._label_encoding.regression
         assert target is not None
         self.coef_, self.intercept_ = target.scale * weight[0], float(target.predictions(bias))

@@ -102,7 +102,9 @@ def group_report(
             raise InputError(f"{min(idle)} applies only with X and attributes. Pass them too")
         truth = checked_target(y, is_numeric)
         check_no_totals(predictions.to_frame(), truth)
-        coding, observed = labels_of(truth, attributes, None, evidence, subjects, is_numeric)
+        label_encoding, observed = labels_of(
+            truth, attributes, None, evidence, subjects, is_numeric
+        )
     else:
         rows = TrainingData.of(
             X,
@@ -114,18 +116,18 @@ def group_report(
             n_components=n_components,
             is_numeric=is_numeric,
         )
-        coding, observed = rows.coding, rows.split.observed
+        label_encoding, observed = rows.label_encoding, rows.split.observed
         found = denoise(rows.split, None, estimator_config("em", given))
-        denoised = named(found.estimate, coding), Belief.of(found)
+        denoised = named(found.estimate, label_encoding), Belief.of(found)
     observed = with_column_names(observed, y, attributes)
-    classes = coding.classes.tolist()
+    classes = label_encoding.classes.tolist()
     if is_numeric:
         outputs = _outputs.numeric_outputs(predictions)
     else:
         outputs = _outputs.class_outputs(
             predictions, observed.y, classes, scores, pos_label, warn_caller
         )
-    values = coding.values if has_labels else []
+    values = label_encoding.values if has_labels else []
     return report_on(observed, outputs, classes, values, denoised)
 
 

@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.data._coding import Coding
+from wgdro_plugin.data._label_encoding import LabelEncoding
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.estimator._arguments import Array, TrainingData, estimator_config, named
@@ -63,7 +63,9 @@ class _WorstGroupScorer(Pickled):
         if self.denoise:
             observed, belief = _denoised(estimator, X, y, attributes, is_numeric)
         else:
-            observed = Coding.fit(y, attributes, is_numeric=is_numeric).observed(y, attributes)
+            observed = LabelEncoding.fit(y, attributes, is_numeric=is_numeric).observed(
+                y, attributes
+            )
             belief = Belief.as_labeled(observed)
         target = observed.space.target
         coded = predictions if is_numeric else np.where(predictions == y, observed.y, -1)
@@ -82,7 +84,7 @@ def _denoised(
     while isinstance(last, Pipeline):
         last = last[-1]
     if getattr(last, "_label_models", None):
-        observed = last._coding.extended(attributes).observed(y, attributes)
+        observed = last._label_encoding.extended(attributes).observed(y, attributes)
         split = Split(last._matrix(_last_input(estimator, X)), observed)
         split.components = last._components
         return observed, Belief(*belief_about(split, last._label_models))
@@ -93,7 +95,7 @@ def _denoised(
     # A search cannot answer a question, and its own folds decide what is held out.
     rows = TrainingData.of(X, y, attributes, subjects=np.arange(len(y)), is_numeric=is_numeric)
     found = denoise(rows.split, None, estimator_config("em", {}))
-    named(found.estimate, rows.coding)  # warns, if the noise is unknown
+    named(found.estimate, rows.label_encoding)  # warns, if the noise is unknown
     return rows.split.observed, Belief.of(found)
 
 

@@ -29,10 +29,10 @@ def make_plain(pickled: Content, path: Path) -> None:
 
 
 def _fitted_estimator(state: Content) -> None:
-    labels = {k: v for k, v in vars(state["_coding"]).items() if k != "keeps_apart"}
+    labels = {k: v for k, v in vars(state.pop("_coding")).items() if k != "keeps_apart"}
     if labels.get("regression"):
         labels["regression"] = _part("regression", vars(labels["regression"]))
-    state["_coding"] = _part("labels", labels)
+    state["_label_encoding"] = _part("labels", labels)
     matrix = dict(vars(state["_encoding"])) if "_encoding" in state else _numbers_alone(state)
     if matrix["encoder"] is not None:
         columns = [dict(vars(column)) for column in vars(matrix["encoder"])["_columns"]]

@@ -91,7 +91,7 @@ def _fixed_by(codes: np.ndarray, frame: pd.DataFrame) -> list[int]:
         return []
     sample = frame.iloc[rows[:: len(rows) // _SAMPLE_ROWS + 1]]
     few = np.flatnonzero(_n_distinct(sample) <= n_labels + 5)
-    return [i for i in few if _fixes(codes[rows], frame.iloc[rows, i])]
+    return [i for i in few.tolist() if _fixes(codes[rows], frame.iloc[rows, i])]
 
 
 def _n_distinct(frame: pd.DataFrame) -> np.ndarray:

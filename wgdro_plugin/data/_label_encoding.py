@@ -17,7 +17,7 @@ from wgdro_plugin.tasks import Regression
 
 
 @dataclass(frozen=True)
-class Coding:
+class LabelEncoding:
     classes: np.ndarray
     values: list[Any]  # tuples for several attributes; [None] without any
     columns: tuple[Any, ...] = ()  # their names, if they came as a frame
@@ -27,29 +27,29 @@ class Coding:
     @classmethod
     def fit(
         cls, y: np.ndarray, attributes: Any, attributes_val: Any = None, *, is_numeric: bool = False
-    ) -> "Coding":
+    ) -> "LabelEncoding":
         if is_numeric:
             edges = band_edges(y)
-            coding = cls(np.array(bin_names(edges)), [], (), Regression.of(y), edges)
+            encoding = cls(np.array(bin_names(edges)), [], (), Regression.of(y), edges)
         elif len(classes := np.unique(y)) < 2:
             raise InputError(f"y has only one class, {classes.tolist()[0]!r}. It needs at least 2")
         else:
             warn_of_classes(np.asarray(y))
-            coding = cls(classes, [])
+            encoding = cls(classes, [])
         given = {"attributes": attributes, "attributes_val": attributes_val}
         if attributes is None or (attributes_val is not None and is_blank(attributes)):
             del given["attributes"]  # the labels lie in the validation rows alone
         if attributes_val is None:
             del given["attributes_val"]
         if not given:
-            return replace(coding, values=[None])
+            return replace(encoding, values=[None])
         if isinstance(first := native(next(iter(given.values()))), pd.DataFrame):
-            coding = replace(coding, columns=tuple(first.columns))
+            encoding = replace(encoding, columns=tuple(first.columns))
         for name, labels in given.items():
-            coding = coding.extended(labels, name)
-        return coding
+            encoding = encoding.extended(labels, name)
+        return encoding
 
-    def extended(self, attributes: Any, name: str = "attributes") -> "Coding":
+    def extended(self, attributes: Any, name: str = "attributes") -> "LabelEncoding":
         """With the values that only these rows have, after the known ones."""
         columns, names = self._columns(attributes, name, warn_caller)
         more = self._combined(columns, names)[1]
