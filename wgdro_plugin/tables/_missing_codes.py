@@ -20,7 +20,7 @@ _FEWEST_REPEATS, _MOST_NEGATIVE_CODES = 3, 5
 def usual_ranges(x: np.ndarray) -> list[list[float]]:
     """For each column of `x`. It is empty for a column without a finite range."""
     ends = np.column_stack([np.fmin.reduce(x), np.fmax.reduce(x)]).astype(float)
-    ranges = [pair.tolist() if np.isfinite(pair).all() else [] for pair in ends]
+    ranges: list[list[float]] = [pair.tolist() if np.isfinite(pair).all() else [] for pair in ends]
     for column in np.flatnonzero(_may_be_code(ends).any(1) & np.isfinite(ends).all(1)):
         ranges[column] = _usual_range(x[:, column].astype(float))
     return ranges
@@ -54,7 +54,7 @@ def described_codes(cells: np.ndarray) -> str:
 
 def _may_be_code(values: np.ndarray) -> np.ndarray:
     is_whole_and_negative = (values < 0) & (values == np.round(values))
-    return is_whole_and_negative | np.isin(abs(values), [9, *_NINES, *_SURVEY_CODES])
+    return is_whole_and_negative | np.isin(abs(values), np.r_[9, _NINES, _SURVEY_CODES])
 
 
 def _usual_range(numbers: np.ndarray) -> list[float]:

@@ -19,7 +19,8 @@ def rows_of_totals(table: pd.DataFrame) -> list[int]:
     varied = (n for n in numbers if n is not None and np.fmin.reduce(n) < np.fmax.reduce(n))
     if len(table) <= _FEWEST_ROWS or not (columns := list(islice(varied, _MOST_COLUMNS))):
         return []
-    x, found, place = np.array(columns).T, {}, table.index.name or "row"
+    x, place = np.array(columns).T, table.index.name or "row"
+    found: dict[int, str] = {}
     x[np.isinf(x)] = np.nan
     while len(found) < _FOOTER_ROWS and (row_and_kind := _summary_row(x, table)):
         found[row_and_kind[0]] = row_and_kind[1]
