@@ -163,14 +163,3 @@ def test_a_users_subclass_stays_its_own():
     again = pickle.loads(pickle.dumps(model))
     assert type(again) is Subclass
     np.testing.assert_array_equal(again.predict(NUMBERS), model.predict(NUMBERS))
-
-
-@pytest.fixture(autouse=True)
-def estimates_are_still_pickled_whole(request):
-    words = ("estimate", "identifiable", "report_keeps", "again[several")
-    if "_not_pickled" not in vars(wgdro_plugin.GroupEstimate) and any(
-        w in request.node.name for w in words
-    ):
-        request.applymarker(
-            pytest.mark.xfail(reason="GroupEstimate does not derive from Pickled yet")
-        )

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wgdro_plugin.data._observed import GroupSpace, group_name
+from wgdro_plugin.pickles import Pickled
 
 if TYPE_CHECKING:
     from wgdro_plugin.data._split import Split
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class GroupEstimate:
+class GroupEstimate(Pickled):
     """What the labels and features say about each row's true group.
 
     Attributes
@@ -59,6 +60,7 @@ class GroupEstimate:
     (1000, 4)
     """
 
+    _not_pickled = ("_inferred",)
     memberships: np.ndarray
     groups: tuple[tuple[Any, Any], ...] = ()
     attribute_values: tuple[Any, ...] = ()
