@@ -29,13 +29,11 @@ def test_a_finished_run_predicts_as_it_did_and_is_not_redone(stored, capsys):
     assert "already complete" in capsys.readouterr().out
 
 
-def test_an_interrupted_run_resumes_to_the_finished_runs_result(stored):
-    first_record = (stored / "interrupted" / "results.jsonl").read_text()
-    summary = train(stored / "interrupted", data=stored / "people.csv", **FLAGS)
-    finished = json.loads((stored / "finished" / "summary.json").read_text())
-    assert (stored / "interrupted" / "results.jsonl").read_text().startswith(first_record)
-    assert summary["selection"] == pytest.approx(finished["selection"])
-    assert summary["test"]["average_accuracy"] == finished["test"]["average_accuracy"]
+def test_a_run_interrupted_after_the_two_stage_em_is_left_as_it_is(stored, capsys):
+    run, data = stored / "interrupted", stored / "people.csv"
+    before = contents(run)
+    assert "EM has changed since" in refusal(capsys, "train", output_dir=run, data=data, **FLAGS)
+    assert contents(run) == before
 
 
 def test_a_features_file_keeps_its_labels_and_their_standing(stored):

@@ -44,12 +44,14 @@ class RunFolder:
             return config
         stored = read_record(self.path)
         self._refuse(stored, config, stored.conflicts(config, given))
+        resumed = stored.resumed(config)
+        self.check(resumed)
         if kept := stored.other_defaults(config):
             logging.getLogger(__name__).warning(
                 f"{self.path} keeps the defaults that it began with: {', '.join(kept)}. "
                 "For today's, choose another output_dir"
             )
-        return stored.resumed(config)
+        return resumed
 
     def check(self, config: Config) -> None:
         """Refuse a folder that belongs to another run, or whose run cannot be continued."""
