@@ -1,4 +1,4 @@
-"""Whether the two-stage EM invents noise, and finds the noise that is there, on seeded problems.
+"""Whether the model of the labels invents noise, and finds what is there, on seeded problems.
 
 python benchmarks/noise_shapes.py [--problems 120] [--first_seed 0]
 """
@@ -40,7 +40,7 @@ def measured(problem, rate, mistake):
     if estimate.noise_rate > 0:
         gain = worst_group("em", x, y, value, labels) - worst_group("given", x, y, value, labels)
     is_clear = n >= 1000 and problem.gap >= 4
-    near = abs(estimate.noise_rate - wrong.mean()) <= 0.05
+    near = abs(np.nan_to_num(estimate.noise_rate) - wrong.mean()) <= 0.05
     return {
         "called over 3% noisy": estimate.noise_rate > 0.03,
         "rate unknown": not estimate.identifiable,

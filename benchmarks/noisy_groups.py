@@ -32,7 +32,7 @@ from wgdro_plugin.training._run import train_run
 from wgdro_plugin.training._scoring import Scorer
 
 
-class Waterbirds:
+class Benchmark:
     """The steps of `wgdro train`, with the components shared and room for other kinds of noise."""
 
     def __init__(self, path):
@@ -53,15 +53,17 @@ class Waterbirds:
                 split.observed = Observed.of(true.y, attribute, true.space)
         return config
 
-    def run(self, settings, flip_chance=None):
-        config = self.label(settings, flip_chance)
+    def trained(self, config):
+        """The worst-group test accuracy, and the groups, for the labels that the splits have."""
         groups = find_groups(self.train, self.val, config, algorithm_class(config["algorithm"]))
-        memberships = groups.estimate.memberships
-        model = fit_model(self.train, memberships, self.val, groups.validation, config).model
-        scorer = Scorer(self.dataset)
-        test = scorer.figures("test", class_logits(model, self.test).argmax(1))
-        actual = scorer.label_figures(self.train, None)["actual_noise_rate"]
-        return test["worst_group_accuracy"], groups.known_noise_rate, actual
+        model = fit_model(self.train, groups.memberships, self.val, groups.validation, config).model
+        test = Scorer(self.dataset).figures("test", class_logits(model, self.test).argmax(1))
+        return test["worst_group_accuracy"], groups
+
+    def run(self, settings, flip_chance=None):
+        worst, groups = self.trained(self.label(settings, flip_chance))
+        actual = Scorer(self.dataset).label_figures(self.train, None)["actual_noise_rate"]
+        return worst, groups.known_noise_rate, actual
 
     def truth(self, name):
         return self.dataset.attribute[self.dataset.rows(name)]
@@ -96,14 +98,13 @@ def simulated(*noises):
 UNEVEN = [
     ("one value flips at 0.3, the other at 0.05", {}, one_sided),
     ("a fifth flipped near the boundary", {}, near_boundary),
-    ("the same, with `noise_model` instance", {"noise_model": "instance"}, near_boundary),
 ]
 BOTH = {"labeled_fraction": 0.1, "group_noise": "attribute:0.2"}
 CASES = [
     *simulated("none", "uniform:0.1", "uniform:0.3", "uniform:0.5"),
     *simulated("variable:0.1", "attribute:0.2"),
     *UNEVEN,
-    ("`instance`, all flipped at the boundary", {"noise_model": "instance"}, always_at_boundary),
+    ("all flipped at the boundary", {}, always_at_boundary),
     *((f"{share:.0%} labelled", {"labeled_fraction": share}, None) for share in (0.1, 0.02, 0.01)),
     ("10% labelled and `attribute:0.2`", BOTH, None),
 ]
@@ -127,12 +128,13 @@ def table(*header):
 
 
 def accuracy(path, seeds):
-    data = Waterbirds(path)
+    data = Benchmark(path)
     row = table(path.stem, "GroupDRO", "WGDRO_EM", "estimated rate", "actual rate")
     for name, settings, flips in CASES:
-        plain = {key: value for key, value in settings.items() if key != "noise_model"}
         with one_thread():
-            peer = [data.run({**plain, "algorithm": "GroupDRO", "seed": s}, flips) for s in seeds]
+            peer = [
+                data.run({**settings, "algorithm": "GroupDRO", "seed": s}, flips) for s in seeds
+            ]
             ours = np.array([data.run({**settings, "seed": seed}, flips) for seed in seeds], float)
         rates = mean_rate(ours[:, 1]), f"{ours[:, 2].mean():.3f}"
         row(name, spread([run[0] for run in peer]), spread(ours[:, 0]), *rates)
@@ -166,7 +168,7 @@ def audit(path, seeds):
     """cleanlab gets the same components and the class, and its probe's penalty is tuned."""
     from cleanlab.rank import get_label_quality_scores
 
-    data = Waterbirds(path)
+    data = Benchmark(path)
     row = table("average precision", "cleanlab", "wgdro audit")
     for name, settings, flips in [*simulated("attribute:0.1", "attribute:0.2"), *UNEVEN]:
         precisions = []
@@ -184,7 +186,7 @@ def audit(path, seeds):
 
 
 def speed(path):
-    data = Waterbirds(path)
+    data = Benchmark(path)
     data.label({"group_noise": "attribute:0.2"})
     rng = np.random.default_rng(0)
 
