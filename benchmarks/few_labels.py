@@ -74,7 +74,7 @@ class Case:
         config = resolve_config(self.settings | {"seed": seed, "algorithm": algorithm})
         with one_thread():
             groups = find_groups(self.train, self.val, config, algorithm_class(algorithm))
-            memberships = groups.estimate.memberships
+            memberships = groups.memberships
             model = fit_model(self.train, memberships, self.val, groups.validation, config).model
         if groups.known_noise_rate:
             print(f"(seed {seed} finds {groups.known_noise_rate:.1%} noise)")

@@ -103,7 +103,7 @@ def test_estimate_groups_gives_the_classifiers_memberships_for_combined_attribut
 
 def test_unidentifiable_noise_is_explained():
     with pytest.warns(UserWarning, match="cannot be identified"):
-        assert estimate_groups(X, Y, flipped(TRUTH, 0.5), random_state=0).noise_rate == 0
+        assert np.isnan(estimate_groups(X, Y, flipped(TRUTH, 0.5), random_state=0).noise_rate)
 
 
 def test_fit_leaves_torchs_state_alone():

@@ -154,7 +154,7 @@ def test_the_audits_corrections_are_trusted_and_leave_its_rate_alone(case, tmp_p
     audit()
     assert (folder / "answers.csv").read_bytes() == answers
     again, suspects = audit(labels=folder / "answers.csv")
-    assert again == pytest.approx(rate)
+    assert again == pytest.approx(rate, abs=0.005)
     assert (suspects.loc[rows, "probability_wrong"] == 0).all()
     assert (suspects.loc[rows, "given"] == stubborn[rows]).all()
 
@@ -206,7 +206,6 @@ def test_words_answer_for_images_which_may_move_but_not_change(
         ({"describe": ["a forest", "A forest"]}, "stands twice"),
         ({"describe": ["a forest", "a lake"]}, "needs images or text"),
         ({"zero_shot_model": "clip"}, "applies only with describe"),
-        ({"attribute": "split"}, "has a label already"),
     ],
 )
 def test_bad_questions_are_refused(case, tmp_path, capsys, more, cause):

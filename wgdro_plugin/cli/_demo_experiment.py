@@ -54,7 +54,7 @@ def _run(dataset: Dataset, algorithm: str, noise: str, seed: int) -> tuple[float
     config = resolve_config({"algorithm": algorithm, "group_noise": noise, "seed": seed})
     train, val = dataset.training_splits(config)
     groups = find_groups(train, val, config, algorithm_class(algorithm))
-    model = fit_model(train, groups.estimate.memberships, val, groups.validation, config).model
+    model = fit_model(train, groups.memberships, val, groups.validation, config).model
     predictions = class_logits(model, Examples(dataset.inputs[dataset.rows("test")])).argmax(1)
     worst = Scorer(dataset).figures("test", predictions)["worst_group_accuracy"]
     return worst, np.nan if groups.known_noise_rate is None else groups.known_noise_rate

@@ -41,8 +41,10 @@ class Evidence:
         votes = {n: each(lambda part, n=n: part.votes.get(n), MISSING) for n in names}  # type: ignore[misc]
         proxies = [part.proxy for part in parts if part.proxy is not None]
         proxy = each(attrgetter("proxy"), 0 * proxies[0][0]) if proxies else None
-        arrays = (each(attrgetter(name), None) for name in ("column", "verified", "sampled"))
-        return cls(*arrays, votes=votes, proxy=proxy)  # type: ignore[misc]
+        column, verified, sampled = (
+            each(attrgetter(name), None) for name in ("column", "verified", "sampled")
+        )
+        return cls(column, verified, sampled, votes, proxy)
 
     def take(self, rows: np.ndarray) -> "Evidence":
         votes = {name: labels[rows] for name, labels in self.votes.items()}

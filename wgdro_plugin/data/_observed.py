@@ -99,6 +99,7 @@ class Observed:
     evidence: Evidence | None = None  # where there is more than a column; `group` is its best label
     numbers: np.ndarray | None = None  # a numeric target; `y` then holds its bands
     partial: np.ndarray | None = None  # (rows, attributes): what rows without a group do have
+    class_is_verified: np.ndarray | None = None  # per row: whether a person confirmed its class
     subjects: np.ndarray | None = None  # codes: the rows of one person share theirs
 
     def __post_init__(self) -> None:

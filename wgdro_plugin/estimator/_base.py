@@ -172,7 +172,7 @@ class WeightedGroupDROBase(Pickled, BaseEstimator):
         as_input = partial(self._estimator_input, estimator)
         params = _wrapped.with_validation_data(params, estimator, X, as_input, as_targets)
         fitter = _wrapped.Fitter(estimator, x, y, groups.seed, params)
-        memberships = groups.estimate.memberships * weights[:, None]
+        memberships = groups.memberships * weights[:, None]
         options = groups.strata[1], self.step_size, groups.seed
         reweighting = Reweighting(fitter.fit, fitter.inputs, observed, memberships, *options)
         rounds = list(islice(iter(reweighting.next_round, None), MOST_ROUNDS))
@@ -216,7 +216,7 @@ class WeightedGroupDROBase(Pickled, BaseEstimator):
     ) -> tuple[Split, np.ndarray, Split, Validation, np.ndarray]:
         """The training rows and their memberships; the others, their rule and their weights."""
         if groups.val is not None:
-            memberships = groups.estimate.memberships * weights[:, None]
+            memberships = groups.memberships * weights[:, None]
             ones = np.ones(len(groups.val))
             return groups.train, memberships, groups.val, groups.validation, ones
         train, memberships, val, validation = groups.hold_out(self.validation_fraction)
@@ -237,6 +237,9 @@ class WeightedGroupDROBase(Pickled, BaseEstimator):
         self.noise_rate_interval_ = estimate.noise_rate_interval
         self.transition_, self.identifiable_ = estimate.transition, estimate.identifiable
         self.by_attribute_, self.by_source_ = estimate.by_attribute, estimate.by_source
+        self.class_noise_rate_ = estimate.class_noise_rate
+        self.class_noise_rate_interval_ = estimate.class_noise_rate_interval
+        self.class_reliability_ = estimate.class_reliability
         self.identified_by_ = estimate.identified_by
 
     def _checked(self, X: Array) -> Array:

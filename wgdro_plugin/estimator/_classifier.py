@@ -48,8 +48,10 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
         The (class, attribute value) of each of its columns.
     attribute_values_, noise_rate_, noise_rate_interval_, transition_, identifiable_
         As in `GroupEstimate`, but `noise_rate_` is NaN also where the method estimates none.
+    class_noise_rate_, class_noise_rate_interval_, class_reliability_
+        As in `GroupEstimate`: how many classes are wrong, and each row's chance to be right.
     by_attribute_, by_source_, identified_by_
-        For several attributes, each one's own `GroupEstimate`.
+        As in `GroupEstimate`.
     validation_score_
         The worst-group validation accuracy that chose the model.
     classes_, coef_, intercept_

@@ -1,5 +1,6 @@
 """The result of every way to get memberships."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -68,6 +69,9 @@ class GroupEstimate(Pickled):
     noise_rate_interval: tuple[float, float] | None = None
     transition: np.ndarray | None = None
     identifiable: bool | None = None
+    class_noise_rate: float = math.nan
+    class_noise_rate_interval: tuple[float, float] | None = None
+    class_reliability: np.ndarray | None = None
     identified_by: str | None = None
     by_source: dict[str, dict[str, Any]] | None = None
     note: str = ""

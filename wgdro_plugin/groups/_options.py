@@ -17,7 +17,7 @@ GROUP_ADJUSTMENT = Setting(
     "group_adjustment",
     float,
     0.0,
-    "C: a group of n rows counts with its loss plus C/√n",
+    "C: a group of n rows counts with its loss plus C/sqrt(n)",
     within="[0, inf)",
     search=lambda random: random.uniform(0, 5),
 )

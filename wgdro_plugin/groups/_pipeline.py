@@ -110,6 +110,12 @@ class Groups:
     def denoised(self) -> Denoised:
         return self.own_fit or denoise(self.train, self.val, {"seed": self.seed})
 
+    @cached_property
+    def memberships(self) -> np.ndarray:
+        """What trains: a row whose class may be wrong weighs less."""
+        memberships, fit = self.estimate.memberships, self.own_fit
+        return fit.weighted(0, self.train.observed, memberships) if fit else memberships
+
     @property
     def known_noise_rate(self) -> float | None:
         return estimate_figures(self.estimate)["estimated_noise_rate"]
@@ -125,9 +131,13 @@ class Groups:
             )
         if self.rule != "denoised":
             return Validation.of(self.rule, val, val.one_hot(), train.one_hot().sum(0))
-        counts = (self.estimate if self.own_fit else self.denoised.estimate).memberships.sum(0)
         memberships = val.space.spread(val.y, self.denoised.beliefs[1].posterior)
-        return Validation.of(self.rule, val, memberships, counts)
+        if self.own_fit is None:  # a baseline takes the classes as they are
+            return Validation.of(
+                self.rule, val, memberships, self.denoised.estimate.memberships.sum(0)
+            )
+        weighted = self.own_fit.weighted(1, val, memberships)
+        return Validation.of(self.rule, val, weighted, self.memberships.sum(0))
 
     def hold_out(self, share: float) -> tuple[Split, np.ndarray, Split, Validation]:
         """Without `val`: the rows that train, their memberships, the others, and the rule on them.
@@ -135,7 +145,7 @@ class Groups:
         Each estimated group is divided, so that the small ones reach both sides. A unit
         stays together.
         """
-        whole, memberships = self.train, self.estimate.memberships
+        whole, memberships = self.train, self.memberships
         kept, held = self.divided(share)
         train, val = (
             whole.held_out(whole.features[rows], whole.observed.take(rows)) for rows in (kept, held)

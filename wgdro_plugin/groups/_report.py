@@ -18,11 +18,14 @@ _WANTED_MARGIN = 0.04  # of a rate that checked rows measure
 def estimate_figures(estimate: GroupEstimate) -> dict[str, Any]:
     rate, interval = estimate.noise_rate, estimate.noise_rate_interval
     transition = estimate.transition
+    classes, ends = estimate.class_noise_rate, estimate.class_noise_rate_interval
     parts = {name: estimate_figures(part) for name, part in (estimate.by_attribute or {}).items()}
     return {
         "estimated_noise_rate": None if rate is None or math.isnan(rate) else rate,
         "estimated_noise_rate_interval": None if interval is None else list(interval),
         "identifiable": estimate.identifiable,
+        "class_noise_rate": None if math.isnan(classes) else classes,
+        "class_noise_rate_interval": ends and list(ends),
         "identified_by": estimate.identified_by,
         "by_source": estimate.by_source,
         "transition": None if transition is None else transition.tolist(),

@@ -109,7 +109,7 @@ def start_at_frozen_head(
 ) -> str:
     """The splits' features must be the inputs of `classifier`. Returns what to tell the user."""
     assert groups.val is not None
-    splits, validation = (groups.train, groups.estimate.memberships, groups.val), groups.validation
+    splits, validation = (groups.train, groups.memberships, groups.val), groups.validation
     with seeded(groups.seed):
         head = frozen_head(algorithm, *splits, validation, config)
     start_at(classifier, head.weights())

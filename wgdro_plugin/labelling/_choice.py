@@ -58,5 +58,4 @@ def _worth(train: Split, val: Split | None, seed: int) -> np.ndarray | None:
     if len(np.unique(labels[labels >= 0])) < 2:
         return None
     denoised = denoise(train, val, {"seed": seed})
-    is_blind = not any(model.priors[0].slopes.any() for model in denoised.models)
-    return None if is_blind else usefulness(denoised.estimate.memberships)
+    return None if denoised.is_blind else usefulness(denoised.estimate.memberships)

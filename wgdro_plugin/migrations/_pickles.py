@@ -10,6 +10,7 @@ from wgdro_plugin.migrations._steps import Content, step
 _PART = "wgdro part"
 # The model of the labels goes: a scorer fits its own.
 _DROPPED = ("_denoiser", "_components", "_inferred", "_warns", "_heeds_outcomes", "_posterior")
+_LATER = ("by_attribute_", "by_source_", "identified_by_")  # fitted attributes
 
 
 @step("pickle")
@@ -39,7 +40,8 @@ def _fitted_estimator(state: Content) -> None:
         matrix["encoder"] = _part("table", {"format": 1, "columns": columns})
     state["_encoding"] = _part("matrix", matrix)
     state.setdefault("_reader", None)
-    for name in ("by_attribute_", "by_source_", "identified_by_"):
+    state.setdefault("class_noise_rate_", math.nan)
+    for name in (*_LATER, "class_noise_rate_interval_", "class_reliability_"):
         state.setdefault(name, None)
     if "classes_" in state:
         state.setdefault("_calibration", None)

@@ -16,7 +16,7 @@ from wgdro_plugin._arrays import read_arrays, write_arrays
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._overwriting import check_folder
 from wgdro_plugin._settings import Config
-from wgdro_plugin.groups._estimate import GroupEstimate
+from wgdro_plugin.groups._pipeline import Groups
 from wgdro_plugin.groups._report import estimate_figures
 from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.migrations import FORMAT, upgraded
@@ -116,14 +116,14 @@ class RunFolder:
         finally:
             lock.release()
 
-    def save_groups(self, estimate: GroupEstimate, validation: Validation, **more: Any) -> None:
+    def save_groups(self, groups: Groups, validation: Validation, **more: Any) -> None:
         write_arrays(
             self.memberships_file,
             format=FORMAT,
-            train=estimate.memberships,
+            train=groups.memberships,
             val=validation.memberships,
             train_counts=validation.train_counts,
-            figures=json.dumps(estimate_figures(estimate)),
+            figures=json.dumps(estimate_figures(groups.estimate)),
             **more,
         )
 

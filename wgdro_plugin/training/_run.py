@@ -22,7 +22,7 @@ from wgdro_plugin.data._options import matrix_file
 from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.data.noise._matrix import read_matrix
 from wgdro_plugin.data.wilds._file_names import write_predictions
-from wgdro_plugin.groups._estimate import GroupEstimate, inferred_names
+from wgdro_plugin.groups._estimate import inferred_names
 from wgdro_plugin.groups._pipeline import Groups, check_has_attribute, estimator_for, find_groups
 from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.groups._supplied import read_memberships
@@ -156,11 +156,11 @@ class _Run:
     def groups(self) -> Groups:
         return find_groups(self.train, self.val, self.config, self.algorithm, self.supplied)
 
-    def estimate_groups(self) -> tuple[GroupEstimate, Validation]:
+    def estimate_groups(self) -> tuple[Groups, Validation]:
         groups = self.groups
         if groups.rule == "oracle":
-            return groups.estimate, oracle_validation(self.dataset, self.has_truth, self.val)
-        return groups.estimate, groups.validation
+            return groups, oracle_validation(self.dataset, self.has_truth, self.val)
+        return groups, groups.validation
 
     def train_and_score(self) -> dict[str, Any]:
         config, folder = self.config, self.folder

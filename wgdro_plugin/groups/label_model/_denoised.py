@@ -10,11 +10,14 @@ import numpy as np
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._evidence import MISSING
+from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._estimate import GroupEstimate
+from wgdro_plugin.groups._ridge import indicator
+from wgdro_plugin.groups.label_model._classes import ClassNoise, fit_class_noise
 from wgdro_plugin.groups.label_model._fit import NoiseOptions, fit_label_model
 from wgdro_plugin.groups.label_model._model import Belief, LabelModel
-from wgdro_plugin.groups.label_model._summary import summarized
+from wgdro_plugin.groups.label_model._summary import summarized, with_classes
 
 _LEAST_BELIEF = 1e-30  # a row may be sure of a combination that no label names
 
@@ -25,20 +28,50 @@ class Denoised:
     models: tuple[LabelModel, ...]  # one for each attribute
     beliefs: list[Belief]  # about the training rows, and any validation rows
     reviewed: np.ndarray  # per attribute value: whether the fit could tell its wrong labels
+    is_blind: bool  # whether most rows' groups are only their classes
+    classes: ClassNoise | None = None  # None where wrong classes could not be looked for
 
     @classmethod
     def fit(cls, splits: list[Split], options: NoiseOptions) -> "Denoised":
-        if splits[0].observed.space.crossing:
-            return _fit_several(splits, options)
-        if all((split.observed.sources.best_label() == MISSING).all() for split in splits):
-            raise InputError("no training row has a usable attribute label. Label some of them")
-        fitted = fit_label_model(splits, options)
-        estimate, finding = summarized(fitted, splits, options.noise_rate), fitted.finding
-        reviewed = np.zeros(splits[0].observed.space.n_attributes, bool)
-        if finding and not np.isnan(estimate.noise_rate or 0):
-            is_kept = (finding.unseen | finding.telling) & (fitted.model.correction is None)
-            reviewed[fitted.model.scope.values] = ~is_kept
-        return cls(estimate, (fitted.model,), fitted.beliefs, reviewed)
+        space = splits[0].observed.space
+        found = (_fit_several if space.crossing else _fit_one)(splits, options)
+        values = [
+            _ignoring_class(b, s.observed.y) for b, s in zip(found.beliefs, splits, strict=True)
+        ]
+        value = np.unique(np.concatenate(values), return_inverse=True)[1]
+        # Without groups to weigh alike, a real minority would pass for mistakes.
+        if space.regression or found.is_blind or not value.any():
+            return found
+        classes = fit_class_noise(splits, value, options.seed)
+        return replace(
+            found, estimate=with_classes(found.estimate, classes, splits[0]), classes=classes
+        )
+
+    def weighted(self, number: int, observed: Observed, memberships: np.ndarray) -> np.ndarray:
+        """Of the training (0) or validation rows (1), by the chance that their class is right."""
+        if self.classes is None or not self.classes.rate:
+            return memberships
+        rows = number * len(self.beliefs[0].prior) + np.arange(len(observed))
+        return memberships * self.classes.belief[rows, observed.y][:, None]
+
+
+def _ignoring_class(belief: Belief, y: np.ndarray) -> np.ndarray:
+    """Each row's likeliest value, without the pull of a class that may be wrong."""
+    shares = indicator(y, y.max() + 1) @ belief.posterior + 1
+    return (belief.posterior * shares.sum(0) / shares[y]).argmax(1)
+
+
+def _fit_one(splits: list[Split], options: NoiseOptions) -> Denoised:
+    if all((split.observed.sources.best_label() == MISSING).all() for split in splits):
+        raise InputError("no training row has a usable attribute label. Label some of them")
+    fitted = fit_label_model(splits, options)
+    estimate, finding = summarized(fitted, splits, options.noise_rate), fitted.finding
+    reviewed = np.zeros(splits[0].observed.space.n_attributes, bool)
+    if finding and not np.isnan(estimate.noise_rate or 0):
+        is_kept = (finding.unseen | finding.telling) & (fitted.model.correction is None)
+        reviewed[fitted.model.scope.values] = ~is_kept
+    is_blind = fitted.has_few_labels and not fitted.model.priors[0].slopes.any()
+    return Denoised(estimate, (fitted.model,), fitted.beliefs, reviewed, is_blind)
 
 
 def belief_about(split: Split, models: tuple[LabelModel, ...]) -> Belief:
@@ -57,7 +90,7 @@ def _fit_several(splits: list[Split], options: NoiseOptions) -> Denoised:
     parts, estimates, transition = [], {}, np.ones((len(crossing.codes),) * 2)
     for i, (name, codes) in enumerate(zip(crossing.names, crossing.codes.T, strict=True)):
         try:
-            parts.append(Denoised.fit([_alone(split, i) for split in splits], each))
+            parts.append(_fit_one([_alone(split, i) for split in splits], each))
         except InputError as error:
             raise InputError(f"attribute {name!r}: {error}") from error
         estimates[name] = replace(parts[-1].estimate, attribute_values=tuple(crossing.values[i]))
@@ -77,7 +110,8 @@ def _fit_several(splits: list[Split], options: NoiseOptions) -> Denoised:
         rows = np.flatnonzero(observed.labeled)
         estimate = _with_whole_rate(estimate, 1 - memberships[rows, observed.group[rows]])
     reviewed = [part.reviewed[codes] for part, codes in zip(parts, crossing.codes.T, strict=True)]
-    return Denoised(estimate, tuple(p.models[0] for p in parts), beliefs, np.any(reviewed, 0))
+    models, is_blind = tuple(p.models[0] for p in parts), all(p.is_blind for p in parts)
+    return Denoised(estimate, models, beliefs, np.any(reviewed, 0), is_blind)
 
 
 def _alone(split: Split, i: int) -> Split:

@@ -20,7 +20,7 @@ from wgdro_plugin.groups.label_model._kernel_probe import KernelProbe
 from wgdro_plugin.groups.label_model._model import Belief, LabelModel
 from wgdro_plugin.groups.label_model._prior import Scored
 from wgdro_plugin.groups.label_model._probes import Probes
-from wgdro_plugin.groups.label_model._sources import Scope, Sources, evidence_of
+from wgdro_plugin.groups.label_model._sources import Scope, Sources, evidence_of, units_of
 from wgdro_plugin.groups.label_model._unverified import Finding
 
 _FEW_LABELS, _FEW_SHARE = 600, 0.35  # at most so many, and so large a share of the training rows
@@ -45,7 +45,7 @@ class Fitted:
 def fit_label_model(splits: list[Split], options: NoiseOptions) -> Fitted:
     scope = Scope.of(evidence_of(splits))
     rows, identity = Sources.of(splits, scope), np.eye(len(scope.values))
-    units = np.concatenate([2 * split.units + number for number, split in enumerate(splits)])
+    units = units_of(splits)
     finding = _finding(splits, rows, units, options)
     label = np.where(rows.verified == MISSING, rows.label, rows.verified)
     n_own = int((rows.label[rows.split == 0] != MISSING).sum())

@@ -106,6 +106,10 @@ def evidence_of(splits: Sequence[Split]) -> Evidence:
     return Evidence.joined([split.observed.sources for split in splits])
 
 
+def units_of(splits: Sequence[Split]) -> np.ndarray:
+    return np.concatenate([2 * split.units + number for number, split in enumerate(splits)])
+
+
 def _is_derived(name: str, labels: dict[str, np.ndarray]) -> bool:
     """A copy of another source, or a majority of the votes, would confirm itself."""
     names, rows = list(labels), np.flatnonzero(labels[name] != MISSING)

@@ -1,15 +1,17 @@
 """What a fit tells its user: the noise rate with its interval, each source's quality, a note."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.stats import binomtest
 
-from wgdro_plugin.data._evidence import COLUMN, MISSING, PROXY, Evidence
+from wgdro_plugin.data._evidence import COLUMN, MISSING, MODEL, PROXY, Evidence
 from wgdro_plugin.data._observed import one_hot
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._report import rows_to_verify
+from wgdro_plugin.groups.label_model._classes import ClassNoise
 from wgdro_plugin.groups.label_model._fit import Fitted, contradicted_share
 from wgdro_plugin.groups.label_model._sources import evidence_of
 
@@ -57,6 +59,23 @@ def summarized(fitted: Fitted, splits: list[Split], stated: float | None) -> Gro
         note=" ".join(notes),
         _warns=warns,
         **fields,
+    )
+
+
+def with_classes(estimate: GroupEstimate, classes: ClassNoise, train: Split) -> GroupEstimate:
+    (low, high), note = classes.interval, estimate.note
+    if classes.rate:
+        note += (
+            f" About {classes.rate:.1%} of the classes look wrong (95% interval {low:.1%} to "
+            f"{high:.1%}). Training weighs each row by the chance that its class is right. Figures "
+            "are scored against the classes as given, so wrong ones lower them."
+        )
+    return replace(
+        estimate,
+        class_noise_rate=classes.rate if classes.rate or high <= _WIDEST_INTERVAL else np.nan,
+        class_noise_rate_interval=classes.interval,
+        class_reliability=classes.belief[np.arange(len(train)), train.observed.y],
+        note=note.strip(),
     )
 
 
@@ -155,10 +174,13 @@ def _notes(
     if n_verified := int((evidence.verified != MISSING).sum()):
         given = evidence.unverified()
         n_wrong = ((given != evidence.verified) & (np.minimum(given, evidence.verified) >= 0)).sum()
-        notes += [f"{n_verified:,} verified values are trusted."]
+        notes += [f"{n_verified:,} confirmed answers are trusted."]
         notes += [f"{n_wrong:,} of them correct a label; the rate is that before them."] * bool(
             n_wrong
         )
+    if MODEL in evidence.votes:
+        n_guessed = int(((evidence.votes[MODEL] != MISSING) & (evidence.verified == MISSING)).sum())
+        notes += [f"{n_guessed:,} answers are model-labelled, and count as noisy."]
     if finding and finding.basis == "stated":
         notes += ["The noise rate is used as stated."]
     elif fields.get("identifiable") is False:

@@ -47,8 +47,8 @@ def from_votes(probes: Probes) -> Finding:
     tables = np.tile(symmetric_transition(k, 0.1), (rows.labels.shape[1], 1, 1, 1))
     likelihood = Confusion(tables).likelihood(rows, likelihood)
     for _ in range(_ROUNDS):
-        fixed = {"evidence": rows.trusting(likelihood), "transition": np.ones((k, k))}
-        fit = probes.fit(fit.probe, fit.scores, fit.model, **fixed)
+        evidence, unread = rows.trusting(likelihood), np.ones((k, k))
+        fit = probes.fit(fit.probe, fit.scores, fit.model, evidence=evidence, transition=unread)
         scored = probes.scored(fit)
         logits = scored.prior.adapted(scored.logits, rows, rows.trusting(likelihood))
         confusion = Confusion.fit(rows, scored.logits, likelihood, logits)

@@ -31,7 +31,7 @@ class ByRow:
 
     def __init__(self, algorithm: type[Method], config: Config, run: Run) -> None:
         self.groups = groups = run.find_groups(config, algorithm)
-        sampling = Sampling.of(groups.estimate.memberships, balanced=True)
+        sampling = Sampling.of(groups.memberships, balanced=True)
         run.draws.probabilities = sampling.probabilities
         self.memberships, self.group_sizes = sampling.memberships, sampling.group_sizes
         self.y, self.draws = torch.tensor(run.train.observed.y), run.draws

@@ -100,7 +100,7 @@ class Run(Environments):
         """summary.json and memberships.npz, beside the host's files."""
         assert self.args is not None
         folder = RunFolder(self.args.output_dir)
-        folder.save_groups(groups.estimate, groups.validation, rows=self.draws.train_rows)
+        folder.save_groups(groups, groups.validation, rows=self.draws.train_rows)
         name = self.args.algorithm
         algorithm = algorithm_class(name) if is_our_algorithm(name) else None
         denoises = figures.get("test", {}).get("groups_are") == DENOISED_GROUPS

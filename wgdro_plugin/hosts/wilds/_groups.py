@@ -69,7 +69,7 @@ def groups_of(
 def draw_by_memberships(
     groups: Groups, balanced: bool, host: Namespace, train: dict[str, Any]
 ) -> Sampling:
-    sampling = Sampling.of(groups.estimate.memberships, balanced=balanced)
+    sampling = Sampling.of(groups.memberships, balanced=balanced)
     if sampling.probabilities is not None:
         sampler = WeightedRandomSampler(sampling.probabilities.tolist(), len(groups.train))
         train["loader"] = DataLoader(
