@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from tests.synthetic import arguments, refusal, train
 from wgdro_plugin import WeightedGroupDROClassifier, estimate_groups, group_report, rows_to_label
@@ -129,6 +131,13 @@ def test_a_forest_is_validated_on_other_patients():
     patient = X.pop("patient")
     assert model.fit(X, y, site).validation_score_ > 0.75
     assert model.fit(X, y, site, subjects=patient).validation_score_ < 0.55
+
+
+def test_a_pipeline_that_reads_text_is_asked_about_its_patients():
+    X = visits(30).assign(text=[f"note {i}" for i in range(120)])
+    pipeline = make_pipeline(OneHotEncoder(handle_unknown="ignore"), RandomForestClassifier(2))
+    with pytest.raises(InputError, match=r"subjects=X.pop\('patient'\)"):
+        WeightedGroupDROClassifier(estimator=pipeline).fit(X[["text", "patient"]], X["outcome"])
 
 
 @pytest.mark.filterwarnings("ignore")

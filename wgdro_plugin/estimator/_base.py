@@ -27,7 +27,7 @@ from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.groups._supplied import checked_memberships
 from wgdro_plugin.models._reweighting import MOST_ROUNDS, Committee, Reweighting
 from wgdro_plugin.pickles import Pickled
-from wgdro_plugin.tables import TableEncoder, warn_of_indexes
+from wgdro_plugin.tables import FeatureRule, TableEncoder, warn_of_indexes
 from wgdro_plugin.tasks import Regression
 from wgdro_plugin.training._fit import fit_model
 
@@ -110,6 +110,8 @@ class WeightedGroupDROBase(Pickled, BaseEstimator):
         for stale in ("coef_", "intercept_", "coef_names_", "estimators_", "offsets_"):
             self.__dict__.pop(stale, None)
         self._reader, readable = _wrapped.reader_for(self.estimator, X, y)
+        if self._reader is not None and isinstance(X, pd.DataFrame):
+            FeatureRule.of_frame(X, as_feature, has_subjects=subjects is not None).check_names(X)
         options: dict[str, Any] = {"n_components": self.n_components, "for_model": True}
         options |= {"subjects": subjects, "as_feature": as_feature if readable is X else None}
         options["evidence"] = _arguments.evidence_columns(y, votes, proxy, checked, known)

@@ -165,6 +165,13 @@ class FeatureRule:
         left_out = frame.columns.map(str).isin([each.name for each in unasked])
         return _with_categories(frame.loc[:, ~left_out] if unasked else frame, found)
 
+    def check_names(self, frame: pd.DataFrame) -> None:
+        """Beside free text, which may repeat as codes do, only a name tells of a subject."""
+        for each in identifiers(frame, None):
+            is_named = any(name.fullmatch(_words(each.name)) for name in (_SUBJECT_NAME, _ID_NAME))
+            if is_named and each.repeats and each.name not in self.as_feature:
+                raise self._question(each)
+
     def _question(self, first: Identifier, *others: Identifier) -> InputError:
         subject, drop, keep = self._cures(first.name)
         if not first.repeats:
