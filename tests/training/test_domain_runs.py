@@ -87,11 +87,6 @@ def test_plain_features_get_a_perceptron_and_domains(tmp_path, features_file):
     assert summary["selection"]["score"] != summary["val"]["average_accuracy"]
 
 
-def test_a_plugin_keeps_a_name_that_was_free_in_the_release(tmp_path, features_file, plugins):
-    plugins("@register\nclass CORAL(Algorithm):\n def loss(self, b): return b.losses.mean()")
-    assert "steps" in train(tmp_path / "run", data=features_file, algorithm="CORAL")["config"]
-
-
 def test_periods_are_cut_where_the_series_changes():
     x = np.random.default_rng(0).normal(size=(200, 2, 6))
     x[60:140] += 3

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
 _USUAL_COMPONENTS = 256
 _WIDEST_KEPT_WHOLE = 512
@@ -41,6 +40,8 @@ class Components:
         standard = x - mean.astype(x.dtype)
         standard *= inverse_spread.astype(x.dtype)
         if reduces:
+            from sklearn.utils.extmath import randomized_svd  # slow, and a narrow table needs none
+
             _, singular, directions = randomized_svd(
                 standard.astype(np.float32, copy=False), n_components, n_iter=1, random_state=0
             )
