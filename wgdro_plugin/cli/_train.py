@@ -1,5 +1,8 @@
 """Train one model. The same command again resumes it."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -24,10 +27,11 @@ def main(arguments: list[str]) -> None:
     output_dir = given.pop("output_dir")
     _config.resolve_config(given)  # a mistake is named before the slow imports
 
-    from wgdro_plugin._runtime import SHOW_PROGRESS
-    from wgdro_plugin.training._folder import RunFolder
-    from wgdro_plugin.training._run import train_run
-    from wgdro_plugin.training._summary import group_table
+    with _importing():
+        from wgdro_plugin._runtime import SHOW_PROGRESS
+        from wgdro_plugin.training._folder import RunFolder
+        from wgdro_plugin.training._run import train_run
+        from wgdro_plugin.training._summary import group_table
 
     SHOW_PROGRESS.set(True)
     folder = RunFolder(output_dir)
@@ -42,6 +46,18 @@ def main(arguments: list[str]) -> None:
 
         print(show_inferred_groups(config, folder.path, summary["note"]))
     print(f"Results are in {output_dir}")
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Modules are never garbage, and scanning them again and again costs a short run dearly."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        if not gc.get_freeze_count():
+            gc.freeze()
+        gc.enable()
 
 
 def _parser(whole: bool) -> Parser:
