@@ -109,12 +109,12 @@ wgdro_plugin.group_report(y, model.predict(x), attributes, x)"""
     assert {"sklearn", "torch"} & loaded_by(code) == {"sklearn"}
 
 
-def test_a_default_run_on_a_table_loads_neither_torch_nor_scikit_learn(tmp_path):
+def test_a_default_run_on_a_table_loads_none_of_the_slow_libraries(tmp_path):
     table = ROOT / "tests" / "fixtures" / "format_1" / "people.csv"
     words = ["train", "--data", str(table), "--target", "outcome", "--attribute", "site"]
     words += ["--output_dir", str(tmp_path)]
     code = f"from wgdro_plugin.cli import main; assert main({words}) == 0"
-    assert {"pandas", "sklearn", "torch"} & loaded_by(code) == {"pandas"}
+    assert {"pandas", "scipy.stats", "sklearn", "torch"} & loaded_by(code) == {"pandas"}
 
 
 def test_only_scoring_and_the_run_hold_a_dataset_with_its_true_groups():

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.stats import binomtest
 
 from wgdro_plugin.data._evidence import COLUMN, MISSING, MODEL, PROXY, Evidence
 from wgdro_plugin.data._observed import one_hot
@@ -108,6 +107,8 @@ def _from_sample(main: list[np.ndarray], evidence: Evidence) -> _Rate | None:
     given = np.array(main).reshape(len(main), len(evidence.sampled))[:, evidence.sampled]
     if (n := int((given != MISSING).any(0).sum())) < _SMALLEST_SAMPLE:
         return None
+    from scipy.stats import binomtest  # slow, and most runs have no checked sample
+
     share = (given != evidence.verified[evidence.sampled])[given != MISSING].mean()
     return share, *binomtest(round(share * n), n).proportion_ci(method="wilsoncc")
 
