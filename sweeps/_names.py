@@ -36,6 +36,8 @@ def run_name(config: Config) -> str:
         noise, identity["group_noise"] = "matrix", digest(file)
     code = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]
     parts = [config["algorithm"], noise.replace(":", "")]
+    if config.get("class_noise"):
+        parts.append(f"classes{config['class_noise']}")
     if config["labeled_fraction"] < 1:
         parts.append(f"labeled{config['labeled_fraction']}")
     return "-".join([*parts, f"seed{config['seed']}", code])

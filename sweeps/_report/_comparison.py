@@ -178,6 +178,8 @@ def column_label(settings: Config) -> str:
     parts = [settings["group_noise"]] if settings["group_noise"] != "none" else []
     ours = {"test_env", "hold_out", *(setting.name for setting in NOISE_SETTINGS)}
     parts += [f"{name}={spelled(value)}" for name, value in settings.items() if name not in ours]
+    if settings.get("class_noise"):
+        parts.append(f"class_noise={settings['class_noise']}")
     if settings["labeled_fraction"] < 1:
         parts.append(f"labeled_fraction={settings['labeled_fraction']}")
         if settings["label_sampling"] != "uniform":

@@ -107,7 +107,7 @@ def _separate_repeats(repeats: list[list[tuple[Result, int]]]) -> None:
 
 def _order(result: Result) -> tuple[Any, ...]:
     column = result.settings["column"]
-    labels = (column["group_noise"] != "none", column["group_noise"], -column["labeled_fraction"])
+    noise = (column["group_noise"] != "none", column["group_noise"], column["class_noise"])
     method = (result.algorithm != "ERM", result.algorithm)
     position = (column["test_env"], result.seed, result.settings["tuned"]["hparams_seed"])
-    return result.dataset, *method, *labels, *position
+    return result.dataset, *method, *noise, -column["labeled_fraction"], *position

@@ -55,7 +55,10 @@ def comparison_plots(comparison: Comparison) -> Iterator[Plot]:
     if panels := _noise_panels(comparison):
         figure = _lines(comparison, panels, "noise rate")
         yield Plot("noise", f"{what} against noise in the group labels. {bars}{cut}", figure)
-    if panels := _share_panels(comparison):
+    if panels := _panels_along(comparison, "class_noise", 0.0):
+        figure = _lines(comparison, panels, "share of wrong classes")
+        yield Plot("class_noise", f"{what} against noise in the classes. {bars}{cut}", figure)
+    if panels := _panels_along(comparison, "labeled_fraction", 1.0):
         figure = _lines(comparison, panels, "labelled share", logarithmic=True)
         yield Plot("labeled", f"{what} against the share of labelled rows. {bars}{cut}", figure)
     if any("test_env" in settings for settings in comparison.columns.values()):
@@ -94,14 +97,15 @@ def _noise_panels(comparison: Comparison) -> _Panels:
     return {title: sorted(points) for title, points in panels.items() if len(points) > 1}
 
 
-def _share_panels(comparison: Comparison) -> _Panels:
+def _panels_along(comparison: Comparison, name: str, clean: float) -> _Panels:
+    """Along the setting `name`, which changes no label at `clean`."""
     panels: _Panels = defaultdict(list)
     for column, settings in comparison.columns.items():
-        if (share := settings["labeled_fraction"]) < 1:
-            whole = column_label(settings | {"labeled_fraction": 1})
-            title = column.replace(f"labeled_fraction={share}", "").strip() or "no noise"
+        if (share := settings.get(name, clean)) != clean:
+            whole = column_label(settings | {name: clean})
+            title = column.replace(f"{name}={share}", "").replace("  ", " ").strip() or "no noise"
             if not panels[title] and whole in comparison.columns:
-                panels[title].append((1.0, whole))
+                panels[title].append((clean, whole))
             panels[title].append((share, column))
     return {title: sorted(points) for title, points in panels.items() if len(points) > 1}
 

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from sweeps._report import _statistics
-from sweeps._report._metrics import AVERAGE, NOISE_RATE, WEIGHTED, WORST, Metric, entry
+from sweeps._report._metrics import AVERAGE, RATES, WEIGHTED, WORST, Metric, entry
 from sweeps._report._statistics import Interval
 from wgdro_plugin.groups._by_group import is_present
 
@@ -33,7 +33,7 @@ def run_interval(summary: dict[str, Any], metric: Metric) -> Interval | None:
         ]
         weights = [sizes.get(g["name"], 0) for g in groups]
         return _statistics.mean_interval(parts, weights) if any(weights) else None
-    if kind == NOISE_RATE and (ends := summary.get(f"{NOISE_RATE}_interval")):
+    if kind in RATES and (ends := summary.get(f"{kind}_interval")):
         return ends[0], ends[1]
     if kind in ("precision", "recall"):
         group = entry(summary, metric.keys[:-1])

@@ -8,7 +8,8 @@ from wgdro_plugin.data.wilds._catalog import BENCHMARKS
 WORST, AVERAGE = "worst_group_accuracy", "average_accuracy"
 WEIGHTED = "train_weighted_accuracy"
 WORST_ERROR, AVERAGE_ERROR = "worst_group_error", "average_error"
-NOISE_RATE = "estimated_noise_rate"
+NOISE_RATE, CLASS_NOISE_RATE = "estimated_noise_rate", "class_noise_rate"
+RATES = (NOISE_RATE, CLASS_NOISE_RATE)
 # A WILDS dataset's own figures, under its names for them.
 OFFICIAL = tuple(dict.fromkeys(name for known in BENCHMARKS.values() for name in known.metrics))
 
@@ -45,6 +46,7 @@ METRICS = {
     f"training_{WORST}": Metric("worst-group training accuracy", ("train", WORST)),
     f"training_{AVERAGE}": Metric("average training accuracy", ("train", AVERAGE)),
     NOISE_RATE: Metric("estimated noise rate", (NOISE_RATE,), better=0),
+    CLASS_NOISE_RATE: Metric("estimated class noise rate", (CLASS_NOISE_RATE,), better=0),
     **{
         name: Metric(f"smallest group's {name}", ("group_estimation", "smallest_group", name))
         for name in ("precision", "recall")

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from sweeps._folder import Run, SweepFolder
 from sweeps._report._intervals import listed_groups, run_interval
-from sweeps._report._metrics import METRICS, NOISE_RATE, OFFICIAL, entry
+from sweeps._report._metrics import CLASS_NOISE_RATE, METRICS, NOISE_RATE, OFFICIAL, entry
 from sweeps._report._statistics import Interval
 from sweeps._roles import role_of, spelled
 from wgdro_plugin._errors import InputError
@@ -99,6 +99,8 @@ class Result:
         if rate_is_unknown(summary):
             self.unknown = (NOISE_RATE,)
             self.figures.pop(NOISE_RATE, None)
+        if summary.get(CLASS_NOISE_RATE, 0) is None and summary.get("identifiable") is not None:
+            self.unknown += (CLASS_NOISE_RATE,)
         intervals = {name: run_interval(summary, METRICS[name]) for name in self.figures}
         self.intervals = {name: ends for name, ends in intervals.items() if ends}
         return self

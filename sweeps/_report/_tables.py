@@ -7,7 +7,7 @@ from typing import Any
 
 from sweeps._report import _statistics
 from sweeps._report._comparison import Cell, Comparison, column_label
-from sweeps._report._metrics import AVERAGE, METRICS, NOISE_RATE, OFFICIAL, WORST
+from sweeps._report._metrics import AVERAGE, METRICS, OFFICIAL, RATES, WORST
 from sweeps._report._notes import marks, notes, row_start
 from sweeps._report._options import ReportOptions
 from sweeps._report._table import Column, Table
@@ -106,7 +106,7 @@ class _Tables:
             return f"{' to '.join(map(metric.text, ends))}{marks(cell)}" if ends else "-"
 
         caption = "How far the number of scored rows leaves the figure open, averaged over seeds."
-        if name == NOISE_RATE:
+        if name in RATES:
             caption = "The estimator's own interval, averaged over the seeds that know the rate."
         elif metric.keys[-1] == WORST:
             least = min(

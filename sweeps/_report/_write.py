@@ -30,7 +30,9 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.tables import write_csv
 
 _MOST_DATASETS_PLOTTED = 12
-_OUR_FIGURE = re.compile(r"(noise|labeled|domains|groups|curves|examples)(_\d+)?\.(png|pdf)")
+_OUR_FIGURE = re.compile(
+    r"((class_)?noise|labeled|domains|groups|curves|examples)(_\d+)?\.(png|pdf)"
+)
 
 
 def write_report(folder: Path, output_dir: Path, flags: Config, shown: str) -> None:

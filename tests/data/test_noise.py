@@ -36,6 +36,20 @@ def test_the_seed_and_split_fix_each_rows_fate():
     assert np.array_equal(first[milder != TRUTH.group], milder[milder != TRUTH.group])
 
 
+def test_wrong_classes_keep_their_attributes_and_leave_other_noise_as_it_is():
+    truth = Observed.of(np.arange(N) % 3, np.arange(N) % 2, GroupSpace(3, 2))
+    noisy = seen(truth, class_noise=0.3)
+    shares = np.bincount((noisy.y - truth.y) % 3) / N
+    assert shares == pytest.approx([0.7, 0.15, 0.15], abs=0.01)
+    assert np.array_equal(noisy.group, 2 * noisy.y + truth.attribute)
+    others = {"group_noise": "attribute:0.3", "labeled_fraction": 0.5}
+    both = seen(truth, class_noise=0.3, **others)
+    assert np.array_equal(both.y, noisy.y)
+    assert np.array_equal(both.attribute, seen(truth, **others).attribute)
+    wrong = (both.attribute != truth.attribute)[both.labeled & (both.y != truth.y)]
+    assert wrong.mean() == pytest.approx(0.3, abs=0.02)
+
+
 def test_noise_keeps_gaps_and_invents_no_value():
     attribute = np.array([0, 2, MISSING] * 100)
     truth = Observed.of(np.arange(300) % 2, attribute, GroupSpace(2, 4))

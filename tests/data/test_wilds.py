@@ -15,6 +15,7 @@ from wgdro_plugin.data.wilds._bridges import import_wilds, scatter_available
 from wgdro_plugin.data.wilds._catalog import BENCHMARKS, benchmark
 from wgdro_plugin.data.wilds._dataset import load_wilds
 from wgdro_plugin.data.wilds._folder import open_wilds
+from wgdro_plugin.groups._selection import Validation
 
 
 @pytest.fixture(scope="module")
@@ -212,6 +213,16 @@ def test_the_worst_group_is_that_of_wilds(backbone_flags, tmp_path, name):
         official = summary["official"][split][metric]
         assert summary[split]["worst_group_accuracy"] == pytest.approx(official)
     assert summary["selection"]["score"] == pytest.approx(summary["official"]["val"][metric])
+
+
+def test_a_benchmarks_own_validation_groups_follow_the_observed_classes(root):
+    dataset = load("civilcomments", root)
+    config = {"group_noise": "none", "class_noise": 0.5, "labeled_fraction": 1, "seed": 0}
+    seen, rows = dataset.observed("val", config), dataset.rows("val")
+    validation = Validation.of("observed", seen, seen.one_hot(), np.ones(4))
+    groups = validation.over(dataset.scored_groups, rows).memberships
+    assert groups[seen.y != dataset.y[rows]].any()
+    assert not groups[seen.y == 0, 1::2].any() and not groups[seen.y == 1, ::2].any()
 
 
 def test_noise_reaches_the_identity_that_forms_the_groups(root):

@@ -52,6 +52,20 @@ def test_runs_whose_scores_mean_different_things_never_compete(tmp_path, sweeps,
     assert [row["chosen"] for row in sheet(tmp_path / "runs.csv")] == ["True", "True"]
 
 
+def test_class_noise_is_an_axis_and_its_rate_a_metric(tmp_path, sweeps):
+    entries = [
+        {"algorithm": "WGDRO_EM", "class_noise": rate, "worst": 0.9 - rate, "more": more}
+        for rate, more in [
+            (0, {"class_noise_rate": None, "identifiable": True}),
+            (0.1, {"class_noise_rate": 0.11, "class_noise_rate_interval": [0.09, 0.13]}),
+        ]
+    ]
+    invent_sweep(tmp_path, entries)
+    _, text, _ = sweeps("report", tmp_path, "--metrics", "class_noise_rate")
+    assert cells(text, "WGDRO_EM")[1:3] == ["unknown", "11.0"]
+    assert "class_noise=0.1" in text and "9.0 to 13.0" in text
+
+
 def test_mixed_rules_in_one_cell_are_refused(tmp_path, sweeps):
     invent_sweep(tmp_path, [{"worst": 0.5}, {"worst": 0.7, "lr": 0.3, "rule": "worst_class"}])
     assert "different rules" in sweeps("report", tmp_path)[2]

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from tests.synthetic import benchmark_arrays, refusal, train, wgdro
+from tests.synthetic import benchmark_arrays, prices, refusal, train, wgdro
 from wgdro_plugin.algorithms import ALGORITHMS
 from wgdro_plugin.algorithms._generalizer import Generalizer
 from wgdro_plugin.data import _dataset
+from wgdro_plugin.data.loaders._load import load_dataset
 
 PUBLISHED = [
     {"algorithm": "wgdro-em", "group_estimator": "em_published", "group_epochs": 2},
@@ -86,6 +87,45 @@ def test_true_groups_and_test_rows_change_no_weight(tmp_path, features_file, fla
     assert (first["selection"], first["val"]) == (second["selection"], second["val"])
     assert first["train"] != second["train"]
     assert first["test"]["average_accuracy"] > 0.6 or flags["algorithm"] in ("LfF", "JTT")
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [{}, {"algorithm": "DFR"}, {"algorithm": "GroupDRO", "selection": "oracle"}],
+    ids=str,
+)
+def test_true_classes_change_no_weight(tmp_path, features_file, flags):
+    """Other true classes, under another rate of noise, give the very same observed ones."""
+    flags = flags | {"group_noise": "attribute:0.1"}
+    first = train(tmp_path / "first", data=features_file, class_noise=0.1, **flags)
+    dataset, y = load_dataset(first["config"]), benchmark_arrays()["y"]
+    for split in ("train", "val"):
+        seen, more = (
+            dataset.observed(split, first["config"] | {"class_noise": rate}).y
+            for rate in (0.1, 0.4)
+        )
+        y[dataset.rows(split)] ^= seen ^ more
+    second = train(
+        tmp_path / "second", data=saved(tmp_path / "y.npz", y=y), class_noise=0.4, **flags
+    )
+    one, other = (torch.load(tmp_path / name / "checkpoint.pt") for name in ("first", "second"))
+    torch.testing.assert_close(one["model"], other["model"], rtol=0, atol=0)
+    assert one["about"] == other["about"]  # with the calibration
+    for key in ("selection", "val", "actual_noise_rate"):
+        assert first[key] == second[key]
+    assert first["train"]["average_accuracy"] > second["train"]["average_accuracy"] + 0.1
+    rates = [run["actual_class_noise_rate"] for run in (first, second)]
+    assert [*rates, first["actual_noise_rate"]] == pytest.approx([0.1, 0.4, 0.1], abs=0.04)
+
+
+def test_class_noise_needs_classes_but_no_attribute(tmp_path, capsys):
+    data = saved(tmp_path / "plain.npz", attribute=None)
+    summary = train(tmp_path / "run", data=data, algorithm="ERM", class_noise=0.2)
+    assert summary["actual_class_noise_rate"] == pytest.approx(0.2, abs=0.04)
+    prices(300).to_csv(tmp_path / "prices.csv", index=False)
+    table = {"data": tmp_path / "prices.csv", "target": "price", "attribute": "market"}
+    line = refusal(capsys, "train", output_dir=tmp_path / "no", class_noise=0.1, **table)
+    assert "class_noise needs classes" in line
 
 
 @pytest.mark.parametrize("algorithm", ["WeightedGroupDRO", "WGDRO_EM"])

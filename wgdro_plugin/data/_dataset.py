@@ -106,9 +106,9 @@ class Dataset:
         return self.scored_groups.names if self.scored_groups else self.group_names
 
     def as_scored(self, split: str, memberships: np.ndarray) -> np.ndarray:
-        """A split's memberships, in the groups by which a model is chosen and scored."""
-        scored = self.scored_groups
-        return scored.of(self.rows(split), memberships) if scored else memberships
+        """A split's memberships, in the groups by which a model is scored."""
+        scored, rows = self.scored_groups, self.rows(split)
+        return scored.of(rows, self.y[rows], memberships) if scored else memberships
 
     def given(self, rows: np.ndarray) -> Observed:
         """Their space has the held-out domains only if these rows do."""

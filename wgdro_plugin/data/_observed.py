@@ -175,4 +175,5 @@ class ScoredGroups:
     """The groups of a benchmark's worst-group figure, where they are not those that train."""
 
     names: list[str]
-    of: Callable[[np.ndarray, np.ndarray], np.ndarray]  # from row numbers and their memberships
+    of: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+    """From row numbers, their classes and their memberships."""

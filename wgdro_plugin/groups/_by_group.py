@@ -109,14 +109,25 @@ def worse_small_groups(groups: list[dict[str, Any]], figure: str, worst: float) 
 
 
 def label_figures(
-    seen: np.ndarray, true_group: np.ndarray, memberships: np.ndarray | None, names: Sequence[str]
+    seen: Observed, truth: Observed, memberships: np.ndarray | None, names: Sequence[str]
 ) -> dict[str, Any]:
     """How wrong the `seen` labels are, and how well memberships over `names` recover the truth."""
-    wrong, estimation = (seen != true_group)[seen >= 0], None
+    wrong, true_group, estimation = wrong_groups(seen, truth), truth.group, None
     if memberships is not None and memberships.shape[1] == len(names) and (true_group >= 0).any():
         estimation = estimation_figures(memberships, true_group, names)
     rate = float(wrong.mean()) if len(wrong) else None
     return {"actual_noise_rate": rate, "group_estimation": estimation}
+
+
+def wrong_groups(seen: Observed, truth: Observed) -> np.ndarray:
+    """For each labelled row. A group that only follows a wrong class is no mistake of its own."""
+    return (seen.group != truth.space.group_of(seen.y, truth.attribute))[seen.labeled]
+
+
+def class_figures(seen: Observed, truth: Observed | None) -> dict[str, float | None]:
+    if truth is None or seen.numbers is not None:
+        return {"actual_class_noise_rate": None}
+    return {"actual_class_noise_rate": float((seen.y != truth.y).mean())}
 
 
 def estimation_figures(

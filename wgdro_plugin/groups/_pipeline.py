@@ -15,7 +15,7 @@ from wgdro_plugin.data._labels import held_out_rows
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data._options import by_domain
 from wgdro_plugin.data._split import Split
-from wgdro_plugin.data.noise._simulation import is_simulated
+from wgdro_plugin.data.noise._simulation import simulates_groups
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._estimators import ESTIMATORS, estimate_memberships, hardened, likeliest
 from wgdro_plugin.groups._report import estimate_figures
@@ -55,7 +55,7 @@ def check_has_attribute(
     """Refuse data without an attribute, where the run would use one."""
     if values:
         return
-    if is_simulated(config) or config.get("test_groups") == "denoised":
+    if simulates_groups(config) or config.get("test_groups") == "denoised":
         raise InputError(
             f"{name} has no attribute to corrupt, hide or denoise. Give --attribute COLUMN"
         )

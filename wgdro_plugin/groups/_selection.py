@@ -41,7 +41,8 @@ class Validation:
 
     def over(self, scored: ScoredGroups, rows: np.ndarray) -> "Validation":
         """The same rule on a benchmark's own groups. `rows` are the validation rows' numbers."""
-        memberships, counts = scored.of(rows, self.memberships), np.zeros(len(scored.names))
+        memberships = scored.of(rows, self.y, self.memberships)
+        counts = np.zeros(len(scored.names))
         return replace(self, memberships=memberships, train_counts=counts, labeled=None)
 
     def row_scores(self, predictions: np.ndarray) -> np.ndarray:

@@ -146,7 +146,7 @@ class AuditReport:
         columns = {"rank": np.arange(1, len(rows) + 1), **views.places(rows)}
         if views.items is not None:
             columns[views.item_kind] = views.items.items[rows]
-        return pd.DataFrame(columns | {"class": np.array(dataset.classes)[dataset.y[rows]]})
+        return pd.DataFrame(columns | {"class": np.array(dataset.classes)[self.observed.y[rows]]})
 
     def _cards(self, table: pd.DataFrame) -> list[dict[str, Any]]:
         top = table.head(_ROWS_ON_PAGE)

@@ -9,7 +9,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._split import Split
-from wgdro_plugin.data.noise._simulation import is_simulated
+from wgdro_plugin.data.noise._simulation import is_simulated, with_classes
 from wgdro_plugin.groups import _by_group
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._selection import Validation
@@ -30,18 +30,21 @@ def scores_on_given_groups(dataset: Dataset, config: Config) -> bool:
 
 
 def oracle_validation(dataset: Dataset, has_truth: bool, val: Split) -> Validation:
-    """The one way by which true groups reach a choice, for a user who asks for it by name."""
+    """The one way by which true attributes reach a choice. The classes stay as observed."""
     if not dataset.attribute_values or not has_truth:
         raise InputError(
             "selection oracle needs true validation groups, and this data's are not known. If its "
             "attribute labels are right, add --test_groups given"
         )
-    train, truth = (_labeled_groups(dataset, name) for name in ("train", "val"))
+    assert val.train is not None
+    train = _labeled_groups(dataset, "train", val.train.observed.y)
+    truth = _labeled_groups(dataset, "val", val.observed.y)
     return Validation.of("oracle", val.observed, truth, train.sum(0))
 
 
-def _labeled_groups(dataset: Dataset, split: str) -> np.ndarray:
-    return _by_group.without_chosen_labels(dataset.given(dataset.rows(split))).one_hot()
+def _labeled_groups(dataset: Dataset, split: str, y: np.ndarray | None = None) -> np.ndarray:
+    given = _by_group.without_chosen_labels(dataset.given(dataset.rows(split)))
+    return (given if y is None else with_classes(given, y)).one_hot()
 
 
 @dataclass(frozen=True)
@@ -92,9 +95,12 @@ class Scorer:
 
     def label_figures(self, train: Split, memberships: np.ndarray | None) -> dict[str, Any]:
         """How wrong the training labels were, and how well `memberships` recover the truth."""
-        if self.denoised is not None or not self.dataset.attribute_values:
-            return {"actual_noise_rate": None, "group_estimation": None}
-        truth, names = self.dataset.given(self.dataset.rows("train")), self.dataset.group_names
+        dataset, seen = self.dataset, train.observed
+        truth = dataset.given(dataset.rows("train"))
+        knows_classes = dataset.labels_are_true or (seen.y != truth.y).any()
+        classes = _by_group.class_figures(seen, truth if knows_classes else None)
+        if self.denoised is not None or not dataset.attribute_values:
+            return {"actual_noise_rate": None, "group_estimation": None} | classes
         if truth.evidence is not None:
             truth = truth.of(truth.y, truth.evidence.column, truth.space)
-        return _by_group.label_figures(train.observed.group, truth.group, memberships, names)
+        return _by_group.label_figures(seen, truth, memberships, dataset.group_names) | classes

@@ -63,6 +63,20 @@ def test_environments_share_out_the_training_split(train, arrays):
     assert len(environment_rows(train("ERM", environments="group"))) == 4
 
 
+@pytest.mark.parametrize("algorithm", ["GroupDRO", "WGDRO_EM"])
+def test_class_noise_is_the_same_as_wrong_classes_on_disk(train, arrays, tmp_path, algorithm):
+    noisy, y = train(algorithm, class_noise=0.2), arrays["y"].copy()
+    for part in (*noisy.dataset.datasets[1:], noisy.dataset.datasets[1].parts[0]):
+        y[part.rows] = [label for _, label in part]
+    assert (y != arrays["y"])[1200:1600].mean() == pytest.approx(0.2, abs=0.05)
+    assert noisy.summary["actual_class_noise_rate"] == (y != arrays["y"])[:1200].mean() > 0.15
+    np.savez(tmp_path / "wrong.npz", **arrays | {"y": y})
+    stored = train(algorithm, data=tmp_path / "wrong.npz")
+    weights = (run.algorithm.state_dict() for run in (noisy, stored))
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+    assert noisy.summary["val"] == stored.summary["val"]
+
+
 def test_the_trial_seed_alone_fixes_the_noise(train):
     def first(algorithm, flags, **hparams):
         run = train(algorithm, flags=flags, group_noise=NOISE, environments="group", **hparams)

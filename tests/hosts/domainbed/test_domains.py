@@ -48,6 +48,17 @@ def test_noise_moves_rows_between_training_domains_only(train, domains):
         assert np.mean(moved) == pytest.approx(0.3, abs=0.05)
 
 
+@pytest.mark.parametrize("algorithm", ["ERM", "WeightedGroupDRO"])
+def test_class_noise_reaches_both_parts_of_the_training_domains_only(train, domains, algorithm):
+    run = train(algorithm, "Domains", "--test_envs 1", class_noise=0.3, **FLAT)
+    for splits in (run.in_splits, run.out_splits):
+        wrong = [[int(y) != int(1024 * x[1]) % 2 for x, y in part] for part, _ in splits]
+        assert not any(wrong.pop(1))
+        assert np.concatenate(wrong).mean() == pytest.approx(0.3, abs=0.08)  # 280 rows in `out`
+    assert run.summary["actual_class_noise_rate"] == pytest.approx(0.3, abs=0.04)
+    assert run.summary["actual_noise_rate"] == 0
+
+
 def test_our_algorithms_get_the_hosts_own_splits(train, domains):
     ours, theirs = (train(name, "Domains", **FLAT) for name in ("WeightedGroupDRO", "ERM"))
     assert members(ours.in_splits + ours.out_splits) == members(

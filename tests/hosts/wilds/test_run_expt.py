@@ -43,13 +43,13 @@ def observed(root, split, **settings):
     return load_dataset(config).observed(split, config)
 
 
-def relabelled(root, change):
-    """A Waterbirds with the same images, whose `place` is change(split name, place)."""
+def relabelled(root, change, column="place"):
+    """A Waterbirds with the same images, whose `column` is change(split name, its values)."""
     path = wilds_folders.make_waterbirds(root) / "metadata.csv"
     table = pd.read_csv(path)
     for number, split in enumerate(("train", "val")):
         rows = table["split"] == number
-        table.loc[rows, "place"] = change(split, table.loc[rows, "place"].to_numpy())
+        table.loc[rows, column] = change(split, table.loc[rows, column].to_numpy())
     table.to_csv(path, index=False)
     return root
 
@@ -79,6 +79,15 @@ def test_stock_run_is_unchanged(run_expt):
     assert_same_run(with_us, without)
     assert with_us.out == without.out
     assert "invalid choice" in run_expt("--algorithm WGDRO_EM", before=WITHOUT_US, status=2).err
+
+
+@pytest.mark.parametrize("algorithm", ["groupDRO", "WGDRO_EM"])
+def test_class_noise_is_the_same_as_wrong_classes_on_disk(run_expt, root, tmp_path, algorithm):
+    wrong = relabelled(tmp_path, lambda split, _: observed(root, split, class_noise=0.3).y, "y")
+    flags = f"--algorithm {algorithm} --lr 0.01"
+    noisy = run_expt(f"{flags} --class_noise 0.3")
+    assert_same_run(noisy, run_expt(flags, root_dir=wrong))
+    assert float(re.search(r"([\d.]+)% of the classes were made wrong", noisy.out)[1]) > 15
 
 
 @pytest.mark.parametrize("algorithm", ["groupDRO", "WGDRO_EM", "deepCORAL"])

@@ -1,4 +1,4 @@
-"""Simulated wrong and missing group labels."""
+"""Simulated wrong classes, and wrong and missing group labels."""
 
 from dataclasses import replace
 
@@ -35,6 +35,13 @@ GROUP_NOISE = Setting(
 )
 NOISE_SETTINGS = (
     GROUP_NOISE,
+    Setting(
+        "class_noise",
+        float,
+        0.0,
+        "share of training and validation classes to make wrong",
+        within="[0, 1)",
+    ),
     Setting("labeled_fraction", float, 1.0, "share of training groups kept", within="[0, 1]"),
     Setting(
         "label_sampling",
@@ -54,8 +61,17 @@ def noise_settings() -> tuple[Setting, ...]:
     return (*NOISE_SETTINGS, *settings_by_choice("group_noise", theirs))
 
 
-def is_simulated(config: Config) -> bool:
+def simulates_groups(config: Config) -> bool:
     return config["group_noise"] != "none" or config["labeled_fraction"] < 1
+
+
+def is_simulated(config: Config) -> bool:
+    return simulates_groups(config) or bool(config.get("class_noise"))
+
+
+def with_classes(labels: Observed, y: np.ndarray) -> Observed:
+    """Each row keeps its attribute, and its group follows its class in `y`."""
+    return replace(labels, y=y, group=labels.space.group_of(y, labels.attribute))
 
 
 def observe(given: Observed, split: str, config: Config) -> Observed:
@@ -63,15 +79,33 @@ def observe(given: Observed, split: str, config: Config) -> Observed:
 
     A row's fate depends on ``config["seed"]`` and its position.
     """
-    if config["group_noise"] != "none" or config["labeled_fraction"] < 1:
-        given = replace(given, partial=None)  # simulations know whole labels alone
-    if (evidence := given.evidence) is not None and is_simulated(config):  # of the column alone
+    if rate := config.get("class_noise"):
+        given = _with_wrong_classes(given, rate, [config["seed"], _STREAMS[split]])
+    return _observe_groups(given, split, config) if simulates_groups(config) else given
+
+
+def _with_wrong_classes(given: Observed, rate: float, seed: list[int]) -> Observed:
+    """Rows that are wrong at one rate are wrong, in the same way, at every higher one."""
+    if given.numbers is not None:
+        raise InputError(
+            "class_noise needs classes, and the target holds numbers. Leave it out, or add "
+            "--task classification if they are class codes"
+        )
+    n_classes = given.space.n_classes
+    fate, target = np.random.default_rng([*seed, 3]).random((len(given), 2)).T
+    other = (given.y + 1 + (target * (n_classes - 1)).astype(int)) % n_classes
+    return with_classes(given, np.where(fate < rate, other, given.y))
+
+
+def _observe_groups(given: Observed, split: str, config: Config) -> Observed:
+    given = replace(given, partial=None)  # simulations know whole labels alone
+    if (evidence := given.evidence) is not None:  # of the column alone
         if config["group_noise"] != "none" and split == "train" and (evidence.column < 0).all():
             raise InputError(
                 "there is no attribute column for group_noise to corrupt. Leave it out"
             )
         column = given.space.group_of(given.y, evidence.column)
-        seen = observe(replace(given, group=column, evidence=None), split, config)
+        seen = _observe_groups(replace(given, group=column, evidence=None), split, config)
         evidence = replace(evidence, column=seen.attribute)
         best = given.space.group_of(given.y, evidence.best_label())
         return replace(seen, group=np.where(best == MISSING, seen.group, best), evidence=evidence)

@@ -113,10 +113,10 @@ class Grouping:
             space = GroupSpace(self.source.n_classes, len(values), self.by_class)
             names = space.names(self._class_names(), values)
             kept = [g for g, name in enumerate(names) if "region=Other" not in name]
-            return ScoredGroups([names[g] for g in kept], lambda _, groups: groups[:, kept])
+            return ScoredGroups([names[g] for g in kept], lambda _, y, groups: groups[:, kept])
         return None
 
-    def _by_identity(self, rows: np.ndarray, memberships: np.ndarray) -> np.ndarray:
+    def _by_identity(self, rows: np.ndarray, y: np.ndarray, memberships: np.ndarray) -> np.ndarray:
         """An identity that forms our groups is read from `memberships`, so noise reaches it."""
         source, rows = self.source, self.rows[rows]
         columns = [source.metadata_fields.index(name) for name in _IDENTITIES]
@@ -125,8 +125,7 @@ class Grouping:
         for field, values in zip(self.fields, self.combinations.T, strict=True):
             if field in _IDENTITIES:
                 mentions[:, _IDENTITIES.index(field)] = belief @ values
-        classes = one_hot(source.y_array.numpy()[rows], 2)
-        return (mentions[:, :, None] * classes[:, None]).reshape(len(rows), -1)
+        return (mentions[:, :, None] * one_hot(y, 2)[:, None]).reshape(len(rows), -1)
 
     def _inputs(self) -> Inputs:
         if not benchmark(self.source.dataset_name).is_text:

@@ -11,7 +11,7 @@ from torch.utils.data import TensorDataset
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
-from wgdro_plugin.backbones._inputs import Images
+from wgdro_plugin.backbones._inputs import Images, Inputs
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._observed import MISSING, Observed
 from wgdro_plugin.data._options import absolute_path
@@ -45,10 +45,13 @@ class _OfficialSplits:
         config = run_config(name, hparams, args) | self._location(absolute_path(str(root)))
         dataset = _load(config)
         train, val, test = (dataset.rows(split) for split in ("train", "val", "test"))
-        plain, augmented = _sources(dataset, hparams)
+        observed, observed_val = (dataset.observed(split, config) for split in ("train", "val"))
+        y = dataset.y.copy()
+        y[train], y[val] = observed.y, observed_val.y
+        plain, augmented = _sources(dataset.inputs, y, hparams)
         self.input_shape = tuple(plain[0][0].shape)
         self.num_classes, self.N_WORKERS = len(dataset.classes), usable_workers(self.N_WORKERS)
-        observed, n_components = dataset.observed("train", config), config.get("n_components")
+        n_components = config.get("n_components")
         train_split = Split(dataset.inputs[train], observed, n_components=n_components)
         run = Run(
             args=args,
@@ -58,7 +61,7 @@ class _OfficialSplits:
             n_workers=self.N_WORKERS,
             draws=Draws(train),
             train=train_split,
-            val=train_split.held_out(dataset.inputs[val], dataset.observed("val", config)),
+            val=train_split.held_out(dataset.inputs[val], observed_val),
             examples=partial(dict, train=Subset(plain, train), val=Subset(plain, val)),
         )
         evaluation = Evaluation(dataset, Subset(plain, test), run)
@@ -146,14 +149,14 @@ def _load(config: Config) -> Dataset:
     return dataset
 
 
-def _sources(dataset: Dataset, hparams: Config) -> tuple[Any, Any]:
+def _sources(inputs: Inputs, y: np.ndarray, hparams: Config) -> tuple[Any, Any]:
     """All rows as (x, y) pairs: for evaluation, and for training."""
-    if not isinstance(dataset.inputs, Images):
-        x = torch.as_tensor(dataset.inputs, dtype=torch.float32)
-        source = TensorDataset(x, torch.tensor(dataset.y, dtype=torch.long))
+    if not isinstance(inputs, Images):
+        x = torch.as_tensor(inputs, dtype=torch.float32)
+        source = TensorDataset(x, torch.tensor(y, dtype=torch.long))
         return source, source
     plain, augmented = (
-        ImageFiles(dataset.inputs.items, dataset.y, hosts_transform(augment))
+        ImageFiles(inputs.items, y, hosts_transform(augment))
         for augment in (False, hparams["data_augmentation"])
     )
     suit_backbone([plain, augmented], hparams)

@@ -1,4 +1,4 @@
-"""Noise, hiding and denoising on the domain labels of the host's own datasets."""
+"""Noise, hiding and denoising on the labels of the host's own datasets."""
 
 import inspect
 from argparse import Namespace
@@ -15,7 +15,7 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.data._observed import MISSING, GroupSpace, Observed
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.data.noise._simulation import is_simulated, observe
-from wgdro_plugin.groups._by_group import label_figures
+from wgdro_plugin.groups._by_group import class_figures, label_figures
 from wgdro_plugin.groups._pipeline import Groups
 from wgdro_plugin.hosts._patching import wrap
 from wgdro_plugin.hosts.domainbed._host import host_module
@@ -25,7 +25,7 @@ from wgdro_plugin.hosts.domainbed._hparams import (
     run_config,
 )
 from wgdro_plugin.hosts.domainbed._images import suit_backbone
-from wgdro_plugin.hosts.domainbed._rows import Draws, Subset, usable_workers
+from wgdro_plugin.hosts.domainbed._rows import Draws, Relabeled, Subset, usable_workers
 from wgdro_plugin.hosts.domainbed._run import Environments, Run, tell, training_arguments
 
 
@@ -109,10 +109,14 @@ def _regroup(
     y = _classes(source)
     is_held_out = np.concatenate([_held_out(len(dataset[i]), i, known.args) for i in domains])
     train, val = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
+    truth = Observed(y, domain, space)
     seen, seen_val = (
-        observe(Observed(y[rows], domain[rows], space), split, known.config)
+        observe(truth.take(rows), split, known.config)
         for split, rows in (("train", train), ("val", val))
     )
+    seen_y = y.copy()
+    seen_y[train], seen_y[val] = seen.y, seen_val.y
+    source = Relabeled(source, seen_y)
 
     @cache
     def examples() -> dict[str, Subset]:
@@ -134,7 +138,7 @@ def _regroup(
         val=train_split.held_out(np.empty((len(val), 0)), seen_val),
         examples=examples,
     )
-    run.report = partial(_report, run, domain[train], names)
+    run.report = partial(_report, run, truth.take(train), names)
     run.begin()
     labels, places = run.environment_labels().group, dict(enumerate(domains))
     dataset.datasets = list(dataset.datasets)
@@ -154,13 +158,12 @@ def _regroup(
         )
 
 
-def _report(
-    run: Run, domain: np.ndarray, names: list[str], groups: Groups, is_estimate: bool
-) -> None:
+def _report(run: Run, truth: Observed, names: list[str], groups: Groups, is_estimate: bool) -> None:
     """Accuracies and the choice of a checkpoint stay the host's, so this needs no training."""
     if run.args:
         memberships = groups.estimate.memberships if is_estimate else None
-        figures = label_figures(run.train.observed.group, domain, memberships, names)
+        seen = run.train.observed
+        figures = label_figures(seen, truth, memberships, names) | class_figures(seen, truth)
         run.save(groups, {"dataset": run.args.dataset, "attribute_values": names, **figures})
 
 

@@ -30,7 +30,7 @@ _NOISE_SEED = replace(
     SEED,
     name="noise_seed",
     default=None,
-    only=Condition("with group_noise or labeled_fraction", is_simulated),
+    only=Condition("with group_noise, class_noise or labeled_fraction", is_simulated),
 )
 # These compare environments, which means nothing where each holds one class.
 _INVARIANCE_METHODS = {

@@ -88,6 +88,20 @@ class Subset:
         return replace(self, parts=(held_out, self))
 
 
+@dataclass(frozen=True)
+class Relabeled:
+    """The examples of `source`, with the classes `y`."""
+
+    source: Any
+    y: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, row: int) -> tuple[Tensor, int]:
+        return self.source[row][0], int(self.y[row])
+
+
 def usable_workers(wanted: int) -> int:
     """The host starts this many processes for each of its loaders."""
     return min(wanted, os.cpu_count() or 1)

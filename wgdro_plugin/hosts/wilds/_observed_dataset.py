@@ -1,4 +1,4 @@
-"""The dataset that the host's loop gets: its training and validation groups are the observed."""
+"""The dataset that the host's loop gets: its training and validation labels are the observed."""
 
 from argparse import Namespace
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.data._observed import GroupSpace, Observed
 from wgdro_plugin.data.noise._simulation import observe
 from wgdro_plugin.data.wilds._dataset import Grouping, split_names
+from wgdro_plugin.groups._by_group import wrong_groups
 from wgdro_plugin.groups._selection import Validation
 
 _GROUP_FREE_METRICS = ("acc_avg", "recall-macro_all", "F1-macro_all")
@@ -44,15 +45,19 @@ class ObservedDataset(WILDSDataset):
         self._observed = {split: dataset.observed(split, config) for split in self._rows}
         self._labeled = np.ones(len(source), bool)
         _add_row_numbers(self)
+        self._y_array = source.y_array.clone()
         for split, rows in self._rows.items():
+            self._write_classes(rows, self._observed[split].y)
             _write_groups(self, rows, self._observed[split], grouping)
             self._labeled[rows] = self._observed[split].labeled
         seen, given = self._observed["train"], dataset.given(dataset.rows("train"))
-        wrong = (seen.group != given.group)[seen.labeled]
+        wrong = wrong_groups(seen, given)
         self.simulation = (
             f"{seen.labeled.sum():,} of {len(seen):,} training rows have a group label, and "
             f"{wrong.sum() / max(len(wrong), 1):.1%} of those were made wrong."
         )
+        if config["class_noise"]:
+            self.simulation += f" {(seen.y != given.y).mean():.1%} of the classes were made wrong."
         if not self._labeled.all():
             self._mark_unlabeled(grouping.fields[0] if grouping.fields else "y")
 
@@ -104,6 +109,11 @@ class ObservedDataset(WILDSDataset):
                 results["estimated_noise_rate"] = self.estimated_noise_rate
         return results, text
 
+    def _write_classes(self, rows: np.ndarray, y: np.ndarray) -> None:
+        self._y_array[rows] = torch.as_tensor(y)
+        if "y" in self._metadata_fields:
+            self._metadata_array[rows, self._metadata_fields.index("y")] = torch.as_tensor(y)
+
     def _mark_unlabeled(self, field: str) -> None:
         """The host's grouper refuses −1, so its logs get one more value of `field`."""
         column = self._metadata_fields.index(field)
@@ -135,7 +145,7 @@ def corrupt_unlabeled_split(source: Any, host: Namespace, config: Config) -> Non
     space = GroupSpace(y.max(initial=0) + 1, len(grouping.combinations), grouping.by_class)
     given = Observed.of(y, grouping.attribute[in_split], space)
     _add_row_numbers(source)  # the host's grouper wants the same fields in both datasets
-    _write_groups(source, rows, observe(given, "train", config), grouping)
+    _write_groups(source, rows, observe(given, "train", config | {"class_noise": 0}), grouping)
 
 
 def _add_row_numbers(dataset: Any) -> None:
