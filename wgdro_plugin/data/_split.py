@@ -40,7 +40,7 @@ class Examples:
     @cached_property
     def pixels(self) -> "Pixels":
         """A function from row numbers to a batch of network inputs."""
-        assert self.backbone is not None
+        assert self.backbone is not None and not isinstance(self.inputs, np.ndarray)
         return self.backbone.pixels(self.inputs)
 
 
