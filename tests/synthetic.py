@@ -69,6 +69,18 @@ def benchmark_arrays(sizes=(900, 300, 400)):
     return {"x": x, "y": y, "attribute": attribute, "split": split}
 
 
+def evidence_arrays(attribute, kind):
+    """A features file's arrays: three votes, or a proxy beside some verified rows."""
+    if kind == "votes":
+        return {"votes": np.array([flipped(attribute, 0.25, seed) for seed in (1, 2, 3)]).T}
+    position, guess = np.arange(len(attribute)), flipped(attribute, 0.25)
+    return {
+        "proxy": np.where(np.eye(2)[guess], 0.75, 0.25),
+        "checked": np.where(position % 10 == 0, attribute, np.nan),
+        "known": np.where(position % 50 == 1, attribute, np.nan),
+    }
+
+
 def people(n=700):
     """A table with categories and gaps; a fifth of `site` is wrong and some is blank."""
     x, y, attribute = shortcut(n, agreement=0.7)

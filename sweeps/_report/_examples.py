@@ -30,7 +30,7 @@ def examples_plot(comparison: Comparison, row: str) -> Plot | None:
     rows = dataset.rows("train")
     if memberships.shape != (len(rows), len(dataset.group_names)):
         raise InputError(f"{row} estimates no memberships. Name another row")
-    truth, hidden = dataset.given(rows).group, ~dataset.observed("train", config).labeled
+    truth, hidden = dataset.given(rows).group, ~dataset.training_splits(config)[0].observed.labeled
     shown = (truth >= 0) & (hidden if (hidden & (truth >= 0)).any() else True)
     groups = np.unique(truth[shown])[:MOST_GROUPS]
     images = dataset.inputs.items[rows] if isinstance(dataset.inputs, Images) else None

@@ -4,6 +4,7 @@ import pytest
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import resolve
 from wgdro_plugin.data._observed import MISSING, GroupSpace, Observed
+from wgdro_plugin.data.noise._reference import Reference
 from wgdro_plugin.data.noise._simulation import NOISE_SETTINGS, observe
 
 N = 80_000
@@ -25,6 +26,49 @@ def seen(truth=TRUTH, split="train", seed=0, **settings):
 def test_each_kind_has_its_transition_matrix(noise, matrix):
     percent = 400 / N * TRUTH.one_hot().T @ seen(group_noise=noise).one_hot()
     assert percent == pytest.approx(np.array(matrix), abs=1)
+
+
+def realistic(noise, train, features=None, split="train", truth=None):
+    config = resolve(NOISE_SETTINGS, {"group_noise": noise}, {"seed": 0})
+    return observe(truth or train, split, config, Reference(train, features))
+
+
+@pytest.mark.parametrize(
+    ("noise", "matrices"),
+    [
+        ("one_way:0.3", [[[100, 0, 0], [0, 100, 0], [30, 0, 70]]] * 2),
+        (
+            "by-class:0.3",
+            [[[70, 30, 0], [0, 100, 0], [0, 30, 70]], [[70, 0, 30], [0, 70, 30], [0, 0, 100]]],
+        ),
+    ],
+)
+def test_mistakes_go_the_way_that_the_training_rows_set(noise, matrices):
+    space = GroupSpace(2, 4)  # only test rows have the last value
+    train = Observed.of(np.repeat([0, 1], 4), np.array([0, 1, 1, 2, 0, 1, 2, 2]), space)
+    val = Observed.of(np.arange(N) % 2, np.arange(N) % 3, space)
+    noisy, percent = realistic(noise, train, split="val", truth=val), np.zeros((2, 3, 3))
+    np.add.at(percent, (val.y, val.attribute, noisy.attribute), 600 / N)
+    assert not noisy.contradicted.any()
+    assert percent == pytest.approx(np.array(matrices), abs=1.5)
+
+
+@pytest.mark.parametrize(("n_values", "rate"), [(2, 0.2), (2, 0.5), (3, 0.1)])
+def test_the_chance_falls_with_the_distance_from_the_boundary(n_values, rate):
+    """The values are sectors of a circle, so the boundaries and the nearest other are known."""
+    x = np.random.default_rng(0).normal(size=(2, 20_000, 2))
+    angles = 2 * np.pi * np.arange(n_values) / n_values
+    logits = x @ np.array([np.cos(angles), np.sin(angles)])
+    space = GroupSpace(2, n_values)
+    train, val = (Observed.of(np.arange(20_000) % 2, own.argmax(1), space) for own in logits)
+    features = {"train": x[0], "val": x[1]}.get
+    noisy = realistic(f"near_boundary:{rate}", train, features, "val", val)
+    wrong, margin = noisy.group != val.group, np.diff(np.sort(logits[1]))[:, -1]
+    chance = 0.8 * (1 - np.linspace(0, 1, 20_000)) ** (0.8 / rate - 1)
+    by_fifth = wrong[margin.argsort()].reshape(5, -1).mean(1)
+    assert by_fifth == pytest.approx(chance.reshape(5, -1).mean(1), abs=0.025)
+    assert wrong.mean() == pytest.approx(rate, abs=0.01)
+    assert (noisy.attribute == logits[1].argsort()[:, -2])[wrong].mean() > 0.98
 
 
 def test_the_seed_and_split_fix_each_rows_fate():

@@ -225,6 +225,15 @@ def test_a_benchmarks_own_validation_groups_follow_the_observed_classes(root):
     assert not groups[seen.y == 0, 1::2].any() and not groups[seen.y == 1, ::2].any()
 
 
+@pytest.mark.parametrize("name", ["waterbirds", "civilcomments"])
+def test_noise_near_the_boundary_needs_no_backbone(root, name):
+    config = {"group_noise": "near_boundary:0.4", "labeled_fraction": 1, "seed": 0}
+    dataset, again = load(name, root), load(name, root)
+    seen = dataset.observed("train", config).group
+    assert np.array_equal(seen, again.observed("train", config).group)
+    assert 0.2 < (seen != dataset.given(dataset.rows("train")).group).mean() < 0.6
+
+
 def test_noise_reaches_the_identity_that_forms_the_groups(root):
     dataset = load("civilcomments", root)
     seen = dataset.observed(

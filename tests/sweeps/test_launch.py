@@ -5,6 +5,7 @@ import shlex
 import signal
 import threading
 
+import numpy as np
 import pytest
 
 from sweeps._execute import execute
@@ -14,6 +15,7 @@ from sweeps._plan import plan_runs
 from sweeps._sweep_file import read_sweep_file
 from tests.sweeps import helpers
 from tests.sweeps.helpers import AWKWARD, logs, start, summaries, wait_for, write_sweep
+from tests.synthetic import benchmark_arrays, evidence_arrays
 from wgdro_plugin.training._run import train_run
 
 GRID = """steps = 150
@@ -36,6 +38,26 @@ def assert_same_as_alone(folder, scratch):
 def files(folder):
     paths = folder.glob("runs/*/[!.]*")
     return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in paths}
+
+
+@pytest.mark.parametrize("kind", ["votes", "proxy"])
+def test_a_files_evidence_takes_the_attributes_place(tmp_path, sweeps, no_workers, kind):
+    arrays = benchmark_arrays()
+    truth = arrays.pop("attribute")
+    np.savez(tmp_path / "features.npz", **arrays, **evidence_arrays(truth, kind))
+    grid = write_sweep(tmp_path, 'steps = 20\n[grid]\nalgorithm = ["GroupDRO", "WGDRO_EM"]')
+    status, table, _ = sweeps("launch", grid, "--output_dir", tmp_path / "out")
+    assert status == 0 and "denoised estimate" in table
+    (path,) = tmp_path.glob("out/runs/WGDRO_EM*/memberships.npz")
+    assert (np.load(path)["train"].argmax(1) == (2 * arrays["y"] + truth)[:900]).mean() > 0.96
+
+
+def test_each_kind_of_noise_is_the_same_in_a_sweep_and_alone(tmp_path, sweeps, no_workers):
+    kinds = '["one_way:0.3", "by_class:0.5", "near_boundary:0.2"]'
+    grid = f'steps = 20\nalgorithm = "ERM"\n[grid]\ngroup_noise = {kinds}\nclass_noise = [0, 0.1]'
+    assert sweeps("launch", write_sweep(tmp_path, grid), "--output_dir", tmp_path / "out")[0] == 0
+    assert_same_as_alone(tmp_path / "out", tmp_path)
+    assert all(run["actual_noise_rate"] > 0.02 for run in summaries(tmp_path / "out").values())
 
 
 @pytest.mark.slow

@@ -69,7 +69,7 @@ def test_true_groups_and_test_rows_change_no_weight(tmp_path, features_file, fla
     monkeypatch.setattr(
         _dataset,
         "observe",
-        lambda given, split, config: seen.setdefault(split, observe(given, split, config)),
+        lambda given, split, *more: seen.setdefault(split, observe(given, split, *more)),
     )
     first = train(tmp_path / "first", data=features_file, **flags)
     data, rng = benchmark_arrays(), np.random.default_rng(0)

@@ -27,8 +27,9 @@ def main(arguments: list[str]) -> None:
 
     from wgdro_plugin._runtime import SHOW_PROGRESS
     from wgdro_plugin.backbones._backbone import backbone_for
-    from wgdro_plugin.data._split import Split
+    from wgdro_plugin.data._split import Examples, Split
     from wgdro_plugin.data.loaders._load import load_dataset
+    from wgdro_plugin.data.noise._reference import Reference
     from wgdro_plugin.data.noise._simulation import observe
     from wgdro_plugin.groups._pipeline import check_has_attribute
     from wgdro_plugin.labelling._audit import audit_labels
@@ -40,8 +41,10 @@ def main(arguments: list[str]) -> None:
     SHOW_PROGRESS.set(True)
     dataset = load_dataset(config)
     check_has_attribute(dataset.name, dataset.attribute_values, config)
-    observed = observe(dataset.given(np.arange(len(dataset.y))), "train", config)
+    truth = dataset.given(np.arange(len(dataset.y)))
     backbone = backbone_for(dataset.inputs, config)
+    reference = Reference(truth, lambda _: Examples(dataset.inputs, backbone).features)
+    observed = observe(truth, "train", config, reference)
     split = Split(dataset.inputs, observed, backbone, n_components=config["n_components"])
     views, folder = RowViews.of(dataset, config), Path(given["output_dir"])
     report = AuditReport(views, observed, audit_labels(split, config))

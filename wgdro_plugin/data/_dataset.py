@@ -1,22 +1,28 @@
 """Data as it is stored, with the labels as given. Only scoring may read a benchmark's labels."""
 
+import functools
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.backbones._inputs import Inputs
+from wgdro_plugin.backbones._plain_features import plain_features
 from wgdro_plugin.data._crossing import Crossing
 from wgdro_plugin.data._evidence import MISSING, Evidence
 from wgdro_plugin.data._numbers import bands
 from wgdro_plugin.data._observed import GroupSpace, Observed, ScoredGroups
-from wgdro_plugin.data._split import Split
-from wgdro_plugin.data.noise._simulation import observe
+from wgdro_plugin.data._split import Examples, Split
+from wgdro_plugin.data.noise._reference import Reference
+from wgdro_plugin.data.noise._simulation import needs_reference, observe
 from wgdro_plugin.tasks import Regression
+
+if TYPE_CHECKING:
+    from wgdro_plugin.backbones._base import Backbone
 
 SPLITS = ("train", "val", "test")
 
@@ -46,6 +52,9 @@ class Dataset:
     scored_groups: ScoredGroups | None = None
     # Principal components, for later runs on the same object. They depend on no label.
     _fitted: dict[Any, dict] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _references: dict[Any, Reference] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     @property
     def space(self) -> GroupSpace:
@@ -121,9 +130,18 @@ class Dataset:
         evidence = self.evidence and self.evidence.take(rows)
         return replace(Observed.of(self.y[rows], attribute, space), evidence=evidence, **taken)
 
-    def observed(self, split: str, config: Config) -> Observed:
+    def observed(self, split: str, config: Config, backbone: "Backbone | None" = None) -> Observed:
         """The labels of "train" or "val", after the simulated noise and hiding."""
-        return observe(self.given(self.rows(split)), split, config)
+        if needs_reference(config) and backbone not in self._references:
+            features = functools.partial(self._features, backbone)
+            self._references[backbone] = Reference(self.given(self.rows("train")), features)
+        return observe(self.given(self.rows(split)), split, config, self._references.get(backbone))
+
+    def _features(self, backbone: "Backbone | None", split: str) -> np.ndarray:
+        inputs = self.inputs[self.rows(split)]
+        if backbone is None and not isinstance(inputs, np.ndarray):  # a host has its own network
+            return plain_features(inputs)
+        return Examples(inputs, backbone).features
 
     def training_splits(self, config: Config) -> tuple[Split, Split]:
         """All that training and selection may see."""
@@ -132,12 +150,13 @@ class Dataset:
         backbone = backbone_for(self.inputs, config, self.rows("train"))
         train = Split(
             self.inputs[self.rows("train")],
-            self.observed("train", config),
+            self.observed("train", config, backbone),
             backbone,
             n_components=config.get("n_components"),
             fitted=self._fitted.setdefault((backbone, config.get("finetune")), {}),
         )
-        return train, train.held_out(self.inputs[self.rows("val")], self.observed("val", config))
+        val = self.observed("val", config, backbone)
+        return train, train.held_out(self.inputs[self.rows("val")], val)
 
     def fingerprint(self) -> str:
         """Changes whenever a run's result could."""

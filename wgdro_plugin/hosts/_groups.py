@@ -93,10 +93,14 @@ class FrozenFeatures:
     def __call__(self, x: Tensor) -> np.ndarray:
         if self.pretrained is not None:
             return self.pretrained(x.to(self.device)).numpy(force=True)
-        if x.dim() == 4:
-            height, width = (min(side, _LONGEST_SIDE) for side in x.shape[2:])
-            x = nn.functional.adaptive_avg_pool2d(x, (height, width))
-        return x.flatten(1).numpy(force=True)
+        return flat_pixels(x, _LONGEST_SIDE)
+
+
+def flat_pixels(x: Tensor, longest_side: int) -> np.ndarray:
+    if x.dim() == 4:
+        height, width = (min(side, longest_side) for side in x.shape[2:])
+        x = nn.functional.adaptive_avg_pool2d(x, (height, width))
+    return x.flatten(1).numpy(force=True)
 
 
 def tell_noise_rate(groups: Groups, tell: Callable[[str], None]) -> None:

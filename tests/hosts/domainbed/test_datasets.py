@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from tests import wilds_folders
+from tests.synthetic import evidence_arrays
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.training._config import resolve_config
@@ -75,6 +76,17 @@ def test_class_noise_is_the_same_as_wrong_classes_on_disk(train, arrays, tmp_pat
     weights = (run.algorithm.state_dict() for run in (noisy, stored))
     torch.testing.assert_close(*weights, rtol=0, atol=0)
     assert noisy.summary["val"] == stored.summary["val"]
+
+
+@pytest.mark.parametrize("kind", ["votes", "proxy"])
+def test_a_files_evidence_takes_the_attributes_place(train, arrays, tmp_path, kind):
+    others = {name: array for name, array in arrays.items() if name != "attribute"}
+    np.savez(data := tmp_path / "a.npz", **others, **evidence_arrays(arrays["attribute"], kind))
+    run = train("WGDRO_EM", data=data)
+    likeliest = np.load(run.folder / "memberships.npz")["train"].argmax(1)
+    assert (likeliest == (2 * arrays["y"] + arrays["attribute"])[:1200]).mean() > 0.97
+    assert run.summary["test"]["groups_are"] == "denoised estimate"
+    assert len(environment_rows(train("GroupDRO", data=data))) == 4
 
 
 def test_the_trial_seed_alone_fixes_the_noise(train):

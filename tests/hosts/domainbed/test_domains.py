@@ -59,6 +59,15 @@ def test_class_noise_reaches_both_parts_of_the_training_domains_only(train, doma
     assert run.summary["actual_noise_rate"] == 0
 
 
+def test_every_algorithm_gets_the_same_mistakes_near_the_boundary(train, domains):
+    one, other = (
+        train(name, "Domains", f"--seed {seed}", group_noise="near_boundary:0.2", **FLAT)
+        for seed, name in enumerate(["ERM", "WeightedGroupDRO"])
+    )
+    assert members(one.in_splits + one.out_splits) == members(other.in_splits + other.out_splits)
+    assert one.summary["actual_noise_rate"] == pytest.approx(0.2, abs=0.03)
+
+
 def test_our_algorithms_get_the_hosts_own_splits(train, domains):
     ours, theirs = (train(name, "Domains", **FLAT) for name in ("WeightedGroupDRO", "ERM"))
     assert members(ours.in_splits + ours.out_splits) == members(

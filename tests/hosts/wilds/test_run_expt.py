@@ -81,6 +81,14 @@ def test_stock_run_is_unchanged(run_expt):
     assert "invalid choice" in run_expt("--algorithm WGDRO_EM", before=WITHOUT_US, status=2).err
 
 
+def test_noise_near_the_boundary_follows_the_thumbnails(run_expt, root, tmp_path):
+    noise = {"group_noise": "near_boundary:0.3"}
+    wrong = relabelled(tmp_path, lambda split, _: observed(root, split, **noise).attribute)
+    noisy = run_expt("--algorithm groupDRO --group_noise near_boundary:0.3")
+    assert_same_run(noisy, run_expt("--algorithm groupDRO", root_dir=wrong))
+    assert float(re.search(r"([\d.]+)% of those were made wrong", noisy.out)[1]) > 15
+
+
 @pytest.mark.parametrize("algorithm", ["groupDRO", "WGDRO_EM"])
 def test_class_noise_is_the_same_as_wrong_classes_on_disk(run_expt, root, tmp_path, algorithm):
     wrong = relabelled(tmp_path, lambda split, _: observed(root, split, class_noise=0.3).y, "y")

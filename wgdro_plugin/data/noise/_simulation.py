@@ -9,6 +9,8 @@ from wgdro_plugin._registry import Registry
 from wgdro_plugin._settings import Condition, Config, Setting, settings_by_choice
 from wgdro_plugin.data._observed import MISSING, Observed
 from wgdro_plugin.data.noise._base import GroupNoise
+from wgdro_plugin.data.noise._realistic import RealisticNoise
+from wgdro_plugin.data.noise._reference import Reference
 
 NOISES = Registry[type[GroupNoise]]("group_noise", GroupNoise._home)
 _STREAMS = {"train": 0, "val": 1}
@@ -29,8 +31,8 @@ GROUP_NOISE = Setting(
     "group_noise",
     str,
     "none",
-    "corrupt training and validation groups: none, uniform:P, variable:P, attribute:P or "
-    "matrix:FILE",
+    "corrupt training and validation groups: none, uniform:P, variable:P, attribute:P, "
+    "one_way:P, by_class:P, near_boundary:P or matrix:FILE",
     normalize=_canonical_noise,
 )
 NOISE_SETTINGS = (
@@ -74,14 +76,21 @@ def with_classes(labels: Observed, y: np.ndarray) -> Observed:
     return replace(labels, y=y, group=labels.space.group_of(y, labels.attribute))
 
 
-def observe(given: Observed, split: str, config: Config) -> Observed:
+def needs_reference(config: Config) -> bool:
+    kind = NOISES.get(config["group_noise"].partition(":")[0])
+    return kind is not None and issubclass(kind, RealisticNoise)
+
+
+def observe(
+    given: Observed, split: str, config: Config, reference: Reference | None = None
+) -> Observed:
     """The labels of split "train" or "val" after the noise and hiding that `config` asks for.
 
     A row's fate depends on ``config["seed"]`` and its position.
     """
     if rate := config.get("class_noise"):
         given = _with_wrong_classes(given, rate, [config["seed"], _STREAMS[split]])
-    return _observe_groups(given, split, config) if simulates_groups(config) else given
+    return _observe_groups(given, split, config, reference) if simulates_groups(config) else given
 
 
 def _with_wrong_classes(given: Observed, rate: float, seed: list[int]) -> Observed:
@@ -97,7 +106,9 @@ def _with_wrong_classes(given: Observed, rate: float, seed: list[int]) -> Observ
     return with_classes(given, np.where(fate < rate, other, given.y))
 
 
-def _observe_groups(given: Observed, split: str, config: Config) -> Observed:
+def _observe_groups(
+    given: Observed, split: str, config: Config, reference: Reference | None
+) -> Observed:
     given = replace(given, partial=None)  # simulations know whole labels alone
     if (evidence := given.evidence) is not None:  # of the column alone
         if config["group_noise"] != "none" and split == "train" and (evidence.column < 0).all():
@@ -105,18 +116,28 @@ def _observe_groups(given: Observed, split: str, config: Config) -> Observed:
                 "there is no attribute column for group_noise to corrupt. Leave it out"
             )
         column = given.space.group_of(given.y, evidence.column)
-        seen = _observe_groups(replace(given, group=column, evidence=None), split, config)
+        seen = _observe_groups(
+            replace(given, group=column, evidence=None), split, config, reference
+        )
         evidence = replace(evidence, column=seen.attribute)
         best = given.space.group_of(given.y, evidence.best_label())
         return replace(seen, group=np.where(best == MISSING, seen.group, best), evidence=evidence)
     seed, seen = [config["seed"], _STREAMS[split]], given
     if config["group_noise"] != "none":
-        noise = NOISES.named(config["group_noise"].partition(":")[0])(config)
+        noise = _noise(split, config, reference)
         seen = _corrupted(given, noise, np.random.default_rng([*seed, 0]))
     if config["labeled_fraction"] < 1 and (split == "train" or config["hide_val_labels"]):
         draw = np.random.default_rng([*seed, 2]).random(len(given))
         return _hidden(seen, config["labeled_fraction"], config["label_sampling"], draw)
     return seen
+
+
+def _noise(split: str, config: Config, reference: Reference | None) -> GroupNoise:
+    kind = NOISES.named(config["group_noise"].partition(":")[0])
+    if not issubclass(kind, RealisticNoise):
+        return kind(config)
+    assert reference is not None
+    return kind(config, reference, split)
 
 
 def _corrupted(given: Observed, noise: GroupNoise, rng: np.random.Generator) -> Observed:

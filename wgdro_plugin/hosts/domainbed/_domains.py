@@ -12,11 +12,14 @@ from torch.utils.data import ConcatDataset, TensorDataset
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._runtime import seeded
 from wgdro_plugin._settings import Config
+from wgdro_plugin.backbones._plain_features import THUMBNAIL_SIDE
 from wgdro_plugin.data._observed import MISSING, GroupSpace, Observed
 from wgdro_plugin.data._split import Split
+from wgdro_plugin.data.noise._reference import Reference
 from wgdro_plugin.data.noise._simulation import is_simulated, observe
 from wgdro_plugin.groups._by_group import class_figures, label_figures
 from wgdro_plugin.groups._pipeline import Groups
+from wgdro_plugin.hosts._groups import flat_pixels
 from wgdro_plugin.hosts._patching import wrap
 from wgdro_plugin.hosts.domainbed._host import host_module
 from wgdro_plugin.hosts.domainbed._hparams import (
@@ -25,7 +28,7 @@ from wgdro_plugin.hosts.domainbed._hparams import (
     run_config,
 )
 from wgdro_plugin.hosts.domainbed._images import suit_backbone
-from wgdro_plugin.hosts.domainbed._rows import Draws, Relabeled, Subset, usable_workers
+from wgdro_plugin.hosts.domainbed._rows import Draws, Relabeled, Subset, outputs, usable_workers
 from wgdro_plugin.hosts.domainbed._run import Environments, Run, tell, training_arguments
 
 
@@ -109,14 +112,6 @@ def _regroup(
     y = _classes(source)
     is_held_out = np.concatenate([_held_out(len(dataset[i]), i, known.args) for i in domains])
     train, val = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
-    truth = Observed(y, domain, space)
-    seen, seen_val = (
-        observe(truth.take(rows), split, known.config)
-        for split, rows in (("train", train), ("val", val))
-    )
-    seen_y = y.copy()
-    seen_y[train], seen_y[val] = seen.y, seen_val.y
-    source = Relabeled(source, seen_y)
 
     @cache
     def examples() -> dict[str, Subset]:
@@ -129,6 +124,17 @@ def _regroup(
                 plain = source
         return {"train": Subset(plain, train), "val": Subset(plain, val)}
 
+    @seeded(0)
+    def thumbnails(split: str) -> np.ndarray:
+        pixels = partial(flat_pixels, longest_side=THUMBNAIL_SIDE)
+        return outputs(pixels, examples()[split], dataset.N_WORKERS)
+
+    truth, seen_y = Observed(y, domain, space), y.copy()
+    reference = Reference(truth.take(train), thumbnails)
+    seen = observe(reference.train, "train", known.config, reference)
+    seen_val = observe(truth.take(val), "val", known.config, reference)
+    seen_y[train], seen_y[val] = seen.y, seen_val.y
+    relabeled = Relabeled(source, seen_y)
     train_split = Split(np.empty((len(train), 0)), seen)  # features come on demand
     run = Run(
         **vars(known),
@@ -152,9 +158,9 @@ def _regroup(
         run.labeled.append(label != MISSING and len(own) > 0)
         if not len(own):
             tell(f"no training row is labelled env{place}, so it draws from all of them")
-        held_in = Subset(source, own if len(own) else train, run.draws)
+        held_in = Subset(relabeled, own if len(own) else train, run.draws)
         dataset.datasets[place] = held_in.validated_on(
-            Subset(source, own_val if len(own_val) else val)
+            Subset(relabeled, own_val if len(own_val) else val)
         )
 
 

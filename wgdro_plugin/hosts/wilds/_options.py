@@ -8,7 +8,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import SEED, Config, Setting, resolve, typed
 from wgdro_plugin.algorithms import settings_of
 from wgdro_plugin.algorithms._method import Method
-from wgdro_plugin.data.noise._simulation import is_simulated, noise_settings
+from wgdro_plugin.data.noise._simulation import is_simulated, needs_reference, noise_settings
 from wgdro_plugin.data.wilds._catalog import benchmark
 from wgdro_plugin.groups._pipeline import default_rule, estimator_for
 from wgdro_plugin.hosts._groups import (
@@ -133,6 +133,9 @@ def _refuse_conflicts(plan: Plan, host: Namespace, has_images: bool) -> None:
         raise InputError(f"unlabeled_split does not work with {other}. Leave it out")
     if host.unlabeled_split and plan.has_groups:
         raise InputError("unlabeled_split does not work with group_estimator. Leave it out")
+    if host.unlabeled_split and needs_reference(plan.config):
+        noise = plan.config["group_noise"]
+        raise InputError(f"unlabeled_split does not work with group_noise {noise}. Leave it out")
     if plan.rule and (host.val_metric or host.val_metric_decreasing):
         raise InputError("selection and val_metric both choose the epoch. Give one of them")
     if plan.config.get("group_model") == "cnn" and not has_images:
