@@ -1,6 +1,7 @@
 """Votes, proxies and verified rows, alone and in any mix."""
 
 import json
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,13 @@ from scipy.optimize import approx_fprime
 from scipy.special import log_softmax, softmax
 
 from tests.synthetic import flipped, refusal, shortcut, train, wgdro
-from wgdro_plugin import WeightedGroupDROClassifier, estimate_groups, group_report, rows_to_label
+from wgdro_plugin import (
+    WeightedGroupDROClassifier,
+    estimate_groups,
+    group_report,
+    rows_to_label,
+    worst_group_scorer,
+)
 from wgdro_plugin.data._evidence import majority
 from wgdro_plugin.data.loaders._features_file import save_features_file
 from wgdro_plugin.data.loaders._load import load_dataset
@@ -144,6 +151,14 @@ def test_the_estimators_and_the_report_take_evidence_and_predict_without_it():
     truth = pd.Series(predicted == Y).groupby([Y, VALUE]).mean()
     report = group_report(Y, predicted, votes=VOTES)
     assert report.by_group["accuracy"].tolist() == pytest.approx(truth.tolist(), abs=0.04)
+
+
+def test_a_pickle_keeps_the_model_of_the_labels():
+    model = WeightedGroupDROClassifier(steps=5, random_state=0)
+    model.fit(X, Y, NAMES[ONE_WAY], checked=sample(200))
+    stored, rows = pickle.dumps(model), (X[:300], Y[:300], NAMES[ONE_WAY][:300])
+    assert b"label_model._" not in stored
+    assert worst_group_scorer()(pickle.loads(stored), *rows) == worst_group_scorer()(model, *rows)
 
 
 def test_the_commands_take_evidence_and_a_features_file_keeps_it(tmp_path, capsys):

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
+from wgdro_plugin.data._components import Components
 from wgdro_plugin.data._label_encoding import LabelEncoding
 from wgdro_plugin.data._matrix import MatrixEncoding
 from wgdro_plugin.data._split import Split
@@ -25,6 +26,7 @@ from wgdro_plugin.groups._options import STEP_SIZE
 from wgdro_plugin.groups._pipeline import Groups, find_groups
 from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.groups._supplied import checked_memberships
+from wgdro_plugin.groups.label_model._model import PARTS
 from wgdro_plugin.models._reweighting import MOST_ROUNDS, Committee, Reweighting
 from wgdro_plugin.pickles import Pickled
 from wgdro_plugin.tables import FeatureRule, TableEncoder, warn_of_indexes
@@ -40,8 +42,9 @@ class WeightedGroupDROBase(Pickled, BaseEstimator):
         "matrix": MatrixEncoding,
         "table": TableEncoder,
         "regression": Regression,
+        "components": Components,
+        **PARTS,
     }
-    _not_pickled = ("_label_models", "_components")
     _is_numeric: ClassVar[bool]
     group_estimator: str
     noise_model: str

@@ -9,7 +9,15 @@ from wgdro_plugin.migrations._steps import Content, step
 
 _PART = "wgdro part"
 # The model of the labels goes: a scorer fits its own.
-_DROPPED = ("_denoiser", "_components", "_inferred", "_warns", "_heeds_outcomes", "_posterior")
+_DROPPED = (
+    "calibrate",
+    "_denoiser",
+    "_components",
+    "_inferred",
+    "_warns",
+    "_heeds_outcomes",
+    "_posterior",
+)
 _LATER = ("by_attribute_", "by_source_", "identified_by_")  # fitted attributes
 
 

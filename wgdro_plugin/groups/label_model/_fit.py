@@ -46,7 +46,7 @@ def fit_label_model(splits: list[Split], options: NoiseOptions) -> Fitted:
     scope = Scope.of(evidence_of(splits))
     rows, identity = Sources.of(splits, scope), np.eye(len(scope.values))
     units = units_of(splits)
-    finding = _finding(splits, rows, units, options)
+    finding = _finding(splits, rows, scope, options)
     label = np.where(rows.verified == MISSING, rows.label, rows.verified)
     n_own = int((rows.label[rows.split == 0] != MISSING).sum())
     is_few = n_own <= min(_FEW_LABELS, _FEW_SHARE * len(splits[0]))
@@ -77,7 +77,7 @@ def fit_label_model(splits: list[Split], options: NoiseOptions) -> Fitted:
 
 
 def _finding(
-    splits: list[Split], rows: Sources, units: np.ndarray, options: NoiseOptions
+    splits: list[Split], rows: Sources, scope: Scope, options: NoiseOptions
 ) -> Finding | None:
     is_stated = options.noise_rate is not None or options.noise_model != "auto"
     if (rows.label == MISSING).all():
@@ -89,14 +89,17 @@ def _finding(
             "several sources show their own noise. Leave out noise_rate and noise_model"
         )
     with _steps_shown() as tick:
+        probes = Probes.of(
+            rows if rows.overlap else rows.merged(), units_of(splits), options.seed, tick
+        )
+        features = splits[0].features
         if rows.overlap:
-            return _unverified.from_votes(Probes.of(rows, units, options.seed, tick))
-        probes = Probes.of(rows.merged(), units, options.seed, tick)
-        if options.noise_rate is not None:
-            sure = contradicted_share(splits)
-            flips = max(options.noise_rate - sure, 0) / (1 - sure or 1)
-            return _unverified.from_stated_rate(probes, flips)
-        return _unverified.from_one_source(probes, options.noise_model, splits[0].features)
+            return _unverified.from_votes(probes, COLUMN in scope.sources, features)
+        if options.noise_rate is None:
+            return _unverified.from_one_source(probes, options.noise_model, features)
+        sure = contradicted_share(splits)
+        flips = max(options.noise_rate - sure, 0) / (1 - sure or 1)
+        return _unverified.from_stated_rate(probes, flips, features)
 
 
 def contradicted_share(splits: list[Split]) -> float:

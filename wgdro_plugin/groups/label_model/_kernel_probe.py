@@ -23,7 +23,7 @@ _ROWS_PER_BLOCK = 16384
 
 
 @dataclass(frozen=True)
-class _Regression:
+class RBFRegression:
     metric: np.ndarray  # (inputs, inputs)
     centres: np.ndarray  # (centres, inputs), after the metric
     weights: np.ndarray  # (centres, values)
@@ -42,7 +42,7 @@ class KernelProbe:
     linear: LinearProbe
     score_axes: np.ndarray
     scale: float  # of the components
-    folds: list[_Regression]
+    folds: list[RBFRegression]
     spread: float
 
     @classmethod
@@ -87,7 +87,7 @@ def _rbf_features(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return np.exp(exponent.clip(-30, 0, out=exponent), out=exponent)
 
 
-def _fit_regression(u: np.ndarray, targets: np.ndarray) -> _Regression:
+def _fit_regression(u: np.ndarray, targets: np.ndarray) -> RBFRegression:
     """The round with the least generalised cross-validation error. The rows are shuffled."""
     metric, rounds = np.eye(u.shape[1], dtype=np.float32), []
     targets = targets - targets.mean(0)
@@ -100,7 +100,7 @@ def _fit_regression(u: np.ndarray, targets: np.ndarray) -> _Regression:
         rbf = _rbf_features(points, centres)
         means = rbf.mean(0)
         weights, error = _ridge(rbf - means, targets)
-        rounds.append((error, _Regression(metric, centres, weights, means @ weights)))
+        rounds.append((error, RBFRegression(metric, centres, weights, means @ weights)))
         if len(rounds) == _ROUNDS:
             return min(rounds, key=lambda round_: round_[0])[1]
         metric = metric @ _stretch(points[:1000], rbf[:1000], centres, weights)

@@ -11,8 +11,10 @@ from wgdro_plugin.data._observed import one_hot
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups.label_model._confusion import Confusion
 from wgdro_plugin.groups.label_model._correction import Correction
+from wgdro_plugin.groups.label_model._kernel_probe import KernelProbe, RBFRegression
+from wgdro_plugin.groups.label_model._linear_probe import LinearProbe
 from wgdro_plugin.groups.label_model._prior import Prior, posterior
-from wgdro_plugin.groups.label_model._sources import Scope, Sources
+from wgdro_plugin.groups.label_model._sources import Scope, Sources, centred_logs
 
 
 class Belief(NamedTuple):
@@ -36,13 +38,13 @@ class LabelModel:
 
     def terms(self, rows: Sources, logits: list[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
         """Each prior's logits at the rows' own shares, then the proxy's; the labels' likelihood."""
-        likelihood = self.confusion.likelihood(rows, logits[0])
+        likelihood, proxy = self.confusion.likelihood(rows, logits[0]), centred_logs(rows.proxy)
         if self.scope.sources == (PROXY,) and (likelihood == 0).any():  # no mistake was found
-            likelihood = softmax(rows.log_proxy, axis=1) / softmax(logits[0], axis=1).clip(min=1e-9)
-            return [*logits, rows.log_proxy], likelihood
+            as_given = rows.proxy / softmax(logits[0], axis=1).clip(min=1e-150)
+            return [*logits, proxy], np.where(as_given.any(1, keepdims=True), as_given, 1)
         known = [rows.trusting(likelihood), rows.trusting(np.ones(1))]
         parts = zip(self.priors, logits, known, strict=False)
-        return [*(p.adapted(own, rows, k) for p, own, k in parts), rows.log_proxy], likelihood
+        return [*(p.adapted(own, rows, k) for p, own, k in parts), proxy], likelihood
 
     def beliefs(self, splits: list[Split], rows: Sources, logits: list[np.ndarray]) -> list[Belief]:
         """`rows` are those of `splits`, and `logits` their priors'."""
@@ -63,3 +65,15 @@ class LabelModel:
         is_rare = (label != MISSING) & ~np.isin(label, values)
         found[is_rare] = prior[is_rare] = one_hot(label[is_rare], found.shape[1])
         return Belief(found, prior)
+
+
+# By their names in a pickle. After a change to one, a migration drops the model, which is refitted.
+PARTS = {
+    **{"label model": LabelModel, "scope": Scope, "prior": Prior, "confusion": Confusion},
+    **{
+        "correction": Correction,
+        "linear": LinearProbe,
+        "kernel": KernelProbe,
+        "rbf": RBFRegression,
+    },
+}

@@ -11,7 +11,8 @@ from wgdro_plugin.data._observed import one_hot
 from wgdro_plugin.data._split import Split
 
 _FEWEST_LABELS = 3  # of one value; rarer values keep their labels
-_FEWEST_SHARED = 20  # rows that two sources both label, for their agreement to say anything
+# Rows with two labels, and their share of the labelled ones, for agreement to show the noise.
+_FEWEST_SHARED, _LEAST_SHARED = 20, 0.15
 _LEAST_PROBABILITY = 0.005  # a proxy's 0 is a rounded figure, and no certainty
 
 
@@ -47,7 +48,7 @@ class Sources:
     labels: np.ndarray  # (rows, sources)
     verified: np.ndarray
     sampled: np.ndarray
-    log_proxy: np.ndarray  # (rows, values), centred; zeros without a proxy
+    proxy: np.ndarray  # (rows, values); zeros for a row without
     n_classes: int
 
     @classmethod
@@ -58,10 +59,13 @@ class Sources:
         position[scope.values] = np.arange(len(scope.values))
         blank = np.full(len(verified), MISSING)
         columns = np.array([labels.get(name, blank) for name in scope.sources], int)
-        log_proxy = _log_proxy(evidence, scope.values)
+        proxy = (
+            np.zeros((len(blank), space.n_attributes)) if evidence.proxy is None else evidence.proxy
+        )
+        proxy = proxy[:, scope.values]
         z = np.vstack([split.z for split in splits]) if splits[1:] else splits[0].z
         if scope.reads_proxy:  # at a scale that a ridge's penalty leaves alone
-            z = np.hstack([z, log_proxy * np.sqrt(z.shape[1]) / 4], dtype=z.dtype)
+            z = np.hstack([z, centred_logs(proxy) * np.sqrt(z.shape[1]) / 4], dtype=z.dtype)
         return cls(
             z,
             np.concatenate([split.observed.y for split in splits]),
@@ -69,13 +73,13 @@ class Sources:
             position[columns.reshape(-1, len(blank)).T],
             position[verified],
             evidence.sampled,
-            log_proxy,
+            proxy,
             space.n_classes,
         )
 
     @property
     def n_values(self) -> int:
-        return self.log_proxy.shape[1]
+        return self.proxy.shape[1]
 
     @cached_property
     def context(self) -> np.ndarray:
@@ -91,7 +95,8 @@ class Sources:
     @property
     def overlap(self) -> bool:
         """Whether the sources can be checked against each other."""
-        return bool(((self.labels != MISSING).sum(1) > 1).sum() >= _FEWEST_SHARED)
+        counts = (self.labels != MISSING).sum(1)
+        return bool((counts > 1).sum() >= max(_FEWEST_SHARED, _LEAST_SHARED * (counts > 0).sum()))
 
     def merged(self) -> "Sources":
         return replace(self, labels=self.label[:, None])
@@ -125,8 +130,6 @@ def _is_derived(name: str, labels: dict[str, np.ndarray]) -> bool:
     return bool(np.all((support == most) & (np.max(votes, 0) != MISSING)))
 
 
-def _log_proxy(evidence: Evidence, values: np.ndarray) -> np.ndarray:
-    if evidence.proxy is None:
-        return np.zeros((len(evidence.column), len(values)))
-    logs = np.log(evidence.proxy[:, values] + _LEAST_PROBABILITY)
+def centred_logs(proxy: np.ndarray) -> np.ndarray:
+    logs = np.log(proxy + _LEAST_PROBABILITY)
     return logs - logs.mean(1, keepdims=True)

@@ -36,9 +36,7 @@ def summarized(fitted: Fitted, splits: list[Split], stated: float | None) -> Gro
     elif sample := _from_sample(main, evidence):
         rate, basis = _narrowed(sample, rate), "checked"
     fields: dict[str, Any] = {}
-    if stated is not None:
-        fields = {"noise_rate": stated, "identifiable": False}
-    elif rate is not None:
+    if rate is not None:
         value, low, high = map(float, rate)
         is_known = basis == "checked" or high - low <= _WIDEST_INTERVAL or low >= _SURELY_NOISY
         fields = {"noise_rate": value if is_known else np.nan, "identifiable": is_known}
@@ -48,6 +46,10 @@ def summarized(fitted: Fitted, splits: list[Split], stated: float | None) -> Gro
         }
         fields["_rate_error"] = (value - low) / 1.96
     notes, warns = _notes(fitted, splits, evidence, fields)
+    if stated is not None:
+        is_far = fields["identifiable"] and not low <= stated <= high
+        notes += [f"The noise rate is used as stated{f'; the data point to {value:.1%}' * is_far}."]
+        fields = {"noise_rate": stated, "identifiable": fields["identifiable"]}
     is_told = bool(fields.get("identifiable") or stated is not None)
     return GroupEstimate(
         memberships=observed.space.spread(observed.y, fitted.beliefs[0].posterior),
@@ -86,9 +88,9 @@ def _from_fit(
     if (finding := fitted.finding) is None:  # a proxy beside verified rows
         return _share_wrong(main, belief), 0.0, 1.0
     rate, (low, high) = finding.rate, finding.interval
-    if finding.basis == "votes":
+    if len(fitted.model.confusion.tables) > 1:  # the finding's rate is that of all sources
         rate = _share_wrong(main, belief)
-        low, high = rate / 2, 2 * rate + 3 / len(belief)
+        low, high = rate / 2 * (rate > _SURELY_NOISY), 2 * rate + 3 / len(belief)
     elif fitted.model.correction is not None:
         rate = _share_wrong(main, belief)
         low, high = (
@@ -110,7 +112,7 @@ def _from_sample(main: list[np.ndarray], evidence: Evidence) -> _Rate | None:
     from scipy.stats import binomtest  # slow, and most runs have no checked sample
 
     share = (given != evidence.verified[evidence.sampled])[given != MISSING].mean()
-    return share, *binomtest(round(share * n), n).proportion_ci(method="wilsoncc")
+    return share, *binomtest(round(share * n), n).proportion_ci(method="wilson")
 
 
 def _narrowed(sample: _Rate, fit: _Rate | None) -> _Rate:
@@ -182,9 +184,7 @@ def _notes(
     if MODEL in evidence.votes:
         n_guessed = int(((evidence.votes[MODEL] != MISSING) & (evidence.verified == MISSING)).sum())
         notes += [f"{n_guessed:,} answers are model-labelled, and count as noisy."]
-    if finding and finding.basis == "stated":
-        notes += ["The noise rate is used as stated."]
-    elif fields.get("identifiable") is False:
+    if fields.get("identifiable") is False and not (finding and finding.basis == "stated"):
         high = fields["noise_rate_interval"][1]
         why = "the features say too little about the attribute labels"
         why = f"the data bound it only from above, at {high:.0%}" if high < 1 else why

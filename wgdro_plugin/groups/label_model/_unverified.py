@@ -21,6 +21,8 @@ _MOST_CELLS_CLUSTERED = 60_000  # rows × values
 _LEAST_UNEXPLAINED = 0.05  # of the labels: clean ones stray this far from their clusters
 _MOST_DRIFT = 1.6  # the labels that clusters dispute, over those that the best probe does
 _MOST_LOSS = 0.015  # in log-likelihood a row, by which a table's clusters may trail that probe
+# Where the data cannot tell which of two sources errs, the attribute's own column is trusted.
+_FIRST_RATES = {"column": 0.005, "vote": 0.1}
 _SHARPENED = 3.0
 _ROUNDS = 3
 _LEAST_BY_CLASS, _LEAST_GAIN = 0.02, 8.0
@@ -40,12 +42,20 @@ class Finding:
     telling: np.ndarray  # per value: it keeps them, as they tell about the class
 
 
-def from_votes(probes: Probes) -> Finding:
-    """Sources whose mistakes are independent identify each other's."""
+def from_votes(probes: Probes, has_column: bool, features: np.ndarray) -> Finding:
+    """Sources whose mistakes are independent identify each other's.
+
+    Labelling rules may share theirs, which the clusters of an embedding then show.
+    """
+    if _is_embedding(features):
+        found = from_one_source(probes, "auto", features)
+        if found.basis == "clusters":
+            return found
     rows, k = probes.rows, probes.rows.n_values
-    fit, likelihood = probes.fit_with(np.eye(k)), np.ones((len(rows.y), k))
-    tables = np.tile(symmetric_transition(k, 0.1), (rows.labels.shape[1], 1, 1, 1))
-    likelihood = Confusion(tables).likelihood(rows, likelihood)
+    fit, rates = probes.fit_with(np.eye(k)), np.full(rows.labels.shape[1], _FIRST_RATES["vote"])
+    rates[0] = _FIRST_RATES["column" if has_column else "vote"]
+    tables = np.array([[symmetric_transition(k, rate)] for rate in rates])
+    likelihood = Confusion(tables).likelihood(rows, np.ones((len(rows.y), k)))
     for _ in range(_ROUNDS):
         evidence, unread = rows.trusting(likelihood), np.ones((k, k))
         fit = probes.fit(fit.probe, fit.scores, fit.model, evidence=evidence, transition=unread)
@@ -57,11 +67,12 @@ def from_votes(probes: Probes) -> Finding:
     return Finding(scored, confusion, "votes", rate, (rate / 2, 2 * rate), nothing, nothing)
 
 
-def from_stated_rate(probes: Probes, rate: float) -> Finding:
-    k = probes.rows.n_values
+def from_stated_rate(probes: Probes, rate: float, features: np.ndarray) -> Finding:
+    """Its `rate` and `interval` stay those that the data show."""
+    k, shown = probes.rows.n_values, from_one_source(probes, "constant", features)
     transition, nothing = symmetric_transition(k, rate), np.zeros(k, bool)
     scored, confusion = probes.scored(probes.fit_with(transition)), Confusion.constant(transition)
-    return Finding(scored, confusion, "stated", rate, (rate, rate), nothing, nothing)
+    return Finding(scored, confusion, "stated", shown.rate, shown.interval, nothing, nothing)
 
 
 def from_one_source(probes: Probes, noise_model: str, features: np.ndarray) -> Finding:
