@@ -96,7 +96,8 @@ def test_on_adult_clean_labels_stand_and_a_blank_race_leaves_sex(data_dir):
     clean = estimate_groups(x, y, labels, random_state=0)
     counts = table.groupby(["income", "sex", "race"]).size()
     masses = {(c, *v): m for (c, v), m in zip(clean.groups, clean.memberships.sum(0), strict=True)}
-    assert clean.noise_rate <= 0.03
+    assert np.isnan(clean.noise_rate)  # the columns barely show race
+    assert np.diag(clean.by_attribute["sex"].transition).min() >= 0.97
     assert min(masses[key] / n for key, n in counts.items() if n >= 20) > 0.75
     blank = np.arange(10_000) % 5 > 0
     gappy = estimate_groups(x, y, labels.assign(race=labels["race"].mask(blank)), random_state=0)

@@ -97,6 +97,8 @@ def _from_fit(
             min(low, rate / 2 if finding.basis == "clusters" else rate),
             max(high, 1.5 * rate),
         )
+    if fitted.model.scope.sources == (MODEL,) and finding.basis == "features":
+        high = 1.0  # the features confirm what a model made of them, right or wrong
     given = np.array(main)
     surely = (
         (given != evidence.verified) & (given != MISSING) & (evidence.verified != MISSING)
