@@ -17,7 +17,7 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
     Parameters
     ----------
     group_estimator
-        "em" (two-stage EM), "xrm" (it needs no attributes), "em_published", "smoothing",
+        "em" (the model of the labels), "xrm" (needs no attributes), "em_published", "smoothing",
         "few_label" (the thesis's), or "given" (true attributes: plain Group DRO).
     estimator
         Any scikit-learn classifier or pipeline that takes sample weights. None trains our linear

@@ -66,7 +66,7 @@ def settings_of_stock_algorithms() -> tuple[Setting, ...]:
 
 
 def takes_head_start(algorithm: type[Method] | None) -> bool:
-    """These have read the frozen features anyway, for the two-stage EM."""
+    """These have read the frozen features anyway, for the model of the labels."""
     return algorithm is not None and algorithm.name in ("WGDRO_EM", "WGDRO_FewLabel")
 
 

@@ -40,7 +40,7 @@ SELECTION = Setting(
     "selection",
     str,
     lambda c: "average" if by_domain(c) else algorithm_class(c["algorithm"]).selection(c),
-    "what chooses the model (default: average for domains, denoised after the two-stage EM, "
+    "what chooses the model (default: average for domains, denoised with group_estimator em, "
     "else observed); oracle reads a benchmark's true validation groups",
     choices=("denoised", "observed", "worst_class", "average", "oracle", "inferred"),
     only=TRAINED,
