@@ -48,6 +48,12 @@ def digest(path: str) -> str:
         parts = sorted(part for part in Path(path).rglob("[!._]*") if part.is_file())
         listing = [(str(part.relative_to(path)), digest(str(part))) for part in parts]
         return hashlib.sha256(json.dumps(listing).encode()).hexdigest()
+    if Path(path).is_dir():  # of images, whose content is checked when a sweep resumes
+        from wgdro_plugin.tables import list_images
+
+        found = list_images(path)
+        metadata = [(name, digest(str(Path(path, name)))) for name in found.metadata]
+        return hashlib.sha256(json.dumps([found.images, metadata]).encode()).hexdigest()
     if not Path(path).is_file():
         raise InputError(f"there is no file {path}. Check the path")
     status = Path(path).stat()

@@ -1,11 +1,9 @@
-"""Which files are images, and their pixels in 8 bits. This loads no torch."""
+"""The pixels of image files, in 8 bits. This loads no torch."""
 
-import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,47 +12,10 @@ from PIL import Image, ImageOps
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._runtime import progress_bar
 from wgdro_plugin.backbones._preprocessing import DeepScale
-from wgdro_plugin.tables import warn_once
+from wgdro_plugin.tables import UNREADABLE_IMAGE
 
-_USUAL_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
-_NOT_DECODED = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}  # Pillow only recognises them
 _DEEP_COLOURS = re.compile("RGB[AX]?;16[BLN]")  # Pillow's names for a file's layout
 _FURTHEST = 4  # times the training images' lightest value; beyond it an image has other units
-_UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
-_MOST_NAMED = 5
-
-
-def images_under(folder: str) -> list[str]:
-    """Every image in `folder` and below it. A damaged one is left to be named when it is read."""
-    found: list[str] = []
-    skipped: list[str] = []
-    for parent, folders, files in os.walk(folder):
-        left_out = {n for n in folders if n[0] == "." or Path(parent, n).is_symlink()}
-        folders[:] = set(folders) - left_out
-        skipped += [str(Path(parent, name)) for name in left_out]
-        for path in (Path(parent, name) for name in files):
-            (found if _is_image(path) else skipped).append(str(path))
-    if skipped:
-        names = ", ".join(os.path.relpath(path, folder) for path in sorted(skipped)[:_MOST_NAMED])
-        warn_once(
-            f"{folder}: skipped {len(skipped):,} that are hidden, links to folders, or no images "
-            f"that Pillow reads: {names}{', ...' * (len(skipped) > _MOST_NAMED)}"
-        )
-    if not found:
-        raise InputError(f"{folder} holds no images that Pillow reads, such as JPEG, PNG or TIFF")
-    return sorted(found)
-
-
-def _is_image(path: Path) -> bool:
-    if path.name[0] == "." or path.suffix.lower() in _USUAL_SUFFIXES:
-        return path.name[0] != "."
-    try:
-        if not path.is_file():
-            return False
-        with Image.open(path) as file:
-            return file.format not in _NOT_DECODED
-    except _UNREADABLE:
-        return False
 
 
 def open_image(
@@ -98,7 +59,7 @@ def _opened(path: str) -> Iterator[Any]:
             yield file
     except InputError:
         raise
-    except _UNREADABLE as error:
+    except UNREADABLE_IMAGE as error:
         raise InputError(
             f"cannot read the image {path}: {error}. Replace the file, or remove its row"
         ) from error

@@ -2,12 +2,13 @@
 
 import hashlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.backbones._image_files import images_under
+from wgdro_plugin.tables import list_images
 
 
 class _Items:
@@ -43,7 +44,7 @@ class Images(_Items):
 
     @classmethod
     def under(cls, folder: str) -> Self:
-        return cls(images_under(folder))
+        return cls([str(Path(folder, name)) for name in list_images(folder).images])
 
     def _content(self, item: str) -> bytes:
         try:

@@ -4,7 +4,12 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._flags import Parser
 from wgdro_plugin._overwriting import check_file, is_features_file
 from wgdro_plugin._settings import SEED, resolve
-from wgdro_plugin.data._options import DATA_SETTINGS, FORECAST_SETTINGS, is_image_folder
+from wgdro_plugin.data._options import (
+    DATA_SETTINGS,
+    FORECAST_SETTINGS,
+    absolute_path,
+    is_image_folder,
+)
 
 _TRAINING_ONLY = (
     "as_feature",
@@ -16,6 +21,7 @@ _SETTINGS = (
     *(setting for setting in DATA_SETTINGS if setting.name not in _TRAINING_ONLY),
     SEED,
 )
+_WITHOUT_LABELS = {"data", "backbone", "image_size", "crop", "output"}
 _LABEL_FLAGS = ("target", "attribute", "split_column", "subject", "drop", "seed")
 
 
@@ -29,10 +35,7 @@ def main(arguments: list[str]) -> None:
         raise InputError(f"the output {output} must end in .npz")
     check_file(output, is_features_file, "wgdro embed")
     if is_folder:
-        parser.refuse(
-            given, "to a folder", but=("data", "backbone", "image_size", "crop", "output")
-        )
-        given["image_column"] = "path"
+        is_labelled = bool(set(given) - _WITHOUT_LABELS) or _has_a_class_for_each(given["data"])
     elif "dataset" in given:
         parser.refuse(given, "to a dataset, whose splits are fixed", only=("seed",))
     elif "image_column" not in given and "text_column" not in given:
@@ -43,6 +46,8 @@ def main(arguments: list[str]) -> None:
     elif "target" not in given:
         parser.refuse(given, "without --target", only=_LABEL_FLAGS)
     config = resolve(_SETTINGS, given)
+    if is_folder and not is_labelled:
+        config["target"] = None
 
     from wgdro_plugin._runtime import SHOW_PROGRESS
     from wgdro_plugin.backbones._backbone import backbone_for
@@ -64,4 +69,17 @@ def main(arguments: list[str]) -> None:
     x = Examples(inputs, backbone).features
     save_features_file(output, x, inputs, columns | backbone.describe(), dataset)
     use = "" if dataset else " It has no labels, so it serves `wgdro predict`, not `wgdro train`."
+    if is_folder and not dataset:
+        use += " To take classes from its subfolders or metadata.csv, add --target label."
     print(f"Wrote {len(x):,} rows of {x.shape[1]:,} features to {output}.{use}")
+
+
+def _has_a_class_for_each(folder: str) -> bool:
+    """Otherwise every image is embedded, without labels."""
+    from wgdro_plugin.tables import FOLDER_CLASS, Table
+
+    try:
+        table = Table(absolute_path(folder), {})
+        return bool(table.typed(table.find(FOLDER_CLASS, "target")).notna().all())
+    except InputError:
+        return False

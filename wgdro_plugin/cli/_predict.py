@@ -15,7 +15,7 @@ _SETTINGS = (
     ),
     Setting("image_column", str, None, "the column of paths, if it is not named as in training"),
     Setting("text_column", str, None, "the column of text, if it is not named as in training"),
-    Setting("keep", list, None, "columns to copy into the output, such as an identifier"),
+    Setting("keep", list, None, "columns to copy into the output, such as a label"),
     *REREADING_SETTINGS,
 )
 
@@ -31,7 +31,7 @@ def main(arguments: list[str]) -> None:
         raise InputError("name the new data with --data")
     if os.path.realpath(output) == os.path.realpath(config["data"]):
         raise InputError("the output would replace the data. Choose another --output")
-    if is_image_folder(config["data"]) or not is_table(config):
+    if not is_table(config) or (is_image_folder(config["data"]) and not config["keep"]):
         parser.refuse(given, "without a table", but=("data", "run_dir", "output"))
     check_file(output, is_predictions, "wgdro predict")
 

@@ -3,14 +3,14 @@
 import math
 import os
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Condition, Config, Job, Setting, typed
 from wgdro_plugin.data.wilds._catalog import BENCHMARKS
-from wgdro_plugin.tables import READING_SETTINGS, is_parquet_folder
+from wgdro_plugin.tables import FOLDER_CLASS, FOLDER_PATH, READING_SETTINGS, is_parquet_folder
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +60,11 @@ def is_table(config: Config) -> bool:
 
 def is_image_folder(path: str) -> bool:
     return os.path.isdir(path) and not is_parquet_folder(path)
+
+
+def _in_a_folder(column: str) -> Callable[[Config], str | None]:
+    """A default that only a folder of images has."""
+    return lambda config: column if is_image_folder(config["data"]) else None
 
 
 def matrix_file(noise: str) -> str | None:
@@ -222,7 +227,8 @@ DATA_SETTINGS = (
         "data",
         str,
         None,
-        "a features file (.npz), or a table: CSV, Parquet, .xlsx and others",
+        "a table (CSV, Parquet, .xlsx and others), a folder of images with a subfolder for each "
+        "class, or a features file (.npz)",
         normalize=absolute_path,
         common=Job.DATA,
     ),
@@ -241,7 +247,7 @@ DATA_SETTINGS = (
     Setting(
         "target",
         str,
-        None,
+        _in_a_folder(FOLDER_CLASS),
         "the table's column of classes or numbers",
         only=_TABLE,
         common=Job.DATA,
@@ -277,7 +283,7 @@ DATA_SETTINGS = (
     Setting(
         "image_column",
         str,
-        None,
+        _in_a_folder(FOLDER_PATH),
         "learn from this column of image paths",
         only=_TABLE,
         common=Job.INPUTS,

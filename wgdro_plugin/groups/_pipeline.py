@@ -5,6 +5,7 @@ Every front end calls `find_groups`. Importing this loads no torch.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import ClassVar, Protocol
 
 import numpy as np
@@ -13,7 +14,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data._labels import held_out_rows
 from wgdro_plugin.data._observed import Observed
-from wgdro_plugin.data._options import by_domain
+from wgdro_plugin.data._options import by_domain, is_image_folder
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.data.noise._simulation import simulates_groups
 from wgdro_plugin.groups._estimate import GroupEstimate
@@ -61,6 +62,16 @@ def check_has_attribute(
         )
     reads_labels = estimator_for(config, algorithm).reads_labels and not config.get("memberships")
     if reads_labels or (algorithm and algorithm.fits_on_validation):
+        if is_image_folder(config.get("data") or ""):
+            ways = "Add --algorithm XRM to find groups without one, or --algorithm ERM for a plain "
+            raise InputError(
+                f"{algorithm.name if algorithm else 'an audit'} needs an attribute, such as the "
+                "background, and none is named. "
+                + (f"{ways}model. Or label" if algorithm else "Label")
+                + " 100 images with `wgdro label` and add --labels, or give --attribute with a "
+                f"column of {Path(config['data'], 'metadata.csv')}, whose column file_name names "
+                "the images"
+            )
         raise InputError(
             f"{algorithm.name if algorithm else 'an audit'} needs an attribute, and the data "
             "has none. Give --attribute COLUMN (in a features file, the array 'attribute')"

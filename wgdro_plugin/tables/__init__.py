@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         has_leading_zeros,
         subject_codes,
     )
+    from wgdro_plugin.tables._image_listing import UNREADABLE_IMAGE, list_images
     from wgdro_plugin.tables._labels import (
         as_labels,
         label_key,
@@ -42,6 +43,8 @@ if TYPE_CHECKING:
     from wgdro_plugin.tables._missing_codes import described_codes, usual_ranges, without_codes
     from wgdro_plugin.tables._names import name_key
     from wgdro_plugin.tables._settings import (
+        FOLDER_CLASS,
+        FOLDER_PATH,
         READING_SETTINGS,
         REREADING_SETTINGS,
         is_parquet_folder,
@@ -58,7 +61,7 @@ if TYPE_CHECKING:
     from wgdro_plugin.tables._write import write_csv
 
 _MODULES = """settings names cells labels write leaks missing_codes arguments target encoder table
-    identifiers"""
+    identifiers image_listing"""
 
 
 def __getattr__(name: str) -> object:

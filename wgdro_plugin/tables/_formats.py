@@ -57,7 +57,7 @@ def read_cells(path: Path, flags: dict[str, str], given: Collection[str]) -> tup
     if not path.exists():
         raise InputError("no such file. Check the path")
     if not (path.is_file() or is_parquet_folder(path)):
-        raise InputError("it is a folder, a pipe or a device. Name a file or a folder of Parquet")
+        raise InputError("it is a pipe or a device. Name a file, or a folder of Parquet or images")
     kind = "Parquet" if path.is_dir() else "compressed"
     try:
         source: Any = path

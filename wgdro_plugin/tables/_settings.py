@@ -8,6 +8,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Setting
 
 PARQUET = (".parquet", ".pq")
+FOLDER_PATH, FOLDER_CLASS = "file_name", "label"  # a folder of images as a table, in Hugging Face
 
 
 def _separator(text: str) -> str:

@@ -22,10 +22,11 @@ from wgdro_plugin.tables._cells import (
 from wgdro_plugin.tables._dates import DATE
 from wgdro_plugin.tables._encoder import TableEncoder, check_informative
 from wgdro_plugin.tables._formats import read_cells
+from wgdro_plugin.tables._image_folder import ImageFolder
 from wgdro_plugin.tables._labels import as_labels, warn_of_changes
 from wgdro_plugin.tables._missing_codes import described_codes, is_missing_code, usual_ranges
 from wgdro_plugin.tables._names import Names, name_key
-from wgdro_plugin.tables._settings import READING_SETTINGS
+from wgdro_plugin.tables._settings import FOLDER_PATH, READING_SETTINGS, is_parquet_folder
 from wgdro_plugin.tables._stray_rows import check_rows
 from wgdro_plugin.tables._target import MANY_VALUES, is_quantity
 from wgdro_plugin.tables._totals import rows_of_totals
@@ -54,10 +55,10 @@ class Table:
         if flags.get("decimal", ".") not in (".", ","):
             raise unknown_name("--decimal", flags["decimal"], ["'.'", "','"])
         with self._naming_the_file():
-            cells, kind, separator = read_cells(self.path, flags, given)
+            cells, kind, separator = self._read(config, given)
             self._row_labels: list[str] = []
             self._unusable: dict[str, InputError] = {}
-            if not self._is_new:
+            if not self._is_new and kind != "folder":
                 cells = self._without_totals(cells)
             self.cells = self._without_twins(self._named(cells))
             if kind in ("text", "Excel"):
@@ -142,6 +143,8 @@ class Table:
 
     def target(self, name: str, task: str | None) -> tuple[pd.Series, str]:
         """The column to predict, and its task: "regression" or "classification"."""
+        if task is None and self._images and self._images.is_folder_name(name):
+            task = "classification"
         if task is None:
             has_many = self._column(name).nunique() >= MANY_VALUES
             is_numeric = has_many and is_quantity(self.numbers_or_labels(name))
@@ -183,6 +186,24 @@ class Table:
                 categories = encoder.categories.get(name, ())
                 check_informative(frame[names[name]], shares.get(name_key(name)), categories)
         return encoder.transform(frame)
+
+    def _read(self, config: Mapping[str, Any], given: Iterable[str]) -> tuple[Any, str, str]:
+        self.folder = self.path.parent  # where the paths of images start
+        self._images: ImageFolder | None = None
+        if not self.path.is_dir() or is_parquet_folder(self.path):
+            return read_cells(self.path, self._flags, [*given])
+        self.folder, separators = self.path, []
+
+        def read(file: Path) -> pd.DataFrame:
+            cells, _, separator = read_cells(file, self._flags, [*given])
+            separators.append(separator)
+            return _with_names(cells)
+
+        self._images = ImageFolder(self.path, config.get("image_column") or FOLDER_PATH, read)
+        idle = [flag for flag in given if self._flags[flag] != "utf-8"]
+        if idle and not separators:
+            raise InputError(f"--{idle[0]} has no effect without a metadata.csv. Leave it out")
+        return self._images.cells(config.get("target")), "folder", "".join(separators[:1])
 
     def _parsed(self, names: Iterable[str]) -> dict[str, pd.Series]:
         columns = {name: self._column(name) for name in names}
@@ -252,7 +273,8 @@ class Table:
         try:
             yield
         except InputError as error:
-            raise InputError(f"{self.path}: {error}") from error
+            is_named = str(error).startswith(f"{self.path} ")
+            raise InputError(str(error) if is_named else f"{self.path}: {error}") from error
 
 
 def _flags(config: Mapping[str, Any]) -> dict[str, str]:

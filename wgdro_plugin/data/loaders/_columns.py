@@ -157,4 +157,4 @@ def raw_inputs(table: Table, preprocessing: dict[str, Any]) -> Images | Texts:
             f"the image column {column.name!r} is blank at "
             f"{_labels.place(column, column.isna().to_numpy())}. Give a path, or remove the row"
         )
-    return Images([str(table.path.parent / str(name).replace("\\", "/")) for name in column])
+    return Images([str(table.folder / str(name).replace("\\", "/")) for name in column])

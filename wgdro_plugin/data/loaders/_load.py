@@ -4,7 +4,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._hold_out import split_for_domains, with_domains
-from wgdro_plugin.data._options import DataOptions, is_image_folder, is_table
+from wgdro_plugin.data._options import DataOptions, is_table
 
 
 def load_dataset(config: Config) -> Dataset:
@@ -27,11 +27,6 @@ def _from_table(options: DataOptions, reading: Config) -> Dataset:
     from wgdro_plugin.data.loaders._table_dataset import load_table
     from wgdro_plugin.tables import Table
 
-    if is_image_folder(options.data):
-        raise InputError(
-            f"{options.data} is a folder. List its images in a table with their labels, and "
-            "give that table with --image_column"
-        )
     columns = Columns.of(Table(options.data, reading), options)
     return load_forecast(columns) if options.time_column else load_table(columns)
 

@@ -1,5 +1,6 @@
 """New inputs, without labels: a folder of images, a features file or a table."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ def read_unlabeled(config: Config, preprocessing: dict[str, Any]) -> tuple[Input
     kept: list[pd.Series] = []
     if is_image_folder(path):
         inputs = Images.under(path)
+        if config.get("keep"):
+            kept = _kept(table := Table(path, config), table.cells.index, config["keep"])
     elif is_table(config):
         table = Table(path, config, preprocessing.get("reading", {}))
         if "window" in preprocessing:
@@ -30,9 +33,7 @@ def read_unlabeled(config: Config, preprocessing: dict[str, Any]) -> tuple[Input
         else:
             inputs, lines = table_inputs(table, preprocessing), table.cells.index
             columns = {"line": lines}
-        names = dict.fromkeys(table.find(name, "--keep") for name in config.get("keep") or ())
-        # As typed, so that 007 stays itself.
-        kept = [table.typed(name).loc[lines].reset_index(drop=True) for name in names]
+        kept = _kept(table, lines, config.get("keep") or ())
     else:
         inputs, made = load_features(path)
         if "backbone" in made and "backbone" in preprocessing:
@@ -42,3 +43,9 @@ def read_unlabeled(config: Config, preprocessing: dict[str, Any]) -> tuple[Input
     return inputs, pd.concat(
         [pd.DataFrame({"row": np.arange(len(inputs)), **columns}), *kept], axis=1
     )
+
+
+def _kept(table: Table, lines: pd.Index, wanted: Sequence[str]) -> list[pd.Series]:
+    """As typed, so that 007 stays itself."""
+    names = dict.fromkeys(table.find(name, "--keep") for name in wanted)
+    return [table.typed(name).loc[lines].reset_index(drop=True) for name in names]
