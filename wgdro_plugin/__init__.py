@@ -11,10 +11,12 @@ __version__ = "0.2.0"
 _HOMES = {
     "GroupEstimate": "wgdro_plugin.groups._estimate",
     "GroupReport": "wgdro_plugin.reports._report",
+    "Slice": "wgdro_plugin.discovery._slices",
     "SoftGroupDROLoss": "wgdro_plugin.objective",
     "WeightedGroupDROClassifier": "wgdro_plugin.estimator",
     "WeightedGroupDRORegressor": "wgdro_plugin.estimator",
     "estimate_groups": "wgdro_plugin.estimator",
+    "find_slices": "wgdro_plugin.estimator",
     "group_report": "wgdro_plugin.estimator",
     "rows_to_label": "wgdro_plugin.estimator",
     "worst_group_scorer": "wgdro_plugin.estimator",
@@ -22,10 +24,12 @@ _HOMES = {
 __all__ = [
     "GroupEstimate",
     "GroupReport",
+    "Slice",
     "SoftGroupDROLoss",
     "WeightedGroupDROClassifier",
     "WeightedGroupDRORegressor",
     "estimate_groups",
+    "find_slices",
     "group_report",
     "rows_to_label",
     "worst_group_scorer",
@@ -33,10 +37,12 @@ __all__ = [
 
 TYPE_CHECKING = False  # importing `typing` for this flag would slow every Python start
 if TYPE_CHECKING:
+    from wgdro_plugin.discovery._slices import Slice
     from wgdro_plugin.estimator import (
         WeightedGroupDROClassifier,
         WeightedGroupDRORegressor,
         estimate_groups,
+        find_slices,
         group_report,
         rows_to_label,
         worst_group_scorer,

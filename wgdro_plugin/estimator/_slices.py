@@ -1,0 +1,132 @@
+"""Where any model fails, without an attribute."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin.data._matrix import MatrixEncoding
+from wgdro_plugin.data._options import TASK
+from wgdro_plugin.data._units import units_of
+from wgdro_plugin.discovery._slice_features import SliceFeatures
+from wgdro_plugin.discovery._slices import Failures, Slice, search_slices
+from wgdro_plugin.estimator._arguments import Array, Names, Seed, checked_target, given_settings
+from wgdro_plugin.reports import _outputs
+from wgdro_plugin.tables import (
+    FeatureRule,
+    checked_subjects,
+    native,
+    originals,
+    warn_caller,
+    warn_of_indexes,
+)
+
+_WORDS_OF_A_TEXT = 3  # on average; shorter strings are categories
+
+
+def find_slices(
+    y: Array,
+    y_pred: Array,
+    X: Array,
+    *,
+    subjects: Array = None,
+    as_feature: Names = None,
+    task: str | None = None,
+    random_state: Seed = 0,
+) -> list[Slice]:
+    """The coherent sets of rows on which any model does worse than on the rest of their class.
+
+    They are found on half of the rows and measured on the others, and listed worst first. The
+    list is empty where none is beyond chance.
+
+    Parameters
+    ----------
+    y, y_pred
+        The true and the predicted classes or numbers, of rows that the model has not seen.
+    X
+        A table, a matrix such as an embedding of images, or a list of texts. It need not be what
+        the model reads.
+    subjects, as_feature
+        As in `WeightedGroupDROClassifier.fit`. A subject's rows stay in one half, and count once.
+    task
+        "classification" or "regression". By default it is read from `y` and `y_pred`.
+    random_state
+        It draws the halves.
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd
+    >>> from wgdro_plugin import find_slices
+    >>> rng = np.random.default_rng(0)
+    >>> X = pd.DataFrame({"age": rng.integers(20, 80, 2000), "site": rng.choice([*"abc"], 2000)})
+    >>> y = rng.integers(0, 2, 2000)
+    >>> y_pred = np.where((X["age"] > 60) & (X["site"] == "b"), 0, y)
+    >>> for found in find_slices(y, y_pred, X):
+    ...     print(found.description, found.accuracy)
+    y=1, age > 60 and site = b 0.0
+    """
+    warn_of_indexes(y=y, y_pred=y_pred, X=X, subjects=subjects)
+    X, target, predictions = _as_rows(X), _column(y, "y"), _column(y_pred, "y_pred")
+    for name, n_rows in {"y_pred": len(predictions), "X": X.shape[0]}.items():
+        if n_rows != len(target):
+            raise InputError(f"{name} has {n_rows:,} rows, and y {len(target):,}. Match them")
+    task = TASK.parse(task) if task else _outputs.likely_task(target, predictions)
+    truth = checked_target(y, task == "regression")
+    if task == "regression":
+        classes, codes = None, np.zeros(len(truth), int)
+        loss = np.abs(_outputs.numeric_outputs(predictions).predictions - truth)
+    else:
+        labels, codes = np.unique(truth, return_inverse=True)
+        classes = labels.tolist()
+        outputs = _outputs.class_outputs(predictions, codes, classes, None, None, warn_caller)
+        loss = (outputs.predictions != codes).astype(float)
+    rule = FeatureRule.of_frame(X, as_feature, has_subjects=subjects is not None)
+    features, contents = _features(X, rule, truth if classes is None else codes)
+    subjects = None if subjects is None else checked_subjects(subjects, len(truth))
+    units = units_of(originals(contents, codes), subjects)
+    name = own if isinstance(own := getattr(y, "name", None), str) and own else "y"
+    failures = Failures(np.arange(len(truth)), codes, loss, units, classes, name)
+    seed = given_settings("auto", random_state)["seed"]
+    return [finding.slice for finding in search_slices(failures, features, seed)]
+
+
+def _column(values: Array, name: str) -> pd.Series:
+    array = np.asarray(values)
+    if array.ndim == 0 or array.size != len(array) or not array.size:
+        raise InputError(f"{name} has shape {array.shape}. Give one class or number for each row")
+    return pd.Series(array.ravel(), name=name)
+
+
+def _as_rows(X: Array) -> Array:
+    """A frame, a sparse matrix or an array with two axes."""
+    if isinstance(X := native(X), pd.Series):
+        return X.to_frame(X.name or "x0")
+    if isinstance(X, pd.DataFrame) or sparse.issparse(X):
+        return X
+    array = np.asarray(X, object if isinstance(X, list | tuple) else None)
+    if not array.ndim or not array.size:
+        raise InputError("X is empty. Give a table, a matrix or a list of texts")
+    return array.reshape(len(array), -1)
+
+
+def _features(X: Array, rule: FeatureRule, y: np.ndarray) -> tuple[SliceFeatures, Array]:
+    """Also what tells the copies of a row."""
+    if sparse.issparse(X):
+        x = MatrixEncoding.fit(X, None, lambda frame: frame)[1]
+        return SliceFeatures(matrix=x.__getitem__), x
+    frame = pd.DataFrame(X).infer_objects()
+    is_named = not isinstance(frame.columns, pd.RangeIndex)
+    frame = frame if is_named else frame.add_prefix("x")
+    if frame.shape[1] == 1 and frame.dtypes.iloc[0].kind == "O":
+        texts = frame.iloc[:, 0].astype(object).fillna("").astype(str)
+        if texts.str.count(r"\S+").mean() >= _WORDS_OF_A_TEXT:
+            return SliceFeatures.of_texts(texts.tolist()), texts.tolist()
+    if frame.columns.has_duplicates:
+        raise InputError("X has two columns of one name. Rename one")
+    if isinstance(X, pd.DataFrame):
+        frame = rule.for_groups(frame, y, warn_caller)
+    if not frame.shape[1]:
+        raise InputError("X has no column that could define a slice. Give features, or texts")
+    if np.isinf(frame.select_dtypes("floating").to_numpy(float, na_value=0)).any():
+        raise InputError("X holds an infinite number. Replace it, with NaN if it is unknown")
+    return SliceFeatures.of_table(frame, is_named), frame
