@@ -131,6 +131,7 @@ _FOLDERS: dict[str, dict[str, Signature]] = {
         "report.html": _page("(?!Test rows of ).+ in ", _PLOT_HEADING),
         "report.json": _starts(r'\{\s*"format": \d+,\s*"rows": \d+,\s*"worst_group": '),
     },
+    "wgdro evaluate --check": _LABEL_PAGE,
     "wgdro label": _LABEL_PAGE,
     "wgdro audit": {
         "audit.html": _page("Label audit: "),

@@ -7,7 +7,7 @@ from statistics import fmean, pstdev, stdev
 import numpy as np
 from scipy.special import stdtrit
 
-from wgdro_plugin.reports._intervals import Shares, worst_interval
+from wgdro_plugin.reports._intervals import Figure, worst_interval
 
 Interval = tuple[float, float]
 _TAIL = 0.025
@@ -21,7 +21,7 @@ def spread(values: Collection[float]) -> float | None:
 def worst_group_interval(groups: Sequence[tuple[float, float]]) -> Interval:
     """A group report's 95% interval for the least accuracy, from each accuracy and count."""
     accuracies, counts = np.array(groups, float).T
-    shares = Shares(accuracies, counts, counts)
+    shares = Figure.share(accuracies, counts, counts)
     return worst_interval(shares, np.ones(len(groups), bool), lowest=True)
 
 

@@ -52,7 +52,7 @@ def test_the_weighted_auc_counts_every_pair(seed):
     score, weight, is_positive = rng.integers(4, size=12), rng.random(12), np.arange(12) < 5
     pairs = np.outer(weight[:5], weight[5:])
     wins = (1 + np.sign(score[:5, None] - score[5:])) / 2
-    found = areas_under_curve(score, is_positive, weight[:, None])
+    found = areas_under_curve(score, is_positive, weight[:, None])[0]
     assert found == pytest.approx((pairs * wins).sum() / pairs.sum())
 
 

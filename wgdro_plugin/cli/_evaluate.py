@@ -1,6 +1,7 @@
 """Report on any model's predictions by group, seeing through noisy or missing attribute labels."""
 
 import json
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from wgdro_plugin._files import write_json, written_together
 from wgdro_plugin._flags import Parser
 from wgdro_plugin._overwriting import check_folder
 from wgdro_plugin._settings import SEED, Condition, Job, Setting, resolve
-from wgdro_plugin.data._options import DATA_SETTINGS, is_table
+from wgdro_plugin.data._options import DATA_SETTINGS, is_table, takes_answers
 from wgdro_plugin.groups._options import NOISE_MODEL_SETTINGS
 from wgdro_plugin.tables import READING_SETTINGS
 from wgdro_plugin.training._config import N_COMPONENTS
@@ -30,11 +31,26 @@ _SETTINGS = (
         common=Job.PREDICTIONS,
     ),
     Setting(
+        "baseline",
+        str,
+        None,
+        "the column of another model's predictions, to compare with",
+        common=Job.PREDICTIONS,
+    ),
+    Setting(
+        "check",
+        int,
+        None,
+        "choose this many rows to check, and write label.html and answers.csv, for --labels",
+        within="[1, inf)",
+        common=Job.PREDICTIONS,
+    ),
+    Setting(
         "score",
         list,
         None,
-        "for the AUC: one class's column of two, or one for each class, matched by name "
-        "(default: the probability_* columns)",
+        "for the AUC and calibration: one class's column of two, or one for each class, "
+        "matched by name (default: the probability_* columns)",
         common=Job.PREDICTIONS,
     ),
     Setting(
@@ -77,13 +93,18 @@ def main(arguments: list[str]) -> None:
         features = ("image_column", "text_column", "backbone", "drop", "noise_model", "noise_rate")
         parser.refuse(given, "with --test_groups given", only=(*features, "as_feature"))
     check_folder(given["output_dir"], "wgdro evaluate")
+    if given.get("check"):
+        if not takes_answers(config):
+            raise InputError("rows are checked for one attribute. Give --attribute one column")
+        check_folder(given["output_dir"], "wgdro evaluate --check")
 
     from wgdro_plugin._runtime import SHOW_PROGRESS
     from wgdro_plugin.cli._evaluation import evaluate_table
 
     SHOW_PROGRESS.set(True)
-    report, folder = evaluate_table(config), Path(given["output_dir"])
+    folder = Path(given["output_dir"])
     with written_together():
+        report, asked = evaluate_table(config, folder)
         write_json(folder / "report.json", report.to_dict())
         report.to_html(
             folder / "report.html", f"{config['prediction']} in {Path(config['data']).name}"
@@ -92,3 +113,5 @@ def main(arguments: list[str]) -> None:
         print(json.dumps(report.to_dict(), indent=2))
     else:
         print(report, f"report.html and report.json are in {folder}", sep="\n")
+    if asked:
+        print(asked, file=sys.stderr if given.get("json") else sys.stdout)

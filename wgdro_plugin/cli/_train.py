@@ -109,11 +109,11 @@ def _direction(entry: dict[str, Any], target: str) -> str:
 
 def _remarks(summary: dict[str, Any]) -> list[str]:
     from wgdro_plugin.groups._report import noise_remark
-    from wgdro_plugin.reports._display import headlines
+    from wgdro_plugin.reports._words import Reading
 
     remarks = [f"\nSelected by {summary['selection']['description']}."]
     if summary.get("report"):
-        remarks += headlines(summary["report"], "Worst test group")
+        remarks += Reading(summary["report"]).headlines("Worst test group")
     if not summary["classes"] and not summary["config"].get("task"):
         remarks.append("The target is read as numbers. For class codes, add --task classification.")
     if summary["fits_on_validation"]:

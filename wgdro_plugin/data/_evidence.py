@@ -21,6 +21,9 @@ class Evidence:
     sampled: np.ndarray  # per row: whether it was verified as one of a random sample
     votes: dict[str, np.ndarray] = field(default_factory=dict)  # by annotator, rule or model
     proxy: np.ndarray | None = None  # (rows, values): probabilities, or zeros for a row without
+    # Per row: the chance with which a report drew it to be checked, or NaN. The chances differ, so
+    # such rows are not `sampled`.
+    chance: np.ndarray | None = None
 
     @classmethod
     def of(cls, column: np.ndarray, **more: Any) -> "Evidence":
@@ -49,7 +52,17 @@ class Evidence:
     def take(self, rows: np.ndarray) -> "Evidence":
         votes = {name: labels[rows] for name, labels in self.votes.items()}
         proxy = None if self.proxy is None else self.proxy[rows]
-        return Evidence(self.column[rows], self.verified[rows], self.sampled[rows], votes, proxy)
+        arrays = self.column[rows], self.verified[rows], self.sampled[rows]
+        return Evidence(*arrays, votes, proxy, None if self.chance is None else self.chance[rows])
+
+    @property
+    def chances(self) -> np.ndarray:
+        return np.full(len(self.column), np.nan) if self.chance is None else self.chance
+
+    @property
+    def is_checked(self) -> np.ndarray:
+        """Per row: whether it was verified as one of a sample, with equal chances or not."""
+        return self.sampled | ~np.isnan(self.chances)
 
     def labels(self) -> dict[str, np.ndarray]:
         """Of each source that may be wrong. A proxy's label is its likeliest value."""
@@ -74,11 +87,6 @@ class Evidence:
         is_guessed = (self.votes.get(MODEL, MISSING) != MISSING) & (self.column == MISSING)
         return is_guessed | ((self.verified != MISSING) & ~self.sampled)
 
-    @property
-    def is_rich(self) -> bool:
-        """Whether it says more about the attribute than a column and some corrections do."""
-        return bool(self.votes.keys() - {MODEL} or self.proxy is not None or self.sampled.any())
-
     def content(self) -> list[np.ndarray]:
         """What a fingerprint needs besides `best_label`."""
         votes = (
@@ -87,7 +95,8 @@ class Evidence:
             if name != MODEL or own[~self.chosen].max(initial=MISSING) >= 0
         )
         proxy = [] if self.proxy is None else [self.proxy]
-        return [self.chosen, self.verified != MISSING, self.column, *votes, *proxy]
+        chance = [] if self.chance is None else [self.chance]
+        return [self.chosen, self.verified != MISSING, self.column, *votes, *proxy, *chance]
 
 
 def majority(votes: Iterable[np.ndarray]) -> np.ndarray | None:

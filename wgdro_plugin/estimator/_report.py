@@ -1,5 +1,6 @@
 """A report on any model's predictions."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from wgdro_plugin.estimator._arguments import (
 from wgdro_plugin.groups._pipeline import denoise
 from wgdro_plugin.reports import _outputs
 from wgdro_plugin.reports._conditioning import Belief
+from wgdro_plugin.reports._grouping import Grouping, check_rate_is_open
 from wgdro_plugin.reports._report import GroupReport, report_on
 from wgdro_plugin.tables import check_no_totals, warn_caller, warn_of_indexes
 
@@ -33,6 +35,7 @@ def group_report(
     attributes: Array = None,
     X: Array = None,
     *,
+    baseline: Array = None,
     votes: Array = None,
     proxy: Array = None,
     checked: Array = None,
@@ -56,15 +59,20 @@ def group_report(
     attributes
         Labels that may be wrong or missing, as in `WeightedGroupDROClassifier.fit`.
     X
-        Features that show the attribute. Without them the labels are taken as true.
+        Features that show the attribute. Without them, or votes, a proxy or checked rows, the
+        labels are taken as true.
+    baseline
+        Another model's predictions for the same rows, for `against_baseline`.
+    checked
+        The true attribute of a random sample or of the report's `rows_to_check`, None elsewhere.
     y_score
-        For the AUC: one class's score of two, or a column for each class. A frame's columns are
-        matched to the classes by name, and others are in sorted order.
+        For the AUC and calibration: one class's score of two, or a column for each class. A
+        frame's columns are matched to the classes by name, and others are in sorted order.
     pos_label
         The positive class of two. By default the last in sorted order.
     task
         "classification" or "regression". By default it is read from `y` and `y_pred`.
-    votes, proxy, checked, known, subjects, as_feature
+    votes, proxy, known, subjects, as_feature
         As in `WeightedGroupDROClassifier.fit`.
     noise_model, noise_rate, n_components, random_state
         As in `estimate_groups`.
@@ -78,12 +86,12 @@ def group_report(
     >>> report.by_group["accuracy"].tolist()
     [1.0, 1.0, 1.0, 0.5]
     """
-    warn_of_indexes(
-        y=y, y_pred=y_pred, attributes=attributes, X=X, y_score=y_score, subjects=subjects
-    )
+    arrays = {"y_score": y_score, "baseline": baseline, "subjects": subjects}
+    warn_of_indexes(y=y, y_pred=y_pred, attributes=attributes, X=X, **arrays)
     target, predictions = _column(y, "y"), _column(y_pred, "y_pred")
     scores = None if y_score is None else _named_scores(y_score)
-    for name, other in {"y_pred": predictions, "y_score": scores}.items():
+    theirs = None if baseline is None else _column(baseline, "baseline")
+    for name, other in {"y_pred": predictions, "y_score": scores, "baseline": theirs}.items():
         if other is not None and len(other) != len(target):
             raise InputError(f"{name} has {len(other):,} rows, and y {len(target):,}. Match them")
     task = TASK.parse(task) if task else _outputs.likely_task(target, predictions)
@@ -94,7 +102,7 @@ def group_report(
         noise_model, random_state, noise_rate=noise_rate, n_components=n_components
     )
     denoised, evidence = None, evidence_columns(y, votes, proxy, checked, known)
-    if X is None and (evidence.votes or evidence.proxy or checked is not None):
+    if X is None and (evidence.votes or evidence.proxy):
         X = np.zeros((len(target), 1))  # they say something without any feature
     has_labels = attributes is not None or bool(evidence)
     if X is None or not has_labels:
@@ -117,18 +125,18 @@ def group_report(
             is_numeric=is_numeric,
         )
         label_encoding, observed = rows.label_encoding, rows.split.observed
+        check_rate_is_open(observed, noise_rate)
         found = denoise(rows.split, None, estimator_config("em", given))
         denoised = named(found.estimate, label_encoding), Belief.of(found)
     observed = with_column_names(observed, y, attributes)
     classes = label_encoding.classes.tolist()
-    if is_numeric:
-        outputs = _outputs.numeric_outputs(predictions)
-    else:
-        outputs = _outputs.class_outputs(
-            predictions, observed.y, classes, scores, pos_label, warn_caller
-        )
-    values = label_encoding.values if has_labels else []
-    return report_on(observed, outputs, classes, values, denoised)
+    known_classes = None if is_numeric else classes
+    outputs = _outputs.read(predictions, observed.y, known_classes, scores, pos_label, warn_caller)
+    if theirs is not None:
+        other_outputs = _outputs.read(theirs, observed.y, known_classes, None, None, warn_caller)
+        outputs = replace(outputs, baseline=other_outputs.predictions)
+    grouping = Grouping.of(observed, outputs.predictions, denoised)
+    return report_on(grouping, outputs, classes, label_encoding.values if has_labels else [])
 
 
 def _named_scores(y_score: Array) -> pd.DataFrame:

@@ -17,7 +17,7 @@ from wgdro_plugin.groups._pipeline import denoise
 from wgdro_plugin.groups.label_model._denoised import belief_about
 from wgdro_plugin.pickles import Pickled
 from wgdro_plugin.reports._conditioning import Belief
-from wgdro_plugin.reports._measures import Measures, Outputs
+from wgdro_plugin.reports._tally import Outcomes
 
 
 def worst_group_scorer(*, denoise: bool = True) -> "_WorstGroupScorer":
@@ -69,7 +69,7 @@ class _WorstGroupScorer(Pickled):
             belief = Belief.as_labeled(observed)
         target = observed.space.target
         coded = predictions if is_numeric else np.where(predictions == y, observed.y, -1)
-        posterior = Measures.of(observed, Outputs(coded), belief).posterior
+        posterior = belief.given(observed, Outcomes.of(observed, coded)).posterior
         memberships = observed.space.spread(observed.y, posterior)
         present = memberships[:, is_present(memberships.sum(0))]
         scores = group_means(target.scores(predictions, y), present)

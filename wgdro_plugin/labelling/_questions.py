@@ -11,7 +11,15 @@ import numpy as np
 import pandas as pd
 
 from wgdro_plugin._files import write_text, written_together
-from wgdro_plugin.data.loaders._answers import OWN_COLUMNS, POSSIBLE, distinct, heading, listed
+from wgdro_plugin.data.loaders._answers import (
+    CHANCE,
+    HINTS,
+    OWN_COLUMNS,
+    POSSIBLE,
+    distinct,
+    heading,
+    listed,
+)
 from wgdro_plugin.data.loaders._row_checks import seed_in
 from wgdro_plugin.labelling._kept_lines import NO_ROW, KeptLines
 from wgdro_plugin.labelling._row_views import RowViews
@@ -19,7 +27,6 @@ from wgdro_plugin.tables import NA_WORDS, write_csv
 
 _IMAGE_SIDE = 448
 _LONGEST_CELL = 32_000  # characters; a spreadsheet holds 32,767
-_HINTS = ("model_answer", "given", "suggested")
 
 
 @dataclass(frozen=True)
@@ -62,7 +69,9 @@ class Questions:
         """Text, indexed by the data's rows or NO_ROW."""
         new = pd.DataFrame(hints, pd.MultiIndex.from_product([rows, ["0"]]), dtype=object)
         order = kept.lines.index.append(new.index).unique()
-        sheet = kept.lines.reindex(order).fillna(new).droplevel(1).reset_index(names="_row")
+        sheet = kept.lines.reindex(order).fillna(new)
+        sheet.update(new.filter([CHANCE]))  # a second draw raises the chances of the first
+        sheet = sheet.droplevel(1).reset_index(names="_row")
         index = sheet.pop("_row").to_numpy(np.int64)
         asked, is_asked = index[index != NO_ROW], index != NO_ROW
 
@@ -70,7 +79,7 @@ class Questions:
         headings = {name: heading(name, kept.notes) for name in shown}
         earlier = {old: headings[name] for old, name in kept.data_names.items() if name in shown}
         sheet = sheet.rename(columns=earlier)
-        hinted = [name for name in _HINTS if sheet[name].notna().any()]
+        hinted = [name for name in HINTS if sheet[name].notna().any()]
         places = self.views.places(asked)
         columns = ["row", "answer", POSSIBLE, *hinted, *headings.values(), *[*places][1:], "check"]
         sheet = sheet.loc[:, ~sheet.columns.duplicated()].reindex(columns=[*columns, *kept.notes])

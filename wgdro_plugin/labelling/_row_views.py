@@ -43,6 +43,16 @@ class RowViews:
                 dataset, checks, items or _images_of(config["data"], checks.n_rows), [], 0, ""
             )
         roles = Columns.of(checks.table, typed(DataOptions, config)).roles
+        return cls.of_table(dataset, checks, roles, items)
+
+    @classmethod
+    def of_table(
+        cls,
+        dataset: Dataset,
+        checks: RowChecks,
+        roles: dict[str, list[str]],
+        items: Images | Texts | None,
+    ) -> "RowViews":
         inputs = roles["image"] or roles["text"] or roles["features"]
         columns = [*inputs[:_MOST_FEATURES], *roles["target"]]
         n_hidden = len(inputs[_MOST_FEATURES:])

@@ -7,15 +7,18 @@ features show the attribute poorly. So each outcome gets its own shares of the a
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 from scipy.optimize import minimize
 
-from wgdro_plugin.data._observed import Observed
+from wgdro_plugin.data._evidence import MISSING
+from wgdro_plugin.data._observed import Observed, one_hot
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._estimate import GroupEstimate
+from wgdro_plugin.groups._ridge import indicator
 from wgdro_plugin.groups.label_model._denoised import Denoised, belief_about
+from wgdro_plugin.reports._tally import Outcomes, Tally, n_draws
 
 _PENALTY = 0.25  # on the log-odds by which an outcome's shares differ from its class's
+_SURELY_NOISY = 0.02
 
 
 @dataclass(frozen=True)
@@ -24,56 +27,70 @@ class Belief:
 
     posterior: np.ndarray
     prior: np.ndarray | None = None  # without the row's label; None takes `posterior` as it is
-    rate_error: float = 0.0  # the standard error of the correction for noise, as a share of it
+    # The standard error of the correction for noise, as a share of it. NaN where the labels may
+    # have mistakes that the correction does not see.
+    rate_error: float = 0.0
 
     @classmethod
     def as_labeled(cls, observed: Observed) -> "Belief":
-        return cls((observed.attribute[:, None] == np.arange(observed.space.n_attributes)) * 1.0)
+        return cls(one_hot(observed.attribute, observed.space.n_attributes))
 
     @classmethod
-    def of(cls, denoised: Denoised, unseen: Split | None = None) -> "Belief":
-        """About the fit's training rows, or about `unseen` ones."""
-        found = denoised.beliefs[0] if unseen is None else belief_about(unseen, denoised.models)
-        return cls(*found, _relative_error(denoised.estimate))
+    def of(cls, denoised: Denoised, unseen: Split | None = None, split: int = 0) -> "Belief":
+        """About `unseen` rows, or else about a `split` of the fit."""
+        found = denoised.beliefs[split] if unseen is None else belief_about(unseen, denoised.models)
+        is_whole = denoised.reviewed.all() or denoised.estimate.noise_rate_interval is None
+        return cls(*found, _relative_error(denoised.estimate) if is_whole else np.nan)
+
+    @property
+    def guess(self) -> np.ndarray | None:
+        return None if self.prior is None else self.prior.argmax(1)
 
     def take(self, rows: np.ndarray) -> "Belief":
         prior = None if self.prior is None else self.prior[rows]
         return Belief(self.posterior[rows], prior, self.rate_error)
 
-    def given(self, y: np.ndarray, outcome: np.ndarray, n_outcomes: int) -> "ByOutcome":
-        """`outcome` codes how the model did on each row, and `y` is its class."""
-        posterior, variance = self.posterior, np.zeros((n_outcomes, self.posterior.shape[1]))
-        if self.prior is not None and (posterior.max(1) < 1).any():
-            prior = self.prior
-            prior = _tilted(prior, _shifts(prior, posterior, y, posterior_moves=False)[y])
-            shifts = _shifts(prior, posterior, outcome, posterior_moves=True)[outcome]
-            prior, posterior = _tilted(prior, shifts), _tilted(posterior, shifts)
-            for each in np.unique(outcome):
-                rows = outcome == each
-                variance[each] = _count_variance(prior[rows], posterior[rows])
-        return ByOutcome(posterior, _indicator(outcome, n_outcomes) @ posterior, variance)
+    def given(self, observed: Observed, outcomes: Outcomes) -> Tally:
+        prior, posterior, y, code = self.prior, self.posterior, observed.y, outcomes.code
+        if prior is None or (posterior.max(1) == 1).all():
+            return Tally(posterior, outcomes, observed.subjects)
+        prior = _tilted(prior, _shifts(prior, posterior, y, posterior_moves=False)[y])
+        shifts = _shifts(prior, posterior, code, posterior_moves=True)[code]
+        prior, posterior = _tilted(prior, shifts), _tilted(posterior, shifts)
 
+        def draw() -> np.ndarray:
+            members, rng = indicator(code, len(outcomes)), np.random.default_rng(0)
+            counts, label = members @ posterior, observed.attribute
+            variance, n = np.zeros_like(counts), n_draws(counts.size)
+            for each in np.unique(code):
+                variance[each] = _count_variance(prior[code == each], posterior[code == each])
+            moved = (posterior - one_hot(label, counts.shape[1])) * (label != MISSING)[:, None]
+            by_rate = self.rate_error * (members @ moved) * rng.standard_normal((n, 1, 1))
+            by_rows = np.sqrt(variance) * rng.standard_normal((n, *counts.shape))
+            return (counts + by_rate + by_rows).clip(min=0)
 
-@dataclass(frozen=True)
-class ByOutcome:
-    posterior: np.ndarray  # (rows, values)
-    counts: np.ndarray  # (outcomes, values)
-    variance: np.ndarray  # of each count, from not knowing the rows' true values
+        is_told = not np.isnan(self.rate_error)
+        return Tally(posterior, outcomes, observed.subjects, draw if is_told else None)
 
 
 def _relative_error(estimate: GroupEstimate) -> float:
-    """Among K values, undoing a rate r adds u/(1 − u) of what the labels show: u = rK/(K − 1)."""
-    if estimate.by_attribute:
-        return max(map(_relative_error, estimate.by_attribute.values()))
-    if not (rate := estimate.noise_rate or 0) > 0 or estimate.transition is None:
+    """Among K values, undoing a rate r adds u/(1 − u) of what the labels show: u = rK/(K − 1).
+
+    Features show only mistakes that fall anywhere. So the error reaches to the upper bound on the
+    rate, which counts every label that they do not confirm.
+    """
+    rate, interval = estimate.noise_rate, estimate.noise_rate_interval
+    if rate is not None and interval is None:  # the user stated it
         return 0.0
-    k = len(estimate.transition)
-    return estimate._rate_error / rate / max(1 - rate * k / max(k - 1, 1), 0.05)
-
-
-def _indicator(strata: np.ndarray, n_strata: int) -> sparse.csr_array:
-    entries = np.ones(len(strata)), (strata, np.arange(len(strata)))
-    return sparse.csr_array(entries, shape=(n_strata, len(strata)))
+    if estimate.by_attribute:
+        return float(np.max([_relative_error(part) for part in estimate.by_attribute.values()]))
+    if estimate.identified_by != "features" or not (rate and interval):
+        return np.nan
+    if interval[0] < max(_SURELY_NOISY, interval[1] / 2):
+        return np.nan
+    k = len(np.asarray(estimate.transition))
+    error = max(estimate._rate_error, (interval[1] - rate) / 1.96)
+    return error / rate / max(1 - rate * k / max(k - 1, 1), 0.05)
 
 
 def _tilted(belief: np.ndarray, shifts: np.ndarray) -> np.ndarray:
@@ -88,7 +105,7 @@ def _shifts(
 
     If the posterior moves with them, they maximise the likelihood of the labels.
     """
-    members = _indicator(strata, strata.max() + 1)
+    members = indicator(strata, strata.max() + 1)
     counts, penalty = members @ posterior, _PENALTY if posterior_moves else 1e-3
     scale = np.sqrt(counts / 4 + 1)  # evens out the curvature
 

@@ -1,141 +1,156 @@
-"""A group report, as `to_dict` gives it, in words, as tables and as a page."""
+"""A group report, as `to_dict` gives it, as text and as a page."""
 
 import math
-from typing import Any
 
 from wgdro_plugin._render import render_page, text_table
-from wgdro_plugin.groups._by_group import worse_small_groups
+from wgdro_plugin.reports._words import HEADINGS, Reading, Row, between, number
 
-_Report = dict[str, Any]
-_HEADINGS = {
-    "accuracy": "accuracy",
-    "recall": "recall",
-    "false_positive_rate": "false-positive rate",
-    "auc": "AUC",
-    "error": "error (RMSE)",
-}
 SMALL_GROUPS = "* too few rows to count as the worst group"
+_Table = list[list[tuple[str, str]]]  # a cell has a figure, and any interval
+_TOPICS = {
+    "Mistakes": ("accuracy", "recall", "false_positive_rate", "auc"),
+    "Decisions": ("selection_rate", "impact_ratio", "precision", "calibration"),
+}
+_MEANINGS = {
+    "accuracy": "the share of rows that the model gets right.",
+    "error": "the root of the mean squared miss, in the target's units.",
+    "recall": "the share of the truly positive rows that it finds.",
+    "false_positive_rate": "the share of the other rows that it wrongly calls positive.",
+    "auc": "how often it scores a positive row above another one; 0.5 is chance.",
+    "selection_rate": "the share of rows that it calls positive.",
+    "impact_ratio": "the selection rate over the highest one. Under 0.80 is a warning sign.",
+    "precision": "the share of the rows called positive that truly are.",
+    "calibration": "its mean probability minus the true rate. Above 0, it overestimates.",
+}
 
 
-def number(value: float | None, figure: str) -> str:
-    if value is None:
-        return "-"
-    return format(value, {"error": ".4g", "auc": ".3f"}.get(figure, ".1%"))
-
-
-def between(low: float | None, high: float | None, figure: str) -> str:
-    return "-" if low is None else f"{number(low, figure)} to {number(high, figure)}"
-
-
-def headlines(report: _Report, opening: str = "Worst group") -> list[str]:
-    figure, groups = _figure(report), report["by_group"]
-    worst = report[f"worst_group_{figure}"]
-    lines = [
-        f"{opening}: {report['worst_group']}, {_HEADINGS[figure]} "
-        f"{_with_interval(report, f'worst_group_{figure}', 'worst_group_interval', figure)}. "
-        f"Average over {report['rows']:,} rows: {number(report[f'average_{figure}'], figure)}."
+def text(report: Row) -> str:
+    reading = Reading(report)
+    tables = [
+        f"{title}\n" + text_table([f"{a} ({b})" if b else a for a, b in row] for row in rows)
+        for title, rows in _tables(reading).items()
     ]
-    if worse := worse_small_groups(groups, figure, worst):
-        g = worse[0]
-        lines.append(
-            f"{len(worse)} group(s) too small to count did worse, most of all {g['group']}: "
-            f"{number(g[figure], figure)} of {g['rows']:.0f} rows "
-            f"({between(g[f'{figure}_low'], g[f'{figure}_high'], figure)})."
-        )
-    if report["equalized_odds_gap"] is not None:
-        gap = _with_interval(report, "equalized_odds_gap", "equalized_odds_gap_interval", figure)
-        lines.append(f"Equalised-odds gap: {gap}.")
-    return lines
+    return "\n\n".join(["\n".join(reading.headlines()), *tables, "\n".join(_footnotes(reading))])
 
 
-def text(report: _Report) -> str:
-    tables = [text_table(rows) for rows in _tables(report).values()]
-    return "\n\n".join(["\n".join(headlines(report)), *tables, "\n".join(_footnotes(report))])
-
-
-def page(report: _Report, title: str) -> str:
-    figure, groups = _figure(report), report["by_group"]
-    ends = [f"{figure}{view}_{end}" for view in ("", "_as_labeled") for end in ("low", "high")]
-    reach = [g[end] for g in groups for end in ends if g[end] is not None and not g["too_small"]]
+def page(report: Row, title: str) -> str:
+    reading = Reading(report)
+    figure, groups, views = reading.figure, reading.groups, reading.views
+    keys = [figure + view + end for view in views for end in ("_low", "", "_high")]
+    reach = [g[key] for g in groups for key in keys if g[key] is not None and not g["too_small"]]
     ticks = _ticks(min(reach, default=0), max(reach, default=1))
 
     def place(value: float) -> float:
         return round(100 * min(max((value - ticks[0]) / (ticks[-1] - ticks[0]), 0), 1), 2)
 
+    shown = (name for name in HEADINGS if name in report["by_attribute"][0])
     return render_page(
         __package__,
         "report.html.j2",
         title=title,
-        headlines=headlines(report),
+        opening=reading.opening(),
+        findings=reading.findings(),
         figure=figure,
-        heading=_HEADINGS[figure],
-        groups=groups,
-        views=_views(report),
+        heading=HEADINGS[figure],
+        groups=[(_marked(reading, group), group) for group in groups],
+        views=views,
         ticks=[(t, f"{t:.4g}" if figure == "error" else f"{100 * t:.4g}%") for t in ticks],
         place=place,
         number=number,
-        tables=_tables(report),
-        footnotes=_footnotes(report),
+        tables=_tables(reading),
+        meanings={HEADINGS[name]: _MEANINGS[name] for name in shown},
+        footnotes=_footnotes(reading) + [reading.how_to_check()] * (report["basis"] == "unknown"),
     )
 
 
 def _ticks(low: float, high: float) -> list[float]:
-    """About six round numbers that span them. Importing matplotlib would slow every run."""
-    least = (high - low) / 6 or 0.1
+    """About five round numbers that span them. Importing matplotlib would slow every run."""
+    least = (high - low) / 5 or 0.1
     step = next(s for k in (1, 2, 5, 10) if (s := k * 10 ** math.floor(math.log10(least))) >= least)
     first = math.floor(low / step)
     return [i * step for i in range(first, max(math.ceil(high / step), first + 1) + 1)]
 
 
-def _figure(report: _Report) -> str:
-    return "accuracy" if report["average_error"] is None else "error"
+def _marked(reading: Reading, row: Row) -> str:
+    may_be_worst = len(reading.candidates) > 1 and any(row is g for g in reading.candidates)
+    return reading.name(row) + " *" * reading.is_small(row) + " ?" * may_be_worst
 
 
-def _views(report: _Report) -> dict[str, str]:
-    """The suffix of each view's columns, and its name."""
-    if not report["noise"]:
-        return {"": "as labelled"}
-    has_labels = any(group["rows_as_labeled"] for group in report["by_group"])
-    return {"": "denoised"} | ({"_as_labeled": "as labelled"} if has_labels else {})
+def _cell(row: Row, figure: str, view: str) -> tuple[str, str]:
+    key = figure + view
+    return number(row[key], figure), between(row[f"{key}_low"], row[f"{key}_high"], figure)
 
 
-def _with_interval(report: _Report, name: str, interval: str, figure: str) -> str:
-    labeled = f"; as labelled {number(report[f'{name}_as_labeled'], figure)}"
-    is_compared = report["noise"] and report[f"{name}_as_labeled"] is not None
-    ends = between(report[interval][0], report[interval][1], figure)
-    return f"{number(report[name], figure)} (95% interval {ends}{labeled if is_compared else ''})"
+def _plain(*cells: str) -> list[tuple[str, str]]:
+    return [(cell, "") for cell in cells]
 
 
-def _cell(row: dict[str, Any], figure: str, view: str) -> str:
-    if row[figure + view] is None:
-        return "-"
-    ends = between(row[f"{figure}{view}_low"], row[f"{figure}{view}_high"], figure)
-    return f"{number(row[figure + view], figure)} ({ends})"
+def _tables(reading: Reading) -> dict[str, _Table]:
+    figure, views, report = reading.figure, reading.views, reading.report
 
+    def count(row: Row, view: str) -> tuple[str, str]:
+        return f"{row[f'rows{view}']:,.0f}", ""
 
-def _tables(report: _Report) -> dict[str, list[list[str]]]:
-    figure, views = _figure(report), _views(report)
     groups = [
-        ["group", *(h for v in views.values() for h in ("rows", f"{_HEADINGS[figure]}, {v}"))]
+        _plain("group", *(f"{h} {v}" for v in views.values() for h in ("rows", HEADINGS[figure])))
     ]
-    for row in report["by_group"]:
-        cells = (c for v in views for c in (f"{row[f'rows{v}']:,.0f}", _cell(row, figure, v)))
-        groups.append([row["group"] + " *" * row["too_small"], *cells])
+    for row in reading.groups:
+        cells = (cell for view in views for cell in (count(row, view), _cell(row, figure, view)))
+        groups.append([*_plain(_marked(reading, row)), *cells])
     tables = {"By group": groups}
-    figures = [name for name in _HEADINGS if name in report["by_attribute"][0]]
-    for view, words in views.items() if figure == "accuracy" else ():
-        values = [[words, "rows", *(_HEADINGS[name] for name in figures)]]
-        for row in report["by_attribute"]:
-            name, rows = row["attribute"] + " *" * row["too_small"], f"{row[f'rows{view}']:,.0f}"
-            values.append([name, rows, *(_cell(row, each, view) for each in figures)])
-        tables[f"By attribute value, {words}"] = values
+    if reading.differences:
+        title = f"Against {report['baseline']}, {views[reading.view]}"
+        tables[title] = _differences(reading)
+    for view, words in views.items():
+        for topic, names in _TOPICS.items():
+            if figures := [name for name in names if name in report["by_attribute"][0]]:
+                rows = [
+                    [
+                        *_plain(_marked(reading, row)),
+                        count(row, view),
+                        *(_cell(row, name, view) for name in figures),
+                    ]
+                    for row in reading.worst_first(report["by_attribute"])
+                ]
+                heading = _plain("group", "rows", *(HEADINGS[name] for name in figures))
+                tables[f"{topic} by {report['attribute'] or 'attribute'}, {words}"] = [
+                    heading,
+                    *rows,
+                ]
     return tables
 
 
-def _footnotes(report: _Report) -> list[str]:
-    notes = [SMALL_GROUPS] * any(group["too_small"] for group in report["by_group"])
+def _differences(reading: Reading) -> _Table:
+    order = {group["group"]: place for place, group in enumerate(reading.groups)}
+    unit = "change in error" if reading.figure == "error" else "change in accuracy, in points"
+    rows = [_plain("group", unit)]
+    for row in sorted(reading.differences, key=lambda row: order.get(row["group"], math.inf)):
+        ends = (reading.signed(row[end]) for end in ("low", "high") if row[end] is not None)
+        rows.append(
+            [*_plain(reading.name(row)), (reading.signed(row["difference"]), " to ".join(ends))]
+        )
+    return rows
+
+
+def _footnotes(reading: Reading) -> list[str]:
+    report, figure = reading.report, reading.figure
+    notes = [SMALL_GROUPS] * any(map(reading.is_small, reading.groups))
+    if len(reading.candidates) > 1:
+        notes.append("? may be the worst group")
+        if not reading.view:
+            ends = between(*report["worst_group_interval"], figure)
+            notes[-1] += f". Whichever it is, the 95% interval of the worst figure is {ends}."
+    if report["subjects"]:
+        notes.append(
+            f"The intervals allow for the rows being those of {report['subjects']:,} subjects."
+        )
+    if reading.differences:
+        notes.append("Under “worst group”, each model is scored on its own worst group.")
     if report["positive_class"] is not None:
         notes.append(f"The positive class is {report['positive_class']!r}.")
-    elif _figure(report) == "accuracy":
-        notes.append("Recall, false-positive rate and AUC are means over the classes.")
+    elif figure == "accuracy":
+        notes.append(
+            "Recall, false-positive rate, precision and AUC are means over the classes. "
+            "Calibration is that of each row's likeliest class."
+        )
     return [*notes, report["note"]]

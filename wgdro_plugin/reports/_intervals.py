@@ -1,85 +1,92 @@
 """Figures of groups with their uncertainty: from the sample, and from not knowing the groups."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 Z_95 = 1.96
+Ends = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Shares:
-    """Arrays of one shape. A share of no rows is NaN."""
+class Figure:
+    """One for each group. That of no rows is NaN."""
 
     value: np.ndarray
     rows: np.ndarray
-    effective_rows: np.ndarray  # a sample with true groups of this size would be as precise
+    sampling: Callable[[float], Ends]  # from a normal quantile: the interval if groups were known
+    draws: np.ndarray | None = None  # (draws, groups): what it may be on these rows' true groups
+    limits: tuple[float, float] = (0.0, 1.0)
 
     @classmethod
-    def of(cls, counts: np.ndarray, variance: np.ndarray) -> "Shares":
-        """The first axis of both holds the misses and the hits."""
-        rows = counts.sum(0)
-        smooth = (counts[1] + 2) / (rows + 4)
-        from_groups = smooth**2 * variance[0] + (1 - smooth) ** 2 * variance[1]
-        effective = ratio(rows**2, rows + from_groups / (smooth * (1 - smooth)))
-        return cls(ratio(counts[1], rows).clip(0, 1), rows, effective)
+    def share(
+        cls,
+        value: np.ndarray,
+        rows: np.ndarray,
+        effective_rows: np.ndarray,
+        draws: np.ndarray | None = None,
+    ) -> "Figure":
+        value = value.clip(0, 1)
+        return cls(value, rows, partial(wilson, value, effective_rows), draws)
 
-    def widened(self, error: np.ndarray) -> "Shares":
-        """With a further, independent standard error."""
-        smooth = (self.value * self.rows + 2) / (self.rows + 4)
-        further = np.nan_to_num(error) ** 2 / (smooth * (1 - smooth))
-        return replace(self, effective_rows=1 / (1 / self.effective_rows + further))
+    def bounds(self, z: float = Z_95) -> Ends:
+        """The two sources' distances to each end add in squares (Newcombe 1998)."""
+        ends = np.array(self.sampling(z))
+        if self.draws is not None:
+            draws = np.where(np.isnan(self.draws), self.value, self.draws)
+            sides = np.array([[-1], [1]])
+            reach = sides * (np.quantile(draws, ndtr([-z, z]), axis=0) - self.value)
+            ends = self.value + sides * np.hypot(ends - self.value, reach.clip(min=0))
+        return ends[0].clip(*self.limits), ends[1].clip(*self.limits)
 
-    def bounds(self, z: float = Z_95) -> tuple[np.ndarray, np.ndarray]:
-        """Wilson's interval."""
-        p, pull = self.value, z**2 / self.effective_rows
-        reach = np.sqrt(pull * p * (1 - p) + pull**2 / 4)
-        low, high = ((p + pull / 2 + sign * reach) / (1 + pull) for sign in (-1, 1))
-        return low.clip(0, p), high.clip(p, 1)
-
-
-@dataclass(frozen=True)
-class Errors:
-    """Root mean squared errors."""
-
-    value: np.ndarray
-    rows: np.ndarray
-    relative_error: np.ndarray
-
-    def widened(self, error: np.ndarray) -> "Errors":
-        further = np.nan_to_num(ratio(error, self.value))
-        return replace(self, relative_error=np.hypot(self.relative_error, further))
-
-    def bounds(self, z: float = Z_95) -> tuple[np.ndarray, np.ndarray]:
-        factor = np.exp(np.minimum(z * self.relative_error, 10))
-        return self.value / factor, self.value * factor
+    def without_interval(self) -> "Figure":
+        unknown = np.full_like(self.value, np.nan)
+        return replace(self, sampling=lambda z: (unknown, unknown), draws=None)
 
 
-def areas_under_curve(score: np.ndarray, is_positive: np.ndarray, belief: np.ndarray) -> np.ndarray:
-    """For each column of `belief`, the AUC of the rows weighed by it. Ties count half."""
+def wilson(share: np.ndarray, rows: np.ndarray, z: float = Z_95) -> Ends:
+    pull = ratio(np.array(z**2), rows, 0)
+    reach = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    low, high = ((share + pull / 2 + sign * reach) / (1 + pull) for sign in (-1, 1))
+    return low.clip(0, share), high.clip(share, 1)
+
+
+def areas_under_curve(
+    score: np.ndarray, is_positive: np.ndarray, belief: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each column of `belief`, the AUC of the rows weighed by it; ties count half.
+
+    Also its derivative by each weight (DeLong et al. 1988).
+    """
     order = np.argsort(score)
-    starts = np.unique(score[order], return_index=True)[1]
+    _, starts, rank = np.unique(score[order], return_index=True, return_inverse=True)
     positive, negative = (
         np.add.reduceat((belief * rows[:, None])[order], starts)
         for rows in (is_positive, ~is_positive)
     )
-    wins = (positive * (negative.cumsum(0) - negative / 2)).sum(0)
-    return ratio(wins, positive.sum(0) * negative.sum(0), 1e-9).clip(0, 1)
+    n_positive, n_negative = positive.sum(0), negative.sum(0)
+    below = ratio(negative.cumsum(0) - negative / 2, n_negative, 1e-9)
+    above = 1 - ratio(positive.cumsum(0) - positive / 2, n_positive, 1e-9)
+    auc = ratio((positive * below).sum(0), n_positive, 1e-9).clip(0, 1)
+    by_rank = np.stack([ratio(above - auc, n_negative), ratio(below - auc, n_positive)])
+    slopes = np.empty(belief.shape)
+    slopes[order] = np.nan_to_num(by_rank)[is_positive[order].astype(int), rank]
+    return auc, slopes
 
 
-def with_auc_interval(auc: np.ndarray, positives: np.ndarray, negatives: np.ndarray) -> Shares:
-    """By the variance of Hanley and McNeil (1982), divided by auc·(1 − auc)."""
+def auc_rows(auc: np.ndarray, positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
+    """How many rows make a share as precise, by the variance of Hanley and McNeil (1982)."""
     spread = 1 + (positives - 1) * (1 - auc) / (2 - auc) + (negatives - 1) * auc / (1 + auc)
-    return Shares(auc, positives + negatives, ratio(positives * negatives, spread, 1e-9))
+    return ratio(positives * negatives, spread, 1e-9)
 
 
-def worst_interval(
-    figures: Shares | Errors, counted: np.ndarray, *, lowest: bool
-) -> tuple[float, float]:
+def worst_interval(figure: Figure, counted: np.ndarray, *, lowest: bool) -> tuple[float, float]:
     """Of the worst counted figure. Its kinder end allows for the worst of several being luck."""
-    low, high = figures.bounds()
-    wide_low, wide_high = figures.bounds(float(ndtri(1 - 0.025 / counted.sum())))
+    low, high = figure.bounds()
+    wide_low, wide_high = figure.bounds(float(ndtri(1 - 0.025 / counted.sum())))
     if lowest:
         return float(low[counted].min()), float(wide_high[counted].min())
     return float(wide_low[counted].max()), float(high[counted].max())

@@ -28,19 +28,17 @@ def likely_task(target: pd.Series, predictions: pd.Series) -> str:
     return "regression" if is_numeric else "classification"
 
 
-def numeric_outputs(predictions: pd.Series) -> Outputs:
-    return Outputs(_complete(predictions, "regression needs numbers"))
-
-
-def class_outputs(
+def read(
     predictions: pd.Series,
     y: np.ndarray,
-    classes: Sequence[Any],
+    classes: Sequence[Any] | None,  # None for a numeric target
     scores: pd.DataFrame | None,
     positive: Any,
     warn: Callable[[str], None],
 ) -> Outputs:
     """`y` holds positions in `classes`. `scores` has a column for each class, or one for two."""
+    if classes is None:
+        return Outputs(_complete(predictions, "regression needs numbers"))
     _check_no_blank(predictions, predictions.isna().to_numpy())
     codes, labels = pd.factorize(predictions)
     known = _positions(labels, classes)
@@ -60,12 +58,27 @@ def class_outputs(
             raise InputError(f"there are {len(classes)} classes, so none is positive. Name none")
         if (chosen := int(_positions([positive], classes)[0])) < 0:
             raise unknown_name("positive class", positive, classes)
-    by_class = None
+    by_class = chances = None
     if scores is not None:
         numbers = np.column_stack([_complete(c, "a score is a number") for _, c in scores.items()])
         numeric = pd.DataFrame(numbers, columns=scores.columns)
         by_class = scores_by_class(numeric, classes, y, predicted, chosen)
-    return Outputs(predicted, by_class, 1 if chosen is None else chosen)
+        chances = _as_probabilities(numbers, by_class)
+    return Outputs(predicted, by_class, 1 if chosen is None else chosen, chances)
+
+
+def codes_of(predictions: pd.Series, classes: Sequence[Any]) -> np.ndarray:
+    """Positions in `classes`, or -1."""
+    codes, labels = pd.factorize(predictions)
+    return np.append(_positions(labels, classes), -1).astype(int)[codes]
+
+
+def _as_probabilities(given: np.ndarray, by_class: np.ndarray) -> np.ndarray | None:
+    """None for other scores. Beside one column, `by_class` has its negative."""
+    if given.min() < 0 or given.max() > 1:
+        return None
+    chances = by_class + (by_class.min(0) < 0)
+    return chances if np.allclose(chances.sum(1), 1, atol=0.01 * chances.shape[1]) else None
 
 
 def _is_coded_otherwise(predicted: np.ndarray, y: np.ndarray) -> bool:

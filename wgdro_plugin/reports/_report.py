@@ -12,23 +12,19 @@ import pandas as pd
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import write_text
 from wgdro_plugin.data._observed import Observed
-from wgdro_plugin.groups._by_group import (
-    FEWEST_ROWS,
-    chosen_rows,
-    counted_groups,
-    is_present,
-    without_chosen_labels,
-)
+from wgdro_plugin.groups._by_group import FEWEST_ROWS, counted_groups, is_present
 from wgdro_plugin.groups._estimate import GroupEstimate
-from wgdro_plugin.groups._report import estimate_figures, noise_remark, rate_is_unknown
+from wgdro_plugin.groups._report import estimate_figures
 from wgdro_plugin.pickles import Pickled
 from wgdro_plugin.reports import _display
-from wgdro_plugin.reports._conditioning import Belief
-from wgdro_plugin.reports._intervals import Errors, Shares, worst_interval
+from wgdro_plugin.reports._baseline import AVERAGE, differences
+from wgdro_plugin.reports._grouping import Grouping
+from wgdro_plugin.reports._intervals import Figure, worst_interval
 from wgdro_plugin.reports._measures import Measures, Outputs
+from wgdro_plugin.reports._sampling import Design
+from wgdro_plugin.reports._tally import Outcomes, Tally
 
 FORMAT = 1
-_UNCHECKED = "Where the noise is unknown, figures and intervals take the labels as right."
 _ONLY_CHOSEN = (
     "the only labels are answers, whose rows were chosen for being hard and so do not stand for "
     "their groups. Let the groups of all rows be estimated: keep the feature columns, and leave "
@@ -71,15 +67,39 @@ class GroupReport(Pickled):
     average_error: float | None = None
     estimate: GroupEstimate | None = None  # None where the labels are taken as they are
     note: str = ""
+    basis: str = "given"  # of the true groups: "given", "checked", "denoised" or "unknown"
+    checked_rows: int = 0
+    subjects: int | None = None
+    attribute: str = ""  # its name
+    baseline: str | None = None  # its name
+    against_baseline: pd.DataFrame | None = None
+    against_baseline_as_labeled: pd.DataFrame | None = None
+    _design: dict[str, np.ndarray] | None = None
+
+    def rows_to_check(self, n: int = 300, random_state: int | None = 0) -> np.ndarray:
+        """Positions of the `n` rows whose true values would narrow the intervals most.
+
+        Pass their values as `checked` to `group_report`, with the same predictions and labels.
+        They are drawn with unequal chances, so give them to a model's `fit` as `known`.
+        """
+        if self._design is None:
+            raise InputError(
+                "rows are checked for one attribute at a time. Make a new report on one"
+            )
+        return Design(**self._design).draw(n, np.random.default_rng(random_state))
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values. A figure that is unknown is None."""
-        content = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "estimate"}
-        for name in ("by_group", "by_attribute"):
-            table = content.pop(name).reset_index().astype(object)
-            content[name] = table.where(table.notna(), None).to_dict("records")
+        names = (f.name for f in fields(self) if f.name not in ("estimate", "_design"))
+        content = {name: getattr(self, name) for name in names}
+        for name, table in content.items():
+            if isinstance(table, pd.DataFrame):
+                content[name] = table.reset_index().to_dict("records")
+        for name in ("by_group", "by_attribute"):  # the file is known by how it starts
+            content[name] = content.pop(name)
         content["noise"] = self.estimate and estimate_figures(self.estimate)
-        return {"format": FORMAT, **json.loads(json.dumps(content, default=str))}
+        plain = json.loads(json.dumps(content, default=str), parse_constant=lambda nan: None)
+        return {"format": FORMAT, **plain}
 
     def to_html(self, path: str | Path | None = None, title: str = "Group report") -> str:
         """A page with a plot, which needs no other file. It is also written to any `path`."""
@@ -93,111 +113,125 @@ class GroupReport(Pickled):
 
 
 def report_on(
-    observed: Observed,
-    outputs: Outputs,
-    classes: Sequence[Any],
-    values: Sequence[Any],
-    denoised: tuple[GroupEstimate, Belief] | None = None,
+    grouping: Grouping, outputs: Outputs, classes: Sequence[Any], values: Sequence[Any]
 ) -> GroupReport:
-    """`classes` and `values` name the codes. Without `denoised` the labels count as true."""
-    labeled = found = Measures.of(
-        observed, outputs, Belief.as_labeled(without_chosen_labels(observed))
-    )
-    estimate, belief = denoised or (None, None)
-    if belief is not None:
-        found = Measures.of(observed, outputs, belief).with_rate_error(belief.rate_error, labeled)
-    if not found.groups.rows.any():
+    """`classes` and `values` name the codes."""
+    observed, tally, basis = grouping.scored.observed, grouping.tally, grouping.basis
+    if not tally.counts.any():
         raise InputError(
             _ONLY_CHOSEN
             if observed.labeled.any()
             else "no row has an attribute label. Label some of them"
         )
-    target, is_lowest = observed.space.target, not observed.space.regression
+    found = labeled = Measures.of(observed, outputs, tally)
+    if basis != "given":
+        labeled = Measures.of(observed, outputs, grouping.as_labeled)
+    if basis == "unknown":
+        found = found.without_intervals()
+    space, target = observed.space, observed.space.target
     words = [", ".join(map(str, v)) if isinstance(v, tuple) else str(v) for v in values]
-    names = observed.space.names([str(label) for label in classes], words)
-    worst, counted = _worst(found, observed)
+    names = space.names([str(label) for label in classes], words)
+    counted, counted_as_labeled = (_counted(observed, t) for t in (tally, grouping.as_labeled))
+    worst = _worst(found.groups, counted, observed)
+    as_labeled = labeled.groups.value[_worst(labeled.groups, counted_as_labeled, observed)]
     present = found.groups.value[is_present(found.groups.rows)]
-    as_labeled = _worst(labeled, observed)[0] if labeled.groups.rows.any() else None
     figures: dict[str, Any] = {
         f"worst_group_{target.figure}": float(found.groups.value[worst]),
         f"worst_group_{target.figure}_as_labeled": (
-            None if as_labeled is None else float(labeled.groups.value[as_labeled])
+            float(as_labeled) if counted_as_labeled.any() else None
         ),
         f"average_{target.figure}": float(
             target.shown(target.scores(outputs.predictions, observed.targets).mean())
         ),
     }
     if found.recalls is not None and labeled.recalls is not None:
-        figures["equalized_odds_gap"], figures["equalized_odds_gap_interval"] = _gap(found.recalls)
-        figures["equalized_odds_gap_as_labeled"] = _gap(labeled.recalls)[0]
+        gap, as_given = (_gap(m, len(classes)) for m in (found.recalls, labeled.recalls))
+        figures["equalized_odds_gap"], figures["equalized_odds_gap_interval"] = gap
+        figures["equalized_odds_gap_as_labeled"] = as_given[0]
         figures["positive_class"] = classes[outputs.positive] if len(classes) == 2 else None
-    by_group = _table(
-        names, "group", {target.figure: found.groups}, {target.figure: labeled.groups}, counted
-    )
-    values_named = words or ["all rows"]
-    has_counted = counted.reshape(-1, len(values_named)).sum(0) > 0
+    if outputs.baseline is not None:
+        figures["baseline"] = outputs.baseline_name
+        figures |= _against(grouping, outputs.baseline, counted, counted_as_labeled, names)
+    masks = {"": counted, "_as_labeled": counted_as_labeled}
+    groups = ({target.figure: each.groups} for each in (found, labeled))
+    by_value = {view: mask.reshape(-1, len(words) or 1).any(0) for view, mask in masks.items()}
     return GroupReport(
-        by_group=by_group,
+        by_group=_table(pd.Index(names, name="group"), [*groups], masks),
         by_attribute=_table(
-            values_named, "attribute", found.by_value, labeled.by_value, has_counted
+            pd.Index(words or ["all rows"], name="attribute"),
+            [found.by_value, labeled.by_value],
+            by_value,
         ),
         rows=len(observed),
         worst_group=names[worst],
-        worst_group_interval=worst_interval(found.groups, counted, lowest=is_lowest),
-        worst_including_small=float(present.min() if is_lowest else present.max()),
-        estimate=estimate,
-        note=_note(observed, estimate),
+        worst_group_interval=worst_interval(found.groups, counted, lowest=not space.regression),
+        worst_including_small=float(present.max() if space.regression else present.min()),
+        estimate=grouping.estimate,
+        note=grouping.note,
+        basis=basis,
+        checked_rows=grouping.n_checked,
+        subjects=None if observed.subjects is None else len(np.unique(observed.subjects)),
+        attribute=", ".join(space.column_names[1:]) if words else "",
+        _design=None if space.crossing else vars(Design.of(grouping.scored, tally.posterior)),
         **figures,
     )
 
 
-def _table(
-    names: list[str],
-    kind: str,
-    found: dict[str, Shares | Errors],
-    labeled: dict[str, Any],
+def _against(
+    grouping: Grouping,
+    baseline: np.ndarray,
     counted: np.ndarray,
+    counted_as_labeled: np.ndarray,
+    names: list[str],
+) -> dict[str, pd.DataFrame | None]:
+    observed, predictions = grouping.scored.observed, grouping.scored.predictions
+    tally = grouping.beside(Outcomes.of(observed, baseline))
+    counted = counted & (tally.counts.reshape(-1, len(counted)).sum(0) > 1e-6)
+    found = labeled = differences(observed, predictions, baseline, tally, counted, names)
+    if grouping.basis != "given" and counted_as_labeled.any():
+        labeled = differences(
+            observed, predictions, baseline, grouping.as_labeled, counted_as_labeled, names
+        )
+    if grouping.basis == "unknown":
+        found.loc[found.index != AVERAGE, ["low", "high"]] = np.nan
+    as_labeled = labeled if counted_as_labeled.any() else None
+    return {"against_baseline": found, "against_baseline_as_labeled": as_labeled}
+
+
+def _table(
+    index: pd.Index, views: list[dict[str, Figure]], counted: dict[str, np.ndarray]
 ) -> pd.DataFrame:
+    """`counted` has a mask for each view, by the suffix of its columns."""
     columns = {}
-    for suffix, measures in (("", found), ("_as_labeled", labeled)):
+    for suffix, measures in zip(counted, views, strict=True):
         columns[f"rows{suffix}"] = next(iter(measures.values())).rows
-        for name, figures in measures.items():
-            columns[name + suffix] = figures.value
-            columns[f"{name}{suffix}_low"], columns[f"{name}{suffix}_high"] = figures.bounds()
-    table = pd.DataFrame(columns, index=pd.Index(names, name=kind))
-    table["too_small"] = ~counted
+        for name, figure in measures.items():
+            columns[name + suffix] = figure.value
+            columns[f"{name}{suffix}_low"], columns[f"{name}{suffix}_high"] = figure.bounds()
+    table = pd.DataFrame(columns | {f"too_small{s}": ~mask for s, mask in counted.items()}, index)
     return table[is_present(table["rows"]) | (table["rows_as_labeled"] > 0)]
 
 
-def _worst(measures: Measures, observed: Observed) -> tuple[int, np.ndarray]:
-    """The worst group's position, and the groups that it is the worst of."""
+def _counted(observed: Observed, tally: Tally) -> np.ndarray:
     space = observed.space
-    counted = counted_groups(space.spread(observed.y, measures.posterior), observed.y, space.target)
-    losses = measures.groups.value * (1 if space.regression else -1)
-    return int(np.where(counted, losses, -np.inf).argmax()), counted
+    return counted_groups(space.spread(observed.y, tally.posterior), observed.y, space.target)
 
 
-def _gap(recalls: Shares) -> tuple[float | None, _Interval | None]:
+def _worst(groups: Figure, counted: np.ndarray, observed: Observed) -> int:
+    losses = groups.value * (1 if observed.space.regression else -1)
+    return int(np.where(counted, losses, -np.inf).argmax())
+
+
+def _gap(recalls: Figure, n_classes: int) -> tuple[float | None, _Interval | None]:
     """The widest difference between attribute values in a class's recall, and its interval."""
-    counted = recalls.rows >= FEWEST_ROWS
+    arrays = recalls.rows, recalls.value, *recalls.bounds()
+    rows, value, low, high = (array.reshape(n_classes, -1) for array in arrays)
+    counted = rows >= FEWEST_ROWS
     if not (counted.sum(1) > 1).any():
         return None, None
 
     def widest(tops: np.ndarray, bottoms: np.ndarray) -> float:
         gaps = np.where(counted, tops, -np.inf).max(1) - np.where(counted, bottoms, np.inf).min(1)
-        return float(max(gaps[counted.sum(1) > 1].max(), 0))
+        return float(np.maximum(gaps[counted.sum(1) > 1].max(), 0))
 
-    low, high = recalls.bounds()
-    return widest(recalls.value, recalls.value), (widest(low, high), widest(high, low))
-
-
-def _note(observed: Observed, estimate: GroupEstimate | None) -> str:
-    if estimate is not None:
-        figures = estimate_figures(estimate)
-        return f"{noise_remark(figures)} {_UNCHECKED * rate_is_unknown(figures)}".strip()
-    note = "The attribute labels are taken as true."
-    if n_unlabeled := (~observed.labeled).sum():
-        note += f" {n_unlabeled:,} rows without one are in no group."
-    if n_chosen := chosen_rows(observed).sum():
-        note += f" Nor are the {n_chosen:,} that were chosen for labelling: they are no sample."
-    return note
+    return widest(value, value), (widest(low, high), widest(high, low))

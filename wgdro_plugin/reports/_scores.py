@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.reports._intervals import areas_under_curve, with_auc_interval
+from wgdro_plugin.reports._intervals import areas_under_curve, auc_rows, wilson
 
 _CLEAR_GAIN = 0.25  # in a mean percentile rank; a model's own scores gain 0.5 or more
 
@@ -95,9 +95,9 @@ def _predictions_contradict(scores: np.ndarray, predicted: np.ndarray) -> bool:
 
 
 def _is_below_chance(score: np.ndarray, is_positive: np.ndarray) -> bool:
-    auc = areas_under_curve(score, is_positive, np.ones((len(score), 1)))
+    auc = areas_under_curve(score, is_positive, np.ones((len(score), 1)))[0]
     sizes = (np.array([rows.sum()]) for rows in (is_positive, ~is_positive))
-    return bool(with_auc_interval(auc, *sizes).bounds()[1][0] < 0.5)
+    return bool(wilson(auc, auc_rows(auc, *sizes))[1][0] < 0.5)
 
 
 def _listed(names: Sequence[Any]) -> str:

@@ -4,7 +4,7 @@ import hashlib
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,11 +28,11 @@ from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.groups._supplied import read_memberships
 from wgdro_plugin.migrations import may_read_otherwise
 from wgdro_plugin.models import model_class
-from wgdro_plugin.models._calibration import fit_calibration
+from wgdro_plugin.models._calibration import fit_calibration, probabilities
 from wgdro_plugin.models._options import ModelOptions
 from wgdro_plugin.models._stored import class_logits
 from wgdro_plugin.reports._measures import Outputs
-from wgdro_plugin.training import _tensorboard
+from wgdro_plugin.training import _plain_model, _tensorboard
 from wgdro_plugin.training._effects import effects_of
 from wgdro_plugin.training._figures import figures_by_split
 from wgdro_plugin.training._fit import fit_model
@@ -41,6 +41,7 @@ from wgdro_plugin.training._identity import revisions_of
 from wgdro_plugin.training._loop import Progress
 from wgdro_plugin.training._scoring import Scorer, oracle_validation, scores_on_given_groups
 from wgdro_plugin.training._summary import read_summary, summary_header
+from wgdro_plugin.training._test_predictions import save_test_predictions
 
 
 @dataclass(frozen=True)
@@ -186,9 +187,18 @@ class _Run:
         if self._classes:
             about["calibration"] = fit_calibration(outputs["val"], self.val.observed.y)
             folder.save_checkpoint(progress, about)
-        scorer = Scorer(self.dataset, None if self.has_truth else self.groups.denoised)
-        scores = log_softmax(outputs["test"], axis=1) if self._classes else None
-        report = scorer.report(Outputs(predictions["test"], scores), self.splits["test"])
+        denoised, test = None if self.has_truth else self.groups.denoised, self.splits["test"]
+        scorer, shown = Scorer(self.dataset, denoised, predictions), Outputs(predictions["test"])
+        if self._classes:
+            chances = probabilities(outputs["test"], about["calibration"])
+            shown = replace(shown, scores=log_softmax(outputs["test"], 1), probabilities=chances)
+        if not self.dataset.scored_groups:
+            plain = _plain_model.plain_predictions(
+                self.train, self.val, test, typed(ModelOptions, config)
+            )
+            shown = replace(shown, baseline=plain, baseline_name=_plain_model.NAME)
+        report = scorer.report(shown, test)
+        save_test_predictions(folder.path, self.dataset, predictions["test"])
         if report is not None:
             report.to_html(folder.path / "report.html", f"Test rows of {self.dataset.name}")
         self._write_predictions(predictions)

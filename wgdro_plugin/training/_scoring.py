@@ -1,6 +1,6 @@
 """Scores of a finished model. Only here are a benchmark's true groups read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,12 @@ from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.data.noise._simulation import is_simulated, with_classes
 from wgdro_plugin.groups import _by_group
-from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.groups.label_model._denoised import Denoised
+from wgdro_plugin.reports._checked import Scored
 from wgdro_plugin.reports._conditioning import Belief
-from wgdro_plugin.reports._measures import Measures, Outputs
+from wgdro_plugin.reports._grouping import Grouping
+from wgdro_plugin.reports._measures import Outputs, group_figure
 from wgdro_plugin.reports._report import GroupReport, report_on
 
 _MOST_CELLS_RANKED = 100_000_000  # rows × classes × values; more would take long for the AUC
@@ -51,6 +52,8 @@ def _labeled_groups(dataset: Dataset, split: str, y: np.ndarray | None = None) -
 class Scorer:
     dataset: Dataset
     denoised: Denoised | None = None  # where there are no true groups
+    # A finished model's, by split. The checked rows of the others then help to score the test.
+    predictions: dict[str, np.ndarray] = field(default_factory=dict)
 
     def figures(
         self, name: str, predictions: np.ndarray, split: Split | None = None
@@ -66,32 +69,49 @@ class Scorer:
         kind = _by_group.TRUE_GROUPS if dataset.attribute_values else _by_group.CLASSES
         labeled = dataset.as_scored(name, _labeled_groups(dataset, name))
         plain = _by_group.split_figures(predictions, y, labeled, counts, names, kind, None, target)
-        if (denoised := self._belief(name, split)) is None:
+        if self.denoised is None:
             return plain
-        estimate, belief = denoised
-        posterior = Measures.of(given, Outputs(predictions), belief).posterior
-        memberships = dataset.as_scored(name, given.space.spread(given.y, posterior))
+        grouping, estimate = self._grouping(name, predictions, split), self.denoised.estimate
+        memberships = dataset.as_scored(name, given.space.spread(given.y, grouping.tally.posterior))
         counts = dataset.as_scored("train", estimate.memberships).sum(0)
-        return _by_group.split_figures(
+        figures = _by_group.split_figures(
             predictions, y, memberships, counts, names, _by_group.DENOISED_GROUPS, labeled, target
         ) | {f"{worst}_as_labeled": plain[worst], "note": estimate.note}
+        if grouping.basis == "checked" and given.space.regression:  # as the report corrects them
+            errors = dict(
+                zip(names, group_figure(given, predictions, grouping.tally).value, strict=True)
+            )
+            for group in (group for group in figures["groups"] if not group["too_small"]):
+                group["error"] = float(errors[group["name"]])
+            figures[worst] = max(g["error"] for g in figures["groups"] if not g["too_small"])
+        return figures
 
     def report(self, outputs: Outputs, test: Split) -> GroupReport | None:
         """On the test rows; None if they have no groups, or a benchmark has groups of its own."""
-        dataset, denoised = self.dataset, self._belief("test", test)
+        dataset = self.dataset
         given = dataset.given(dataset.rows("test"))
         has_labels = _by_group.without_chosen_labels(given).labeled.any()
-        if dataset.scored_groups or (denoised is None and not has_labels):
+        if dataset.scored_groups or (self.denoised is None and not has_labels):
             return None
         if len(given) * given.space.n_classes * given.space.n_attributes > _MOST_CELLS_RANKED:
-            outputs = Outputs(outputs.predictions)
-        return report_on(given, outputs, dataset.classes, dataset.attribute_values, denoised)
+            outputs = replace(outputs, scores=None)
+        grouping = self._grouping("test", outputs.predictions, test)
+        return report_on(grouping, outputs, dataset.classes, dataset.attribute_values)
 
-    def _belief(self, name: str, split: Split | None) -> tuple[GroupEstimate, Belief] | None:
-        if self.denoised is None:
-            return None
+    def _grouping(self, name: str, predictions: np.ndarray, split: Split | None) -> Grouping:
+        dataset, denoised = self.dataset, self.denoised
+        given = dataset.given(dataset.rows(name))
+        if denoised is None:
+            return Grouping.given(given, predictions)
         assert split is not None
-        return self.denoised.estimate, Belief.of(self.denoised, None if name == "train" else split)
+        belief, others = Belief.of(denoised, None if name == "train" else split), []
+        if name == "test" and self.predictions and dataset.sources.is_checked.any():
+            for number, other in enumerate(("train", "val")):
+                guess = Belief.of(denoised, split=number).guess
+                others.append(
+                    Scored(dataset.given(dataset.rows(other)), self.predictions[other], guess)
+                )
+        return Grouping.of(given, predictions, (denoised.estimate, belief), others)
 
     def label_figures(self, train: Split, memberships: np.ndarray | None) -> dict[str, Any]:
         """How wrong the training labels were, and how well `memberships` recover the truth."""

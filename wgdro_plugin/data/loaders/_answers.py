@@ -21,7 +21,9 @@ from wgdro_plugin.data.loaders._row_checks import FORMAT, RowChecks, seed_in
 from wgdro_plugin.tables import Table, label_key, name_key, warn_once
 
 POSSIBLE = "possible_answers"
-OWN_COLUMNS = ("row", "answer", POSSIBLE, "model_answer", "given", "suggested", "line", "check")
+CHANCE = "sample_chance"  # with which a report drew the row; blank for one chosen as hard
+HINTS = ("model_answer", "given", "suggested", CHANCE)
+OWN_COLUMNS = ("row", "answer", POSSIBLE, *HINTS, "line", "check")
 _OWN = {name_key(name): name for name in OWN_COLUMNS}
 _SHOWN_AS = "data: "
 _THOUSANDS = "[1-9][0-9]{0,2}(?:[,.' \xa0\u202f][0-9]{3})+"  # but a column of 12.000 has decimals
@@ -76,8 +78,9 @@ def split_around_answers(y: np.ndarray, units: np.ndarray, seed: int, labels: st
     flatter the model. The test is therefore the one that was set aside before they were chosen.
     """
     sheet = AnswerSheet.read(labels)
-    # An audit's answer corrects its row's label in any split.
-    chosen = sheet.rows[(sheet.cells["given"][sheet.rows.index] == "") & (sheet.rows < len(units))]
+    # An audit's answer corrects its row's label in any split, and a sample may lie in any.
+    is_hard = (sheet.cells.loc[sheet.rows.index, ["given", CHANCE]] == "").all(axis=1)
+    chosen = sheet.rows[is_hard & (sheet.rows < len(units))]
     is_chosen = np.isin(units, units[chosen])
     if not ((split := random_split(None, y, units, seed)) == "test")[is_chosen].any():
         return split
@@ -144,6 +147,19 @@ class AnswerSheet:
     @property
     def codes(self) -> pd.Series:
         return self.cells["check"][self.rows.index]
+
+    @property
+    def chances(self) -> pd.Series:
+        """NaN where a row is of no sample, or no person has answered."""
+        cells = self.cells[CHANCE][self.rows.index].str.strip()
+        chances = pd.to_numeric(cells.str.replace(",", "."), errors="coerce").astype(float)
+        if (is_off := (cells != "") & ~chances.between(0, 1, "right")).any():
+            line = is_off.idxmax()
+            raise InputError(
+                f"{self.path}: the {CHANCE} at {_place(self.cells, line)} is {cells[line]!r}, not "
+                "a number above 0 and up to 1. Restore it"
+            )
+        return chances.where(self.person.notna())
 
     @property
     def possible_answers(self) -> list[str]:
@@ -227,6 +243,10 @@ class AnswerSheet:
         if proxy is not None:
             proxy = np.pad(proxy, ((0, 0), (0, len(values) - proxy.shape[1])))
         evidence = replace(evidence, verified=verified, votes=votes, proxy=proxy)
+        if len(chances := self.chances.dropna()):
+            chance = evidence.chances.copy()
+            chance[self.rows[chances.index]] = chances
+            evidence = replace(evidence, chance=chance)
         return dataset.with_evidence(evidence, values)
 
     def _refuse_typos(self, values: list[str]) -> None:

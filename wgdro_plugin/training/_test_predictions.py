@@ -1,0 +1,40 @@
+"""A run's predictions for its test rows, by which a sweep compares two runs row by row."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from wgdro_plugin._arrays import read_arrays, write_arrays
+from wgdro_plugin.data._dataset import Dataset
+from wgdro_plugin.data._evidence import MISSING
+from wgdro_plugin.groups._by_group import without_chosen_labels
+from wgdro_plugin.migrations import FORMAT
+
+FILE = "test_predictions.npz"
+
+
+def save_test_predictions(folder: Path, dataset: Dataset, predictions: np.ndarray) -> None:
+    rows = dataset.rows("test")
+    given = without_chosen_labels(dataset.given(rows))
+    # A benchmark's own groups may overlap, and are not stored.
+    group = np.full(len(rows), MISSING) if dataset.scored_groups else given.group
+    subject = rows if given.subjects is None else given.subjects
+    arrays = {"row": rows, "target": given.targets, "group": group, "subject": subject}
+    write_arrays(folder / FILE, format=FORMAT, prediction=predictions, **arrays)
+
+
+@dataclass(frozen=True)
+class Predicted:
+    row: np.ndarray
+    target: np.ndarray  # class codes, or numbers
+    group: np.ndarray  # as labelled, or MISSING
+    subject: np.ndarray
+    prediction: np.ndarray
+
+    @classmethod
+    def read(cls, folder: Path) -> "Predicted | None":
+        """None where the run kept none."""
+        if not (folder / FILE).is_file():
+            return None
+        return cls(**read_arrays(folder / FILE, *cls.__annotations__))
