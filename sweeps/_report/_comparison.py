@@ -50,7 +50,9 @@ class Cell:
     def interval(self, metric: str) -> Interval | None:
         """Seeds share the scored rows, so more of them do not narrow it: the ends are averaged."""
         ends = [run.intervals[metric] for run in self.chosen.values() if metric in run.intervals]
-        return (fmean(end[0] for end in ends), fmean(end[1] for end in ends)) if ends else None
+        if not ends or (metric == WORST and len(ends) < len(self.values(metric))):
+            return None
+        return fmean(end[0] for end in ends), fmean(end[1] for end in ends)
 
 
 @dataclass
@@ -239,9 +241,8 @@ def _mean_of(runs: list[Result]) -> Result:
         # Only test rows differ from one held-out domain to the next.
         if METRICS[metric].keys[0] == "test" and all(metric in run.intervals for run in runs)
     }
-    return replace(
-        runs[0], figures=figures, unknown=unknown, intervals=intervals, groups_by_split={}, curve=[]
-    )
+    known = replace(runs[0], figures=figures, unknown=unknown, intervals=intervals)
+    return replace(known, groups_by_split={}, curve=[], parts=tuple(run.path for run in runs))
 
 
 def _labels(

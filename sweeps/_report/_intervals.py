@@ -6,7 +6,7 @@ from typing import Any
 from sweeps._report import _statistics
 from sweeps._report._metrics import AVERAGE, RATES, WEIGHTED, WORST, Metric, entry
 from sweeps._report._statistics import Interval
-from wgdro_plugin.groups._by_group import is_present
+from wgdro_plugin.groups._by_group import DENOISED_GROUPS, is_present
 
 
 def listed_groups(summary: dict[str, Any], split: str) -> list[dict[str, Any]]:
@@ -17,11 +17,15 @@ def run_interval(summary: dict[str, Any], metric: Metric) -> Interval | None:
     """None where the summary lacks the counts."""
     value, kind = entry(summary, metric.keys), metric.keys[-1]
     groups = listed_groups(summary, metric.split)
+    report = summary.get("report") or {}
+    own = {WORST: "worst_group_interval", AVERAGE: "average_interval"}.get(kind, "")
+    if metric.keys[0] == "test" and report.get(own) and math.isclose(report[kind], value):
+        low, high = report[own]  # it allows for subjects, and for groups that are not known
+        return None if low is None else (low, high)
+    is_estimate = entry(summary, (metric.split, "groups_are")) == DENOISED_GROUPS
+    if kind not in RATES and (report.get("subjects") or (is_estimate and kind != AVERAGE)):
+        return None
     if kind == WORST and groups:
-        # The run's own also allows for the error of denoised groups.
-        reported = entry(summary, ("report", WORST)) if metric.split == "test" else None
-        if reported is not None and math.isclose(reported, value):
-            return tuple(summary["report"]["worst_group_interval"])
         counted = [(g["accuracy"], g["count"]) for g in groups if not g.get("too_small")]
         return _statistics.worst_group_interval(counted)
     if kind == AVERAGE and (count := entry(summary, (metric.split, "count"))):

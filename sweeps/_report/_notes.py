@@ -36,8 +36,8 @@ def notes(comparisons: list[Comparison]) -> list[str]:
         found.append(f"Chosen by that rule, for each seed: {', '.join(tuned)} (see runs.csv).")
     if any(run.is_estimate for run in done):
         found.append(
-            "† The true test groups are unknown: group figures are a denoised estimate. Of the "
-            "intervals, only the worst test group's allows for that estimate's error."
+            "† The true test groups are unknown: group figures are a denoised estimate. The "
+            "worst group has an interval only where each run's report gives one."
         )
     elif any(run.groups("test") and not run.is_held_out for run in done):
         found.append("Test groups are the true ones.")

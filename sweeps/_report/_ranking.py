@@ -47,8 +47,8 @@ def ranking_table(comparisons: list[Comparison], remarks: list[str]) -> Table | 
     caption = (
         f"Mean {' or '.join(metric.heading for metric in metrics)}"
         f"{' in percent' * all(metric.is_share for metric in metrics)}. A column adds +1 (↑) where "
-        "it is better than ERM's error bar and −1 (↓) where it is worse. The bar is the standard "
-        "error over seeds, as DomainBed computes it."
+        "it is better than ERM's error bar and −1 (↓) where it is worse. The bar (±) is the "
+        "standard error over seeds, as DomainBed computes it."
     )
     return Table(
         "OoD-Bench ranking score",

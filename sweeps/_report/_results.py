@@ -39,6 +39,7 @@ class Result:
     fits_on_validation: bool = False
     version: str = ""  # of wgdro
     revisions: Revisions = field(default_factory=dict)
+    parts: tuple[Path, ...] = ()  # of a mean over held-out domains: the runs' folders
     curve: list[tuple[float, float]] | None = None  # None: results.jsonl has it
 
     @property

@@ -8,6 +8,7 @@ from sweeps._report import _statistics
 from sweeps._report._comparison import Comparison
 from sweeps._report._metrics import METRICS
 from sweeps._report._options import ReportOptions
+from sweeps._report._pairs import paired_interval
 from sweeps._report._tables import baseline_of
 from sweeps._roles import spelled
 
@@ -24,6 +25,9 @@ def cell_records(comparison: Comparison, options: ReportOptions) -> Iterator[dic
             low, high = cell.interval(metric) or (None, None)
             theirs = comparison.cell(baseline, column).values(metric)
             difference, half, _ = _statistics.paired_difference(values, theirs) or (None,) * 3
+            ends = row != baseline and paired_interval(
+                cell, comparison.cell(baseline, column), metric
+            )
             yield {
                 "dataset": comparison.title,
                 "method": row,
@@ -43,6 +47,8 @@ def cell_records(comparison: Comparison, options: ReportOptions) -> Iterator[dic
                 "runs_missing": sum(run.state == "missing" for run in cell.runs),
                 "runs_failed": sum(run.state == "failed" for run in cell.runs),
                 "trials": min(comparison.trials(row, column), default=0),
+                "difference_low": ends[0] if ends else None,
+                "difference_high": ends[1] if ends else None,
             }
 
 

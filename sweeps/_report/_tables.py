@@ -1,7 +1,7 @@
 """A comparison's tables: its metrics, their intervals, and the differences from a baseline."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
@@ -10,6 +10,7 @@ from sweeps._report._comparison import Cell, Comparison, column_label
 from sweeps._report._metrics import AVERAGE, METRICS, OFFICIAL, RATES, WORST
 from sweeps._report._notes import marks, notes, row_start
 from sweeps._report._options import ReportOptions
+from sweeps._report._pairs import paired_interval
 from sweeps._report._table import Column, Table
 from wgdro_plugin._render import printable
 
@@ -119,7 +120,7 @@ class _Tables:
 
     def of_differences(self, baseline: str) -> Table:
         name = self.comparison.metric
-        metric = METRICS[name]
+        metric, with_rows = METRICS[name], []
 
         def text(row: str, column: str) -> str:
             ours, theirs = (self.comparison.cell(name, column) for name in (row, baseline))
@@ -128,13 +129,18 @@ class _Tables:
                 return "-"
             mean, half, n = found
             words = metric.text(mean, "+") + ("" if half is None else f" ± {metric.text(half)}")
+            if ends := paired_interval(ours, theirs, name):
+                with_rows.append(row)
+                words += f" ({' to '.join(metric.text(end, '+') for end in ends)})"
             planned = {run.seed for run in ours.runs + theirs.runs}
             return words + marks(ours, theirs) + (f" (n={n})" if n < len(planned) else "")
 
         caption = "Points, paired" if metric.is_share else "Paired"
-        caption += " by seed: the mean difference ± half of its 95% t interval."
+        caption += " by seed: the mean difference ± half of its 95% t interval over seeds."
         title = f"{metric.heading} minus that of {self.comparison.shown(baseline)}"
-        return self._by_column(title, text, caption)
+        table = self._by_column(title, text, caption)
+        rows = " In brackets: the 95% interval over both the seeds and the test rows, paired."
+        return replace(table, caption=caption + rows * bool(with_rows))
 
     def _by_column(self, title: str, text: Callable[[str, str], str], caption: str) -> Table:
         comparison = self.comparison

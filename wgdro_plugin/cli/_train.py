@@ -112,13 +112,16 @@ def _remarks(summary: dict[str, Any]) -> list[str]:
     from wgdro_plugin.reports._words import Reading
 
     remarks = [f"\nSelected by {summary['selection']['description']}."]
-    if summary.get("report"):
-        remarks += Reading(summary["report"]).headlines("Worst test group")
+    noise = noise_remark(summary)
+    if report := summary.get("report"):
+        remarks += Reading(report).headlines("Worst test group")
+        if report["checked_rows"] and summary.get("identified_by") != "checked":
+            noise = report["note"]  # only the report can weigh rows of unequal chances
     if not summary["classes"] and not summary["config"].get("task"):
         remarks.append("The target is read as numbers. For class codes, add --task classification.")
     if summary["fits_on_validation"]:
         remarks.append("This algorithm fits on the validation rows, so their figures flatter it.")
-    remarks += [noise_remark(summary), "" if summary["note"] else summary["test"].get("note", "")]
+    remarks += [noise, "" if summary["note"] else summary["test"].get("note", "")]
     if summary["group_estimation"] and "hard_assignments" in summary["config"]:
         smallest = summary["group_estimation"]["smallest_group"]
         remarks.append(

@@ -1,14 +1,12 @@
 """A model against another on the same rows: paired differences, with intervals."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.groups._by_group import is_present
 from wgdro_plugin.reports._intervals import Z_95, Figure
-from wgdro_plugin.reports._measures import group_figure
+from wgdro_plugin.reports._measures import as_one_group, group_figure
 from wgdro_plugin.reports._tally import Tally, n_draws
 
 WORST, AVERAGE = "worst group", "average"
@@ -25,10 +23,8 @@ def differences(
     """The model's accuracy or error minus the baseline's: by group, then WORST and AVERAGE."""
     pair = predictions, baseline
     ours, theirs, change = _paired(observed, *pair, tally)
-    whole = replace(observed, space=replace(observed.space, by_class=False))
-    average = _paired(
-        whole, *pair, Tally(np.ones((len(observed), 1)), tally.outcomes, tally.subjects)
-    )[2]
+    whole, one_group = as_one_group(observed, tally)
+    average = _paired(whole, *pair, one_group)[2]
     by_group, overall = (np.column_stack([f.value, *f.bounds()]) for f in (change, average))
     present = is_present(change.rows)
     worst = _of_worst(ours, change, theirs, counted, -1 if observed.space.regression else 1)

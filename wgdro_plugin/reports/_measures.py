@@ -50,6 +50,11 @@ class Measures:
         return Measures(self.groups.without_interval(), by_value, recalls)
 
 
+def as_one_group(observed: Observed, tally: Tally) -> tuple[Observed, Tally]:
+    whole = replace(observed, space=replace(observed.space, by_class=False))
+    return whole, Tally(np.ones((len(observed), 1)), tally.outcomes, tally.subjects)
+
+
 def group_figure(observed: Observed, predictions: np.ndarray, tally: Tally) -> Figure:
     """Each group's accuracy, or its root mean squared error."""
     if observed.space.regression is None:

@@ -20,7 +20,7 @@ from wgdro_plugin.reports import _display
 from wgdro_plugin.reports._baseline import AVERAGE, differences
 from wgdro_plugin.reports._grouping import Grouping
 from wgdro_plugin.reports._intervals import Figure, worst_interval
-from wgdro_plugin.reports._measures import Measures, Outputs
+from wgdro_plugin.reports._measures import Measures, Outputs, as_one_group, group_figure
 from wgdro_plugin.reports._sampling import Design
 from wgdro_plugin.reports._tally import Outcomes, Tally
 
@@ -58,6 +58,7 @@ class GroupReport(Pickled):
     worst_group_accuracy: float | None = None
     worst_group_accuracy_as_labeled: float | None = None
     average_accuracy: float | None = None
+    average_interval: _Interval | None = None  # of the accuracy or error
     equalized_odds_gap: float | None = None
     equalized_odds_gap_interval: _Interval | None = None
     equalized_odds_gap_as_labeled: float | None = None
@@ -152,6 +153,8 @@ def report_on(
     if outputs.baseline is not None:
         figures["baseline"] = outputs.baseline_name
         figures |= _against(grouping, outputs.baseline, counted, counted_as_labeled, names)
+    whole, one_group = as_one_group(observed, tally)
+    average = group_figure(whole, outputs.predictions, one_group).bounds()
     masks = {"": counted, "_as_labeled": counted_as_labeled}
     groups = ({target.figure: each.groups} for each in (found, labeled))
     by_value = {view: mask.reshape(-1, len(words) or 1).any(0) for view, mask in masks.items()}
@@ -166,6 +169,7 @@ def report_on(
         worst_group=names[worst],
         worst_group_interval=worst_interval(found.groups, counted, lowest=not space.regression),
         worst_including_small=float(present.max() if space.regression else present.min()),
+        average_interval=(float(average[0][0]), float(average[1][0])),
         estimate=grouping.estimate,
         note=grouping.note,
         basis=basis,

@@ -54,7 +54,7 @@ class Reading:
         labeled = {AS_LABELED: "as labelled"} if has_labels else {}
         if basis == "unknown":
             return labeled or {"": "estimated"}
-        return {"": "from checked rows" if basis == "checked" else "denoised"} | labeled
+        return {"": "corrected" if basis == "checked" else "denoised"} | labeled
 
     @property
     def view(self) -> str:
@@ -126,6 +126,7 @@ class Reading:
         """The same, for a terminal."""
         report, figure, worst = self.report, self.figure, self.candidates[0]
         ends = between(*self.ends(worst), figure)
+        ends += f", by {report['checked_rows']:,} checked rows" * bool(report["checked_rows"])
         aside = f"95% interval {ends}" if ends else "no interval"
         if len(self.views) > 1:
             aside += f"; as labelled {number(worst[figure + AS_LABELED], figure)}"

@@ -38,3 +38,6 @@ class Predicted:
         if not (folder / FILE).is_file():
             return None
         return cls(**read_arrays(folder / FILE, *cls.__annotations__))
+
+    def has_rows_of(self, other: "Predicted") -> bool:
+        return np.array_equal(self.row, other.row) and np.array_equal(self.target, other.target)
