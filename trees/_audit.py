@@ -30,7 +30,9 @@ def audit(
     """Measure the regret of each cut of a regret model, or of a scikit-learn tree or forest.
 
     The rows may be those of training, or others. `max_depth` leaves deeper cuts out, and an
-    environment counts in a node if it has `min_samples_environment` rows there.
+    environment counts in a node if it has `min_samples_environment` rows there. Use them against
+    small nodes, where some cut fits each environment by chance and inflates `regret` and
+    `threshold_regret`. Boosted trees are measured on their residuals.
 
     Examples
     --------
@@ -60,6 +62,7 @@ def _check_count(name: str, value: object) -> None:
 class Audit:
     """What `audit` found. All figures are in units of Gini impurity, or of variance.
 
+    - ``gain``: the impurity that the cut removes.
     - ``regret``: an environment's best gain on any feature, less its gain from the cut made.
     - ``threshold_regret``: the same, with the best gain on the cut's own feature.
     - ``contrast_regret``: how far the cut's effect differs between environments, beyond sampling.
@@ -136,7 +139,7 @@ class Audit:
         return as_text(*self._one_tree(tree), max_depth)
 
     def plot(self, tree: int = 0, *, max_depth: int = 3, kind: str = "contrast_regret") -> "Figure":
-        """One of the model's trees as a matplotlib figure, coloured by `kind`."""
+        """One tree as a matplotlib figure of up to 128 leaves, coloured by `kind`."""
         _check_count("max_depth", max_depth)
         return as_plot(*self._one_tree(tree), max_depth, check_kind(kind))
 

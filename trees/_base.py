@@ -98,6 +98,19 @@ class RegretModel(Pickled, BaseEstimator, ABC):
 
         Wherever rows are held out, the other rows of their `subjects` do not train. `as_feature`
         names columns to learn from, though they look like identifiers or copy `y`.
+
+        Notes
+        -----
+        - With fewer than two environments the model is an ordinary one. With metadata routing on,
+          `environments` reaches it through pipelines and searches without `set_fit_request`.
+        - Each cut learns a side for NaN, or sends it to the heavier child if training had none
+          there. Infinity is an error. As in scikit-learn, features become float32.
+        - Named columns are fitted in order of name, so their order changes no result. `predict`
+          wants the order that `fit` got.
+        - A sample weight counts as repeats of its row, except under a forest's `bootstrap`.
+          Contrast regret reads it as a sample size, so scale other weights to a mean of 1.
+        - A regressor refuses a `y` with a code for a missing value, such as -999, and a row of
+          totals. Codes in `X` are left as they are, since a tree cuts them off.
         """
         is_numeric = not is_classifier(self)
         check_columns(X, y, as_feature, has_subjects=subjects is not None, is_numeric=is_numeric)

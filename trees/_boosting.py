@@ -158,6 +158,8 @@ class RegretBoostingClassifier(RegretClassifier, RegretBoosting):
     """Boosted regret trees on the log loss. With several classes, a round has a tree for each.
 
     Its attributes, and the parameters that are not listed, are those of `RegretTreeClassifier`.
+    It is fastest with bins, every feature, no oblique cuts, and contrast regret or none. Its
+    threads stay busy for the whole fit, so lower `n_jobs` when several fits run at once.
 
     Parameters
     ----------
@@ -170,7 +172,8 @@ class RegretBoostingClassifier(RegretClassifier, RegretBoosting):
         Hold out some rows, and keep the rounds up to their least loss. `n_estimators_` says how
         many were kept.
     validation_fraction : float
-        The share of rows that early stopping holds out.
+        The share that early stopping holds out of each class and, unless the weight is 0, of each
+        environment.
     n_iter_no_change : int
         Early stopping ends after this many rounds without a new least loss.
 

@@ -2,7 +2,12 @@
 
 A feature must fail two tests. The first sees it alone, and is not misled by shifts in the class
 shares or in other features' effects. The second sees what a pooled model leaves unexplained, and
-is not misled by shifts in the features' distribution. docs/trees.md has the details.
+is not misled by shifts in the features' distribution.
+
+Both are χ² tests on the feature's 2 to 8 bins, and one for missing values: are the mean residuals
+of the (environment, bin) cells more than a term for the environment plus one for the bin? The worst
+feature is named with any near copy of it, and gets its own effect in each environment before the
+rest are tested again. In regression, the least excess refers to the target's whole variance.
 """
 
 import math

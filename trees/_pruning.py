@@ -31,7 +31,8 @@ def prune(
 
     A cut is unstable if its `kind` of regret in `Audit.by_node` passes `max_regret`; the
     defaults are equation 4.2. As in the thesis, pruning starts at the leaves and stops at the
-    first stable cut. `top_down` removes every unstable cut, with all that is below it.
+    first stable cut, which often spares an unstable root. `top_down` removes every unstable cut,
+    with all that is below it.
 
     Examples
     --------

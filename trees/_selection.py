@@ -1,6 +1,9 @@
 """`regret_weight="cv"`: weight 0, unless environments left out in turn speak for another.
 
-"cv" aims at the mean environment, and "cv_worst" at the worst.
+"cv" aims at the mean environment, and "cv_worst" at the worst. The least loss alone is often
+chance, so a weight must also pass `_helps_the_mean` or `_helps_the_worst`; "cv" thus passes up a
+gain that shows in one environment only. Weights are tried on a smaller stand-in for the model, with
+the hardest fold first, so that an ensemble can drop a hopeless one early.
 """
 
 from collections.abc import Callable

@@ -87,12 +87,15 @@ class _RegretTree(RegretModel):
 class RegretTreeClassifier(RegretClassifier, _RegretTree):
     """A classification tree that prefers cuts on which the environments agree.
 
-    Fit it with ``fit(X, y, environments=labels)``. docs/trees.md has the formulas.
+    Fit it with ``fit(X, y, environments=labels)``. docs/trees.md has the formulas. The candidate
+    cuts are the midpoints between a node's pooled values. Ties go to the lowest cut, with missing
+    values on the right first, and then to the first feature.
 
     Parameters
     ----------
     regret : {"threshold", "threshold_pooled", "invariance", "strict", "contrast"}
-        What disagreement between environments means.
+        What disagreement between environments means. For "strict", any weight above 0 acts alike.
+        For "contrast", an environment with one class trains the model and adds no regret.
     regret_weight : float, "cv" or "cv_worst"
         The price of regret, against impurity. 0 gives an ordinary tree. "cv" keeps 0 unless 1, 10
         or 100 is clearly better on training environments left out in turn; it needs three.
@@ -101,13 +104,15 @@ class RegretTreeClassifier(RegretClassifier, _RegretTree):
     min_samples_leaf : int or float
         Rows, or a share of all rows.
     min_samples_environment : int
-        The rows that an environment needs in a node before its regret counts there.
+        The rows that an environment needs in a node before its regret counts (thesis 4.3.1).
     max_features : int, float, "sqrt", "log2" or None
         Features drawn for each node. More are drawn if none of them gives a cut.
     max_bins : int or None
         From 2 to 255, or None to try every cut.
     oblique : bool
-        Also try cuts on weighted sums of features.
+        Also try cuts on weighted sums (thesis 4.3.2): in a node of 20 rows or more, up to eight
+        ridge fits on up to 16 features, with and without the least stable ones. In a sum, a
+        missing value counts as the node's mean.
     strict_tolerance : float
         For "strict": how much impurity an environment may lose against its own best cut.
     n_jobs : int or None

@@ -1,4 +1,4 @@
-"""Model files: NumPy archives of plain arrays, with a JSON header. docs/trees.md has the format."""
+"""Model files: NumPy archives of plain arrays, with a JSON header. `save` states the format."""
 
 import json
 import zipfile
@@ -42,6 +42,17 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, Val
 def save(model: Any, path: str | Path) -> None:
     """Write a fitted regret model to `path`, such as "model.npz".
 
+    The file is a NumPy archive of these arrays (format 1):
+
+    - ``header``: JSON bytes with `format`, `model`, `parameters`, `n_features`, `regret_weight`,
+      `cv_losses` (null for a dropped weight), `unstable_features` (optional), `labels`, `sizes`
+      (each tree's nodes and directions) and `table` (how the commands read and encode columns).
+    - ``children_left``, ``children_right``, ``feature``, ``threshold``, ``missing_go_to_left``,
+      ``gain``, ``n_node_samples``, ``weighted_n_node_samples`` and ``value``: the nodes of all
+      trees, each tree in preorder. A leaf's children are -1.
+    - ``directions``: oblique cuts, as terms of `feature`, `centre` and `coefficient`. With F
+      features, feature F + d is the tree's direction d.
+
     Examples
     --------
     >>> from trees import RegretTreeClassifier, save
@@ -53,6 +64,9 @@ def save(model: Any, path: str | Path) -> None:
 
 def load(path: str | Path) -> Any:
     """The model that `save` or `python -m trees fit` wrote. No code from the file is run.
+
+    A model from the command expects the encoded columns in `feature_names_in_`, so give raw tables
+    to `python -m trees predict`.
 
     Examples
     --------

@@ -43,7 +43,7 @@ class Setting(Generic[_Value]):
     name
         The flag is ``--name``, and the value is in ``self.config[name]``.
     kind
-        bool, int, float, str, or list (of str).
+        bool, int, float, str, or list (of str). A bool is a flag that turns something on.
     default
         A value, or a function of the settings before this one.
     help

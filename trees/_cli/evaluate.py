@@ -1,4 +1,15 @@
-"""`python -m trees evaluate`: each environment held out in turn."""
+"""`python -m trees evaluate`: each environment held out in turn.
+
+Beside the problem and the timings, `--json` holds:
+
+- `scores`: by model, then by score, the `mean`, the `worst` and `by_environment`. Environments
+  count equally. `auc` is one class against the rest, averaged, and `brier` is summed over classes.
+  A score that an environment cannot give is null, and is left out of the mean.
+- `regret_weights`: the weight of each regret model, by held-out environment.
+- `least_stable_features`: columns by contrast regret, in an ordinary forest of depth 4 on all rows.
+- `unstable_features`: the columns whose effect differs by more than chance, on all rows.
+- `dropping`: ordinary boosting's `scores` for each choice of `dropped` columns, starting with none.
+"""
 
 import json
 import time

@@ -52,6 +52,28 @@ class Batch:
 class Algorithm(Method, nn.Module):
     """A loss on a batch. The caller's optimiser also trains the parameters of any submodule.
 
+    Make submodules in ``__init__(self, config, task)``, after ``super().__init__(config, task)``.
+    The class method ``estimator(cls, config)`` names the source of the memberships, whose settings
+    come with it: "none" (the default, one group), "classes", "given", "smoothing", "em", or yours.
+
+    The `batch` of `loss` has these fields:
+
+    - `x`, `y`: the inputs and classes. A frozen head gets all rows, as principal components.
+    - `features`, `logits`, `losses`: (n, n_features), (n, n_classes), and n cross-entropies.
+    - `memberships`: (n, groups). Where batches are drawn by group, each row is scaled by its
+      importance weight. Groups of less than half a row are left out.
+    - `featurizer`, `classifier`: the two parts of the network, to run again.
+    - `progress`: the share of training that is done.
+
+    Attributes
+    ----------
+    group_sizes
+        Each group's mass in the whole training split. In a DomainBed loop that only calls
+        `update`, an environment counts as one row.
+    task
+        Has `n_classes`, `n_groups`, `n_features`, and `new_network()`, which makes another model
+        from `batch.x` to logits.
+
     Examples
     --------
     >>> from wgdro_plugin.extend import Algorithm, register

@@ -1,4 +1,8 @@
-"""Dates and times as people write them, in one order of day, month and year for a column."""
+"""Dates and times as people write them, in one order of day, month and year for a column.
+
+Two-digit years from 40 to 68 are refused. A column of a spreadsheet's serial dates is a number;
+among dates, or where training had dates, they are refused.
+"""
 
 import pandas as pd
 

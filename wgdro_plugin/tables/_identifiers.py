@@ -1,6 +1,11 @@
 """Columns that name a row or a subject. A model would memorise them, so the user must decide.
 
-docs/tables.md states the rule.
+A column of text or whole numbers is one if it has
+- 6 values or more, and a name such as `patient`, `user` or `author`;
+- 20 or more, and a name such as `id`, `store_id` or `case_no`;
+- 20 or more, over 90% distinct, and is text, is named like `record`, or `_numbers_rows`;
+- 20 or more with at most 25 rows each, and `_names_subjects` or `_numbers_subjects`.
+Dates and years pass, and so do numbers named as a time, age, count, score or rank.
 """
 
 import re

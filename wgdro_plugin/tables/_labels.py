@@ -1,4 +1,8 @@
-"""The one rule for labels, in files and in Python: which are one, and which are missing."""
+"""The one rule for labels, in files and in Python: which are one, and which are missing.
+
+`NA` beside `EU`, `EMEA` and the like is refused in a target or an attribute, since it may be a
+region. So are 3.1, 3.9 and 3.10 together, since they may be versions.
+"""
 
 import re
 import unicodedata

@@ -2,6 +2,16 @@
 
 A column's "usual range" is the plain list [lowest value, highest value, *codes]. A model stores
 it, so that a new row is read in the same way whichever rows come with it.
+
+With distances in widths of the range of the column's other values, the codes are:
+- ±999, ±9999, ±999.9 and so on, ±32767, ±32768, 65535 and −99: over 2 widths away, or negative
+  where no other value is. 99 and 99.9: over 10 widths away.
+- 97, 98, 77, 88, 997, 888 and so on: over 2 widths away beside such nines, or over 10 in 3 rows.
+- Any of the nines in 3 rows: over 2 widths away, or half a width from values without a long tail.
+- 9 in 3 rows: after the answers of a scale that ends at 5 or less.
+- A whole negative in 3 rows: where no other value is negative and it does not continue their
+  series, or over 10 widths away.
+New rows are read by training's codes, and by the first rule against training's range.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""Rows that hold the sums or the means of the others, with or without a word that says so."""
+"""Rows that hold the sums or the means of the others, with or without a word that says so.
+
+Such a row over eight or more others is skipped and named, wherever it stands, but `predict` keeps
+it. Any other last row that starts with "Total" or the like is an error.
+"""
 
 from itertools import islice
 

@@ -1,4 +1,9 @@
-"""From the cells of a table to its values: numbers, dates or text."""
+"""From the cells of a table to its values: numbers, dates or text.
+
+Where no other number in the file settles it, 1.234 is a decimal, except in a semicolon file. Text
+among numbers makes categories if there are at most 20 values and the text is common or a range
+(3+), or if the cells are codes (250, V57). Infinity is no number.
+"""
 
 import re
 from dataclasses import dataclass, field

@@ -13,6 +13,10 @@ from wgdro_plugin.data._observed import Observed
 class GroupNoise(Part):
     """Makes group labels wrong. `--group_noise NAME:0.3` chooses it, with a `rate` of 0.3.
 
+    `corrupt` gets the true labels of the training or the validation split and a seeded NumPy
+    generator, but no inputs. It returns each row's observed group, or -1 for none. In a sweep's
+    report, the settings of a noise make columns and are never tuned.
+
     Examples
     --------
     >>> import numpy as np
