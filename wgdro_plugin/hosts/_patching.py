@@ -21,7 +21,7 @@ class Host:
         for name in names:
             path, *expected = re.findall(r"[\w.]+", name)
             try:
-                found = reduce(getattr, path.split("."), sys.modules.get(module))
+                found: Any = reduce(getattr, path.split("."), sys.modules.get(module))
             except AttributeError:
                 raise self.unsupported(f"{module} has no {name}") from None
             if expected and [*inspect.signature(found).parameters][: len(expected)] != expected:

@@ -144,4 +144,5 @@ class _BatchReader:
             pairs = [self.source[int(row)] for row in rows]
         except InputError as error:  # raised in a worker, it would gain that worker's traceback
             return error
-        return rows, *default_collate([(x, int(y)) for x, y in pairs])
+        inputs, classes = default_collate([(x, int(y)) for x, y in pairs])
+        return rows, inputs, classes
