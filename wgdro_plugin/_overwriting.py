@@ -130,6 +130,8 @@ _FOLDERS: dict[str, dict[str, Signature]] = {
     "wgdro evaluate": {
         "report.html": _page("(?!Test rows of ).+ in ", _PLOT_HEADING),
         "report.json": _starts(r'\{\s*"format": \d+,\s*"rows": \d+,\s*"worst_group": '),
+        "slices.html": _page("Slices of "),
+        "slices.json": _starts(r'\{\s*"format": \d+,\s*"rows_searched": '),
     },
     "wgdro evaluate --check": _LABEL_PAGE,
     "wgdro label": _LABEL_PAGE,

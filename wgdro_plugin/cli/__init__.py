@@ -14,6 +14,7 @@ _COMMANDS = {
     "embed": "turn images or text into a features file",
     "predict": "apply a trained run to new data",
     "evaluate": "report on any model's predictions by group, through noisy labels",
+    "retrain": "train against a slice that evaluate found, and compare with the first model",
     "leaderboard": "gather runs into a WILDS submission and score it",
     "doctor": "check the installation and the hosts",
 }

@@ -10,6 +10,7 @@ from wgdro_plugin._files import write_json, written_together
 from wgdro_plugin._flags import Parser
 from wgdro_plugin._overwriting import check_folder
 from wgdro_plugin._settings import SEED, Condition, Job, Setting, resolve
+from wgdro_plugin.cli._found_slices import ZERO_SHOT_MODEL, write_slices
 from wgdro_plugin.data._options import DATA_SETTINGS, is_table, takes_answers
 from wgdro_plugin.groups._options import NOISE_MODEL_SETTINGS
 from wgdro_plugin.tables import READING_SETTINGS
@@ -75,6 +76,7 @@ _SETTINGS = (
     replace(
         N_COMPONENTS, only=Condition("when denoising", lambda c: c["test_groups"] == "denoised")
     ),
+    ZERO_SHOT_MODEL,
     SEED,
 )
 
@@ -109,9 +111,10 @@ def main(arguments: list[str]) -> None:
         report.to_html(
             folder / "report.html", f"{config['prediction']} in {Path(config['data']).name}"
         )
+        slices = write_slices(config, folder)
     if given.get("json"):
         print(json.dumps(report.to_dict(), indent=2))
     else:
         print(report, f"report.html and report.json are in {folder}", sep="\n")
-    if asked:
-        print(asked, file=sys.stderr if given.get("json") else sys.stdout)
+    if asked or slices:
+        print(asked or slices, file=sys.stderr if given.get("json") else sys.stdout)

@@ -74,11 +74,13 @@ def find_slices(
     truth = checked_target(y, task == "regression")
     if task == "regression":
         classes, codes = None, np.zeros(len(truth), int)
-        loss = np.abs(_outputs.numeric_outputs(predictions).predictions - truth)
+        loss = np.abs(
+            _outputs.read(predictions, codes, None, None, None, warn_caller).predictions - truth
+        )
     else:
         labels, codes = np.unique(truth, return_inverse=True)
         classes = labels.tolist()
-        outputs = _outputs.class_outputs(predictions, codes, classes, None, None, warn_caller)
+        outputs = _outputs.read(predictions, codes, classes, None, None, warn_caller)
         loss = (outputs.predictions != codes).astype(float)
     rule = FeatureRule.of_frame(X, as_feature, has_subjects=subjects is not None)
     features, contents = _features(X, rule, truth if classes is None else codes)
