@@ -27,7 +27,17 @@ STAGES = [
         "discovery",
     ),
     "reports",
-    *("algorithms", "models", "training", "labelling", "extend", "estimator", "hosts", "cli"),
+    *(
+        "algorithms",
+        "models",
+        "training",
+        "export",
+        "labelling",
+        "extend",
+        "estimator",
+        "hosts",
+        "cli",
+    ),
     "__main__",
 ]
 
@@ -119,8 +129,7 @@ def test_a_default_run_on_a_table_loads_none_of_the_slow_libraries(tmp_path):
 
 def test_only_scoring_and_the_run_hold_a_dataset_with_its_true_groups():
     folders = [
-        f"wgdro_plugin/{name}"
-        for name in STAGES[STAGES.index("groups") : STAGES.index("labelling")]
+        f"wgdro_plugin/{name}" for name in STAGES[STAGES.index("groups") : STAGES.index("export")]
     ]
     holders = {path.name for f in folders for path, name in imports(f) if "data._dataset." in name}
     assert holders == {"_run.py", "_scoring.py"}

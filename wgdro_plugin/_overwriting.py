@@ -54,6 +54,14 @@ def is_tree_model(path: Path) -> bool:
     return b'"regret_weight"' in _array_start(path, "header")
 
 
+def is_onnx_model(path: Path) -> bool:
+    return _start(path)[2:9] == b"\x12\x05wgdro"  # its producer, after the format's version
+
+
+def is_onnx_preprocessing(path: Path) -> bool:
+    return _starts(r'\{\s*"exported_by": "wgdro"')(path)
+
+
 def is_sweep_figure(path: Path) -> bool:
     report = (
         (path.parents[1] / name, is_own) for name, is_own in _FOLDERS["sweeps report"].items()

@@ -21,6 +21,7 @@ _Item = TypeVar("_Item")
 _Made = TypeVar("_Made")
 _BATCHES_AHEAD = 2
 SHOW_PROGRESS = ContextVar("show_progress", default=False)  # commands turn it on
+_MAY_ROUND = ContextVar("may_round", default=True)
 _waiting_for_torch: list[Callable[[], None]] = []  # thread limits that began before its import
 
 
@@ -64,9 +65,21 @@ def ahead(make: Callable[[_Item], _Made], items: Iterable[_Item]) -> Iterator[_M
         yield from (future.result() for future in coming)
 
 
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """No bfloat16 inside the block."""
+    token = _MAY_ROUND.set(False)
+    try:
+        yield
+    finally:
+        _MAY_ROUND.reset(token)
+
+
 def gains_from_bfloat16() -> bool:
     import torch
 
+    if not _MAY_ROUND.get():
+        return False
     if count_gpus():
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()

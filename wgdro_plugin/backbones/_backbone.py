@@ -60,13 +60,13 @@ def backbone_for(
     return backbone_with(preprocessing, inputs)
 
 
-def backbone_with(preprocessing: Preprocessing, inputs: Images | Texts) -> Backbone:
+def backbone_with(preprocessing: Preprocessing, inputs: Images | Texts | None = None) -> Backbone:
     if isinstance(preprocessing, ImagePreprocessing):
         from wgdro_plugin.backbones._images import ImageBackbone
 
         return ImageBackbone(preprocessing)
     from wgdro_plugin.backbones._text import TextBackbone, check_lengths
 
-    if preprocessing.long_texts == "pieces":
+    if preprocessing.long_texts == "pieces" and inputs is not None:
         check_lengths(inputs.items)
     return TextBackbone(preprocessing)

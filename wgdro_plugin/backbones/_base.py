@@ -49,7 +49,7 @@ class Backbone(ABC, Generic[_Preprocessing]):
     ) -> list[np.ndarray]:
         """A row of `compute` for each input. `key` holds what else its result depends on."""
         key |= self.describe() | {"files": self._files()}
-        return cached_rows(key, inputs, compute, self._is_in_one_piece)
+        return cached_rows(key, inputs, compute, self.is_in_one_piece)
 
     def describe(self) -> dict[str, Any]:
         return asdict(self.preprocessing)
@@ -64,5 +64,5 @@ class Backbone(ABC, Generic[_Preprocessing]):
     def _files(self) -> list[str]:
         return [folder_digest(self.preprocessing.backbone)]
 
-    def _is_in_one_piece(self, item: str) -> bool:
+    def is_in_one_piece(self, item: str) -> bool:
         return True

@@ -75,7 +75,7 @@ class TextBackbone(Backbone[TextPreprocessing]):
         name, layers = self.preprocessing.backbone, self.preprocessing.layers
         return super()._files() + [folder_digest(str(Path(name, layer))) for layer in layers]
 
-    def _is_in_one_piece(self, item: str) -> bool:
+    def is_in_one_piece(self, item: str) -> bool:
         return len(self._pieces([item])[0]) == 1
 
 

@@ -1,6 +1,7 @@
 """A Hugging Face encoder, its pooling and any later layers, as a featurizer that can be trained."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
@@ -43,11 +44,7 @@ class TextNetwork(nn.Module):
 
     def features(self, x: Tensor, states: Callable[[Tensor], Tensor]) -> Tensor:
         """Each piece's `states` are pooled, and a text is the mean of its pieces, by length."""
-
-        def pool(pieces: Tensor) -> Tensor:
-            found, mask = states(pieces).float(), (pieces[..., -1:] > 0).float()
-            return torch.cat([_pooled(mode, found, mask) for mode in self.pooling], 1)
-
+        pool = partial(self.pooled, states=states)
         # Long texts would keep the activations of every piece. They are computed again instead.
         recomputes = torch.is_grad_enabled() and bool((x[..., -1] == 2).any())
         lengths = (x[..., -1] > 0).sum(1)
@@ -57,6 +54,13 @@ class TextNetwork(nn.Module):
             shares = (pieces[..., -1] > 0).sum(1) / lengths[rows]
             found = checkpoint(pool, pieces, use_reentrant=False) if recomputes else pool(pieces)
             pooled = pooled.index_add(0, rows, found * shares[:, None])
+        return self.from_pooled(pooled)
+
+    def pooled(self, pieces: Tensor, states: Callable[[Tensor], Tensor]) -> Tensor:
+        found, mask = states(pieces).float(), (pieces[..., -1:] > 0).float()
+        return torch.cat([_pooled(mode, found, mask) for mode in self.pooling], 1)
+
+    def from_pooled(self, pooled: Tensor) -> Tensor:
         return self.after_pooling(pooled)[:, : self.num_features]
 
 
@@ -83,7 +87,7 @@ def _pooled(mode: str, states: Tensor, mask: Tensor) -> Tensor:
     if mode == "cls":
         return states[:, 0]
     if mode == "lasttoken":
-        return states[torch.arange(len(states)), mask.sum((1, 2)).long() - 1]
+        return states[torch.arange(states.shape[0]), mask.sum((1, 2)).long() - 1]
     if mode == "max":
         return states.masked_fill(mask == 0, -torch.inf).amax(1)
     weights = mask * mask.cumsum(1) if mode == "weightedmean" else mask

@@ -13,6 +13,7 @@ _COMMANDS = {
     "audit": "estimate the noise in group labels and rank the likely mistakes",
     "embed": "turn images or text into a features file",
     "predict": "apply a trained run to new data",
+    "export": "write a trained run as one ONNX file",
     "evaluate": "report on any model's predictions by group, through noisy labels",
     "retrain": "train against a slice that evaluate found, and compare with the first model",
     "leaderboard": "gather runs into a WILDS submission and score it",

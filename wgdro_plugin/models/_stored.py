@@ -12,7 +12,7 @@ _ROWS_PER_BLOCK = 8192
 
 def last_features(weights: Weights, split: Examples) -> np.ndarray:
     """The input of the model's last layer."""
-    if not (featurizer := _part(weights, "featurizer.")):
+    if not (featurizer := part_of(weights, "featurizer.")):
         return split.features
     from wgdro_plugin.models._network import stored_features
 
@@ -21,7 +21,7 @@ def last_features(weights: Weights, split: Examples) -> np.ndarray:
 
 
 def class_logits(weights: Weights, split: Examples) -> np.ndarray:
-    if trees := _part(weights, "trees."):
+    if trees := part_of(weights, "trees."):
         return tree_outputs(trees, split.features)
     weight, bias = (weights[f"classifier.{part}"].astype(np.float64) for part in ("weight", "bias"))
     features = last_features(weights, split)
@@ -29,5 +29,12 @@ def class_logits(weights: Weights, split: Examples) -> np.ndarray:
     return np.concatenate([block.astype(np.float64) @ weight.T + bias for block in blocks])
 
 
-def _part(weights: Weights, prefix: str) -> Weights:
+def input_shape(weights: Weights) -> tuple[int, ...]:
+    """Of a row of features, as a small network or the last layer takes it."""
+    if "featurizer.layout" in weights:
+        return tuple(weights["featurizer.layout"][1:].tolist())
+    return weights["trees.gain" if "trees.gain" in weights else "classifier.weight"].shape[-1:]
+
+
+def part_of(weights: Weights, prefix: str) -> Weights:
     return {k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)}

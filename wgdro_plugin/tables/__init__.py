@@ -19,7 +19,7 @@ if TYPE_CHECKING:
         warn_of_spellings,
     )
     from wgdro_plugin.tables._cells import ALL_NA_WORDS, NA_WORDS, bad_cell, warn_once
-    from wgdro_plugin.tables._encoder import TableEncoder, without_identifiers
+    from wgdro_plugin.tables._encoder import BOOLEANS, TableEncoder, without_identifiers
     from wgdro_plugin.tables._identifiers import (
         FeatureRule,
         check_no_subject_divided,
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     )
     from wgdro_plugin.tables._image_listing import UNREADABLE_IMAGE, list_images
     from wgdro_plugin.tables._labels import (
+        NEGATIVE_NINES,
         as_labels,
         label_key,
         sorted_labels,
@@ -40,7 +41,12 @@ if TYPE_CHECKING:
         originals,
         warn_of_copied_labels,
     )
-    from wgdro_plugin.tables._missing_codes import described_codes, usual_ranges, without_codes
+    from wgdro_plugin.tables._missing_codes import (
+        described_codes,
+        missing_codes,
+        usual_ranges,
+        without_codes,
+    )
     from wgdro_plugin.tables._names import name_key
     from wgdro_plugin.tables._settings import (
         FOLDER_CLASS,

@@ -28,7 +28,7 @@ MAX_MATRIX_CELLS = 1_000_000_000  # 8 GB
 _FORMAT = 1
 _RARE = 0.002
 _FEWEST_IDENTIFIERS = 20
-_BOOLEANS = {"false": 0.0, "no": 0.0, "0": 0.0, "true": 1.0, "yes": 1.0, "1": 1.0}
+BOOLEANS = {"false": 0.0, "no": 0.0, "0": 0.0, "true": 1.0, "yes": 1.0, "1": 1.0}
 
 
 @dataclass(frozen=True)
@@ -207,7 +207,7 @@ def _numbers(series: pd.Series) -> np.ndarray:
 
 def _booleans(series: pd.Series) -> np.ndarray:
     def convert(text: pd.Series) -> pd.Series:
-        truth = text.map({value: _BOOLEANS.get(label_key(value)) for value in text.unique()})
+        truth = text.map({value: BOOLEANS.get(label_key(value)) for value in text.unique()})
         if truth.isna().any():
             raise bad_cell(text[truth.isna()], "is not a truth value. Write true, false or a blank")
         return truth

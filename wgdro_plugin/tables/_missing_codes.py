@@ -46,6 +46,12 @@ def is_missing_code(numbers: np.ndarray, usual: Sequence[float]) -> np.ndarray:
     return found
 
 
+def missing_codes(usual: Sequence[float]) -> list[float]:
+    """Every number that `is_missing_code` finds."""
+    candidates = np.unique([*usual[2:], *_NINES, *-_NINES])
+    return candidates[is_missing_code(candidates, usual)].tolist()
+
+
 def without_codes(x: np.ndarray, ranges: Sequence[Sequence[float]]) -> np.ndarray:
     """`x`, or a copy with NaN for its codes."""
     sizes, blanked = np.fmax(-np.fmin.reduce(x), np.fmax.reduce(x)), x

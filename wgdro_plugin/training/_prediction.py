@@ -9,14 +9,16 @@ import numpy as np
 import pandas as pd
 
 from wgdro_plugin._errors import InputError
+from wgdro_plugin._runtime import full_precision
 from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.backbones._backbone import backbone_with
 from wgdro_plugin.backbones._preprocessing import stored_preprocessing
 from wgdro_plugin.data._options import is_image_folder, is_table
 from wgdro_plugin.data._split import Examples
 from wgdro_plugin.data.loaders._unlabeled import read_unlabeled
+from wgdro_plugin.models._base import Weights
 from wgdro_plugin.models._calibration import probabilities
-from wgdro_plugin.models._stored import class_logits
+from wgdro_plugin.models._stored import class_logits, input_shape
 from wgdro_plugin.tasks import Regression
 from wgdro_plugin.training._folder import RunFolder
 
@@ -28,20 +30,24 @@ class _NewData:
     text_column: str | None = None
 
 
-def predict_table(run_dir: str, config: Config) -> pd.DataFrame:
-    """One row per input: where it came from, and the model's results."""
+def finished_model(run_dir: str) -> tuple[Weights, dict[str, Any]]:
+    """Its weights, and what prediction needs besides."""
     folder = RunFolder(run_dir)
     if not (folder.summary_file.exists() and folder.checkpoint_file.exists()):
         raise InputError(f"{run_dir} holds no finished run. Name the output_dir of `wgdro train`")
     progress, about = folder.load_checkpoint()
-    model, new = progress.model, typed(_NewData, config)
+    return progress.model, about
+
+
+def predict_table(run_dir: str, config: Config) -> pd.DataFrame:
+    """One row per input: where it came from, and the model's results."""
+    (model, about), new = finished_model(run_dir), typed(_NewData, config)
     layout = model.get("featurizer.layout")  # of a small network
     finetuned = layout is None and any(name.startswith("featurizer.") for name in model)
     form = "folder" if is_image_folder(new.data) else "table" if is_table(config) else "npz"
     preprocessing = _preprocessing(about["preprocessing"], new, form, finetuned)
     inputs, table = read_unlabeled(config, preprocessing)
-    first = model["trees.gain" if "trees.gain" in model else "classifier.weight"]
-    shape = tuple(first.shape[-1:] if layout is None else layout[1:].tolist())
+    shape = input_shape(model)
     if isinstance(inputs, np.ndarray) and inputs.shape[1:] != shape:
         has, takes = (" × ".join(f"{n:,}" for n in sides) for sides in (inputs.shape[1:], shape))
         raise InputError(
@@ -51,7 +57,8 @@ def predict_table(run_dir: str, config: Config) -> pd.DataFrame:
     backbone = None
     if not isinstance(inputs, np.ndarray):
         backbone = backbone_with(stored_preprocessing(preprocessing), inputs)
-    logits = class_logits(model, Examples(inputs, backbone))
+    with full_precision():  # so that all machines, and an exported model, agree
+        logits = class_logits(model, Examples(inputs, backbone))
     results = pd.concat([table, _results(logits, about)], axis=1)
     if clashes := list(results.columns[results.columns.duplicated()]):
         raise InputError(f"--keep {clashes[0]} has the name of a result. Rename the column")
