@@ -1,4 +1,4 @@
-"""The real tables of any_model.py. docs/any_model.md says who made them."""
+"""The real tables of any_model.py. docs/model_benchmarks.md says who made them."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The accuracy table of docs/domainbed.md: the host's trainer on a features file, with defaults.
+"""A table of docs/model_benchmarks.md: DomainBed's trainer on a features file, with defaults.
 
 python benchmarks/domainbed_accuracy.py DOMAINBED_DIR waterbirds_resnet50.npz [--trials 3]
 """

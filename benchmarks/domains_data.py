@@ -1,4 +1,4 @@
-"""Make the data of the presets in docs/domains.md from what its makers publish."""
+"""Make the data of the presets in docs/model_benchmarks.md from what its makers publish."""
 
 import argparse
 from pathlib import Path

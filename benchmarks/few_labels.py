@@ -1,4 +1,4 @@
-"""The figures of docs/labelling.md: chosen labels, validation labels, words, and no labels.
+"""The figures of docs/model_benchmarks.md: chosen labels, validation labels, words, and no labels.
 
     python benchmarks/few_labels.py DATA_DIR [--only curves tables ways words] [--images FOLDER]
 

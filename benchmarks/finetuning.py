@@ -1,4 +1,4 @@
-"""The tables of docs/finetuning.md: each fine-tuned figure beside its frozen control.
+"""The tables of docs/model_benchmarks.md: each fine-tuned figure beside its frozen control.
 
 python benchmarks/finetuning.py waterbirds ROOT_DIR --output_dir out [--image_size 64 --epochs 2]
 python benchmarks/finetuning.py mnist MNIST/raw --output_dir out
