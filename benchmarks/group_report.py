@@ -141,11 +141,12 @@ def unchecked(data_dir, draws=20):
         "CEBaB": scored_texts(data_dir)
     }
     sets |= {name: scored_images(data_dir, name) for name in IMAGES}
-    for name, (x, y, guess, labels, truth) in sets.items():
+    for name, (x, y, guess, *both) in sets.items():
+        labels, truth = pd.factorize(np.concatenate(both))[0].reshape(2, -1)
         # Every draw has the same features, and so the same principal components.
         with mock.patch.object(Components, "fit", return_value=Components.fit(x)):
             yield on(f"{name}, real mistakes", x, y, guess, labels, truth)
-            mixed = flipped(np.asarray(labels), 0.2, np.random.default_rng(0))
+            mixed = flipped(labels, 0.2, np.random.default_rng(0))
             yield on(f"{name}, those and 20% flipped", x, y, guess, mixed, truth)
             for seed in range(draws if name == "Waterbirds" else 0):
                 noisy = flipped(truth, 0.3, np.random.default_rng(seed))

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import gammaln, softmax
 
 from wgdro_plugin.data._evidence import COLUMN, MISSING, PROXY
 from wgdro_plugin.data._observed import Observed, one_hot
@@ -19,7 +20,8 @@ from wgdro_plugin.reports._intervals import ratio, wilson
 from wgdro_plugin.reports._tally import Outcomes, Tally, n_draws
 
 FEWEST_CHECKED = 20
-_BORROWED = 4.0  # rows: the most that a cell takes from the others with its label
+# Rows that a cell may take from the others with its label: fewer, the more the cells differ.
+_BORROWED = np.array([0.5, 1, 2, 4])
 _UNSEEN = 0.25  # rows of each value that each outcome is supposed to have beyond those checked
 _MOST_SHIFT = 0.2  # in the log of a cell's share, between splits that are alike
 
@@ -182,9 +184,15 @@ def _prior(
     label = kind % (k + 1) - 1
     others = (indicator(kinds, kinds.max() + 1) @ counts)[kinds] - counts
     others += one_hot(label, k) / 2 + 1 / k
-    borrowed = others * _BORROWED / (others.sum(1, keepdims=True) + _BORROWED)
+    priors = [others * n / (others.sum(1, keepdims=True) + n) for n in _BORROWED]
+    evidence = [_log_beta(prior + counts) - _log_beta(prior) for prior in priors]
+    borrowed = np.tensordot(softmax(evidence), priors, 1)
     part = sizes / np.bincount(outcome, sizes)[outcome].clip(min=1)
     return borrowed + _UNSEEN * part[:, None]
+
+
+def _log_beta(alpha: np.ndarray) -> float:
+    return gammaln(alpha).sum() - gammaln(alpha.sum(1)).sum()
 
 
 def _weights(cell: np.ndarray, chance: np.ndarray) -> np.ndarray:

@@ -1,0 +1,84 @@
+"""Paired differences, and rows that share a subject."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sweeps._report._comparison import Cell
+from sweeps._report._pairs import paired_interval
+from sweeps._report._results import train_result
+from tests.synthetic import people, train
+from wgdro_plugin import group_report
+
+Y, SITE = np.arange(200) % 2, np.arange(200) // 2 % 2
+
+
+def guesses(accuracy, seed):
+    return Y ^ (np.random.default_rng(seed).random(200) > accuracy)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_copies_of_a_subjects_row_leave_every_interval_as_it_is(n_classes):
+    rng = np.random.default_rng(0)
+    y, ours, theirs = rng.integers(n_classes, size=(3, 200)) if n_classes else rng.random((3, 200))
+    scores = (
+        {"y_score": 0.6 * np.eye(n_classes)[ours] + 0.4 * rng.dirichlet([1] * n_classes, 200)}
+        if n_classes
+        else {}
+    )
+    rows = {"y": y, "y_pred": ours, "attributes": SITE, "baseline": theirs, **scores}
+    once, copies = group_report(**rows), np.arange(200).repeat(10)
+    tenfold = group_report(**{k: v[copies] for k, v in rows.items()}, subjects=copies)
+    for name in ("by_group", "by_attribute", "against_baseline"):
+        ends = (getattr(r, name).filter(regex="low|high").to_numpy() for r in (once, tenfold))
+        np.testing.assert_allclose(*ends, atol=0.003)
+    assert tenfold.average_interval == pytest.approx(once.average_interval)
+
+
+def test_unrelated_rows_of_a_subject_still_add_precision():
+    rows = {"y": np.tile(Y, 10), "y_pred": np.concatenate([guesses(0.8, s) for s in range(10)])}
+    shared = group_report(**rows, subjects=np.tile(np.arange(200), 10)).average_interval
+    assert np.ptp(shared) < 1.2 * np.ptp(group_report(**rows).average_interval)
+
+
+@pytest.mark.parametrize(("accuracy", "least", "most"), [(0.65, 0, 0.08), (0.85, 0.8, 1)])
+def test_a_gain_is_claimed_only_where_there_is_one(accuracy, least, most):
+    tables = (
+        group_report(Y, guesses(accuracy, s), SITE, baseline=guesses(0.65, 99 + s)).against_baseline
+        for s in range(40)
+    )
+    claims = np.mean([(t["low"] > 0) | (t["high"] < 0) for t in tables], 0)
+    assert least <= claims[-2:].mean() <= most
+
+
+def test_each_model_is_scored_on_its_own_worst_group():
+    ours, theirs = (np.where(value == SITE, guesses(0.6, value), Y) for value in (0, 1))
+    report, other = group_report(Y, ours, SITE, baseline=theirs), group_report(Y, theirs, SITE)
+    expected = [
+        *(report.by_group["accuracy"] - other.by_group["accuracy"]),
+        report.worst_group_accuracy - other.worst_group_accuracy,
+        report.average_accuracy - other.average_accuracy,
+    ]
+    assert list(report.against_baseline.index[-2:]) == ["worst group", "average"]
+    assert report.against_baseline["difference"].tolist() == pytest.approx(expected)
+
+
+def test_a_run_says_what_it_gained_and_a_sweep_pairs_runs_by_their_rows(tmp_path, capsys):
+    people().to_csv(tmp_path / "a.csv", index=False)
+    flags = {"data": tmp_path / "a.csv", "target": "outcome", "attribute": "site"}
+    flags |= {"test_groups": "given"}
+    ours = train(tmp_path / "ours", **flags, algorithm="GroupDRO")["report"]
+    assert re.search("Against the plain model, the worst group .* average", capsys.readouterr().out)
+    plain = train(
+        tmp_path / "plain", **flags, algorithm="ERM", selection="average", weight_decay=0.003
+    )["report"]
+    assert plain["against_baseline"] is None
+    table = pd.DataFrame(ours["against_baseline"]).set_index("group")
+    cells = [Cell([train_result(tmp_path / name)]) for name in ("ours", "plain")]
+    for row, name in {"worst group": "worst_group_accuracy", "average": "average_accuracy"}.items():
+        assert table["difference"][row] == pytest.approx(ours[name] - plain[name])
+        assert paired_interval(*cells, name) == pytest.approx(tuple(table.loc[row, "low":]))
+    (tmp_path / "plain" / "test_predictions.npz").unlink()
+    assert paired_interval(*cells, "average_accuracy") is None
