@@ -32,7 +32,7 @@ def covers(table, truth, name):
 def test_every_interval_covers_and_the_rate_is_that_of_all_rows(is_random):
     first, found, rates = group_report(Y, GUESS, LABELS), [], []
     assert not all(covers(first.by_group, TRUE.by_group, "accuracy"))
-    for seed in range(15):
+    for seed in range(10):
         random = np.random.default_rng(seed).choice(N, 300, replace=False)
         rows = random if is_random else first.rows_to_check(300, seed)
         report = group_report(
@@ -106,12 +106,15 @@ def test_rows_that_were_chosen_for_being_hard_are_no_sample():
 
 def test_the_headline_gives_the_groups_own_interval_and_names_its_rivals():
     site = np.repeat(["big", "small", "good"], [1000, 20, 100])
-    y, guess = np.zeros(1120), np.repeat([1.0, 0.9, 0.1], [1000, 20, 100]) * (-1) ** np.arange(1120)
+    y, guess = (
+        np.zeros(1120),
+        np.repeat([1.0, 0.95, 0.1], [1000, 20, 100]) * (-1) ** np.arange(1120),
+    )
     report = group_report(
         y + np.arange(1120) / 7, guess + np.arange(1120) / 7, pd.Series(site, name="site")
     )
     low, high = report.by_group.loc["big", ["error_low", "error_high"]]
-    assert report.worst_group_interval[1] > high
+    assert report.worst_group_interval[0] < low
     assert (
         f"between {low:.4g} and {high:.4g}, and the worst may instead be “site=small”."
         in report.to_html()

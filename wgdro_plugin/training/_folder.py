@@ -26,6 +26,13 @@ from wgdro_plugin.training._loop import Progress
 from wgdro_plugin.training._torch_file import write_torch_file
 
 _GROUP_ARRAYS = ("train", "val", "train_counts", "figures")
+_RESULTS = (
+    "summary.json",
+    "results.jsonl",
+    "checkpoint.pt",
+    "memberships.npz",
+    "test_predictions.npz",
+)
 _CURE = "Choose another output_dir"
 
 
@@ -60,7 +67,7 @@ class RunFolder:
         if not self.summary_file.exists():
             check_folder(self.path, "wgdro train")
         if not self.config_file.exists():
-            for name in ("summary.json", "results.jsonl", "checkpoint.pt", "memberships.npz"):
+            for name in _RESULTS:
                 if (self.path / name).exists():
                     raise InputError(
                         f"{self.path} holds a {name} from something else, or has lost its "
