@@ -147,6 +147,7 @@ _FOLDERS: dict[str, dict[str, Signature]] = {
         "audit.html": _page("Label audit: "),
         "audit.json": _starts(r'\{\s*"format": \d+,\s*"config": [\s\S]*"attribute_values"'),
         "wrong_labels.csv": _starts("rank,row,.*,probability_wrong\n"),
+        "wrong_classes.csv": _starts("rank,row,.*,probability_wrong\n"),
         "to_label.csv": _starts("rank,row,.*,usefulness\n"),
         **_LABEL_PAGE,
     },

@@ -147,7 +147,7 @@ def test_the_audits_corrections_are_trusted_and_leave_its_rate_alone(case, tmp_p
         return rate, pd.read_csv(folder / "wrong_labels.csv", index_col="row")
 
     rate, _ = audit()
-    rows = sheet_of(folder)["row"].astype(int).to_numpy()
+    rows = sheet_of(folder).query("given != ''")["row"].astype(int).to_numpy()
     assert (noisy != truth)[rows].mean() > 0.95
     stubborn = np.where(np.arange(len(truth)) == rows[0], noisy, truth)
     answers = fill(folder, stubborn).read_bytes()

@@ -1,4 +1,4 @@
-"""Estimate the noise in group labels, rank the likely mistakes, and say what to label next."""
+"""Estimate the noise in groups and classes, rank likely mistakes, and say what to label next."""
 
 from pathlib import Path
 

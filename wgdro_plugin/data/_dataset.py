@@ -40,6 +40,8 @@ class Dataset:
     crossing: Crossing | None = None  # of several attributes
     partial: np.ndarray | None = None  # as in `Observed`
     subjects: np.ndarray | None = None  # as in `Observed`
+    class_is_verified: np.ndarray | None = None  # as in `Observed`
+    y_in_file: np.ndarray | None = None  # where a person's answers have changed `y`
     column_names: tuple[str, ...] = ()  # as in `GroupSpace`
     by_class: bool = True  # else a group is a domain
     n_unseen: int = 0  # the last attribute values, which only test rows have
@@ -89,6 +91,13 @@ class Dataset:
         best = evidence.best_label()
         return replace(self, attribute=best, attribute_values=values, evidence=evidence)
 
+    def with_verified_classes(self, rows: np.ndarray, classes: np.ndarray) -> "Dataset":
+        y, is_verified = self.y.copy(), np.isin(np.arange(len(self.y)), rows)
+        y[rows] = classes
+        if self.class_is_verified is not None:
+            is_verified |= self.class_is_verified
+        return replace(self, y=y, y_in_file=self.y, class_is_verified=is_verified)
+
     def with_numbers(self, numbers: np.ndarray | None) -> "Dataset":
         """For regression on `numbers`, if there are any. Their bands become `y` and `classes`."""
         if numbers is None:
@@ -126,6 +135,7 @@ class Dataset:
             space = self._space(self.attribute_values)
         partial = self.partial if space.crossing else None
         columns = {"numbers": self.numbers, "subjects": self.subjects, "partial": partial}
+        columns["class_is_verified"] = self.class_is_verified
         taken: dict[str, Any] = {k: v[rows] for k, v in columns.items() if v is not None}
         evidence = self.evidence and self.evidence.take(rows)
         return replace(Observed.of(self.y[rows], attribute, space), evidence=evidence, **taken)
@@ -166,6 +176,6 @@ class Dataset:
         more = self.evidence.content() if self.evidence else []
         for array in (content, self.targets, self.attribute, self.split.astype(str), *more):
             digest.update(np.ascontiguousarray(array).view(np.uint8).data)
-        for codes in (self.partial, self.subjects):
+        for codes in (self.partial, self.subjects, self.class_is_verified):
             digest.update(b"" if codes is None else codes.tobytes())
         return digest.hexdigest()[:32]

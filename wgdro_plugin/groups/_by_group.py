@@ -112,7 +112,8 @@ def label_figures(
     seen: Observed, truth: Observed, memberships: np.ndarray | None, names: Sequence[str]
 ) -> dict[str, Any]:
     """How wrong the `seen` labels are, and how well memberships over `names` recover the truth."""
-    wrong, true_group, estimation = wrong_groups(seen, truth), truth.group, None
+    wrong, estimation = wrong_groups(seen, truth), None
+    true_group = np.where(seen.y == truth.y, truth.group, MISSING)  # no membership changes a class
     if memberships is not None and memberships.shape[1] == len(names) and (true_group >= 0).any():
         estimation = estimation_figures(memberships, true_group, names)
     rate = float(wrong.mean()) if len(wrong) else None

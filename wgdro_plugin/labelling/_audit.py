@@ -1,17 +1,39 @@
-"""Which labels are most likely wrong, and which missing ones are most worth having."""
+"""Which attributes and classes are most likely wrong, and which missing labels are worth most."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from wgdro_plugin._settings import Config
-from wgdro_plugin.data._observed import MISSING, one_hot
+from wgdro_plugin.data._observed import MISSING, Observed, one_hot
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._pipeline import denoise
+from wgdro_plugin.groups.label_model._classes import ClassNoise
 from wgdro_plugin.labelling._choice import usefulness
 
 _LEAST_NOISE = 0.01
+
+
+@dataclass(frozen=True)
+class ClassSuspects:
+    """The rows whose class no person has verified, most likely wrong first."""
+
+    rows: np.ndarray
+    suggestion: np.ndarray  # the likeliest other class
+    wrong: np.ndarray  # the posterior probability; NaN where no such mistakes were found
+
+    @classmethod
+    def of(cls, noise: ClassNoise | None, observed: Observed) -> "ClassSuspects":
+        if noise is None:
+            return cls(np.empty(0, int), np.empty(0, int), np.empty(0))
+        is_given = one_hot(observed.y, observed.space.n_classes) > 0
+        rows = np.argsort(noise.prior[is_given], kind="stable")
+        if observed.class_is_verified is not None:
+            rows = rows[~observed.class_is_verified[rows]]
+        wrong = np.where(is_given, 0, noise.belief).sum(1)[rows]
+        suggestion = np.where(is_given, -1, noise.prior).argmax(1)[rows]
+        return cls(rows, suggestion, np.where(wrong > 0, wrong, np.nan))
 
 
 @dataclass(frozen=True)
@@ -23,6 +45,7 @@ class Audit:
     wanted: np.ndarray  # the unlabelled rows, most useful first
     usefulness: np.ndarray  # per row
     checked: np.ndarray  # per attribute value: whether its labels could be checked
+    classes: ClassSuspects
 
 
 def audit_labels(split: Split, config: Config) -> Audit:
@@ -40,4 +63,5 @@ def audit_labels(split: Split, config: Config) -> Audit:
     suspects = labeled[np.argsort(-wrong[labeled], kind="stable")]
     worth = usefulness(estimate.memberships)
     wanted = unlabeled[np.argsort(-worth[unlabeled], kind="stable")]
-    return Audit(estimate, suspects, wrong, suggestion, wanted, worth, denoised.reviewed)
+    classes = ClassSuspects.of(denoised.classes, observed)
+    return Audit(estimate, suspects, wrong, suggestion, wanted, worth, denoised.reviewed, classes)

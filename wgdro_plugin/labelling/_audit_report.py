@@ -11,6 +11,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import write_json, write_text
 from wgdro_plugin._render import frame_table
 from wgdro_plugin.data._observed import Observed
+from wgdro_plugin.data.loaders._answers import CLASS_HINTS
 from wgdro_plugin.groups._report import estimate_figures, noise_sentence
 from wgdro_plugin.labelling._audit import Audit
 from wgdro_plugin.labelling._questions import Questions
@@ -19,6 +20,8 @@ from wgdro_plugin.tables import write_csv
 
 _ROWS_ON_PAGE, _ROWS_TO_CHECK, _IMAGE_SIDE = 60, 100, 240
 _MOST_VALUES_SHOWN = 20
+_CLASSES_TO_CHECK_ANYWAY = 20  # where no wrong ones were found
+_CLASSES_PRINTED = 5
 _SUREST = 0.999  # a model's probability is never a certainty
 
 
@@ -36,11 +39,15 @@ class AuditReport:
         lines += [frame_table(self._values(), ".1f")]
         if (sources := self._sources()) is not None:
             lines += [frame_table(sources, "")]
+        lines += [self._class_headline()]
+        if self._has_wrong_classes:
+            top = self._class_suspects().head(_CLASSES_PRINTED).set_index("row")
+            lines += [frame_table(top[["class", "suggested"]].rename("row {}".format), "")]
         return "\n".join(line for line in lines if line)
 
     def write(self, folder: Path, header: dict[str, Any]) -> None:
         """`header` opens audit.json."""
-        suspects, wanted = self._suspects(), self._wanted()
+        suspects, wanted, classes = self._suspects(), self._wanted(), self._class_suspects()
         page = self.views.render(
             "audit.html.j2",
             headline=self._headline(),
@@ -49,9 +56,12 @@ class AuditReport:
             values=self._values(),
             sources=self._sources(),
             suspects=self._cards(self._unconfirmed(suspects)),
+            class_headline=self._class_headline(),
+            classes=self._cards(classes.head(self._n_classes_to_check)),
             wanted=self._cards(wanted),
         )
         write_csv(suspects, folder / "wrong_labels.csv")
+        write_csv(classes, folder / "wrong_classes.csv")
         write_csv(wanted, folder / "to_label.csv")
         write_text(folder / "audit.html", page)
         values = {"attribute_values": self._names.tolist()}
@@ -60,17 +70,48 @@ class AuditReport:
     def ask(self, questions: Questions) -> str:
         """Write the likeliest mistakes as questions, and say how to answer them."""
         suspects = self._unconfirmed(self._suspects()).head(_ROWS_TO_CHECK)
-        if suspects.empty:
+        classes = self._class_suspects().head(self._n_classes_to_check)
+        if suspects.empty and classes.empty:
             return ""
         try:
             questions.kept()
         except InputError as error:
             return f"answers.csv and label.html are left as they are: {error}."
-        hints = {name: suspects[name].tolist() for name in ("given", "suggested")}
-        questions.write(suspects["row"].to_numpy(), hints)
+        of_classes = classes.set_index("row")[["class", "suggested"]].set_axis(CLASS_HINTS, axis=1)
+        hints = pd.concat([suspects.set_index("row")[["given", "suggested"]], of_classes], axis=1)
+        questions.write(hints.index.to_numpy(), {name: hints[name].tolist() for name in hints})
+        counts = {"attributes": len(suspects), "classes": len(classes)}
         return (
-            f"Check the first {len(suspects)} in {questions.page_file} or {questions.sheet_file}, "
-            "and give the answers as --labels."
+            f"Check the first {' and '.join(f'{n} {kind}' for kind, n in counts.items() if n)} in "
+            f"{questions.page_file} or {questions.sheet_file}, and give the answers as --labels."
+        )
+
+    @property
+    def _has_wrong_classes(self) -> bool:
+        return self.audit.estimate.class_noise_rate > 0
+
+    @property
+    def _n_classes_to_check(self) -> int:
+        return _ROWS_TO_CHECK if self._has_wrong_classes else _CLASSES_TO_CHECK_ANYWAY
+
+    def _class_headline(self) -> str:
+        estimate = self.audit.estimate
+        if self.observed.numbers is not None:
+            return ""
+        if (interval := estimate.class_noise_rate_interval) is None:
+            return "The classes were not checked: that needs groups that the data shows."
+        if self._has_wrong_classes:
+            n_wrong = np.nansum(self.audit.classes.wrong)
+            return f"About {n_wrong:,.0f} rows have a wrong class. The likeliest come first."
+        if np.isnan(estimate.class_noise_rate):
+            return "The data cannot tell wrong classes from hard rows, so their share is unknown."
+        return f"No noise was found in the classes (95% interval up to {interval[1]:.1%})."
+
+    def _class_suspects(self) -> pd.DataFrame:
+        found = self.audit.classes
+        return self._ranked(found.rows).assign(
+            suggested=np.array(self.views.dataset.classes)[found.suggestion],
+            probability_wrong=np.minimum(found.wrong, _SUREST).round(6),
         )
 
     @property

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.data.loaders._answers import OWN_COLUMNS, AnswerSheet, distinct
+from wgdro_plugin.data.loaders._answers import ANSWERS, OWN_COLUMNS, AnswerSheet, distinct
 from wgdro_plugin.labelling._row_views import RowViews
 from wgdro_plugin.tables import label_key
 
@@ -57,14 +57,14 @@ class KeptLines:
             rows = rows[:0]
         else:
             rows = rows[matches | (codes == "")]
-        is_kept = (cells[["answer", *notes]] != "").any(axis=1)
+        is_kept = (cells[[*ANSWERS, *notes]] != "").any(axis=1)
         is_kept |= ~cells["check"].str.match(r"w\d+-")  # a line that the user added
         is_kept |= cells.index.isin(rows.index) & is_given
         lines, row = cells[is_kept], rows.reindex(cells.index[is_kept], fill_value=NO_ROW)
         key = pd.Series(["\t".join(filter(None, line)) for line in lines.to_numpy()], lines.index)
         key = key.astype(object).where(row == NO_ROW, "")
         key += key.groupby([row, key]).cumcount().astype(str)
-        values = distinct([*sheet.possible_answers, *sheet.person.fillna(sheet.model)])
+        values = distinct([*sheet.possible_answers, *sheet.person.fillna(sheet.model).dropna()])
         lines = (
             lines.where(lines != "")
             .astype(object)
@@ -74,10 +74,10 @@ class KeptLines:
 
     def _joined(self, other: "KeptLines", labels: str | None, replaced: Path) -> "KeptLines":
         ours = self.lines.reindex(index=other.lines.index, columns=other.lines.columns)
-        for column in ["answer", *other.notes]:
+        for column in [*ANSWERS, *other.notes]:
             for place, cell in other.lines[column].dropna().items():
                 mine = ours[column][place]
-                if pd.isna(mine) and column != "answer":
+                if pd.isna(mine) and column not in ANSWERS:
                     continue
                 if pd.isna(mine) or label_key(mine) != label_key(cell):
                     row = other.lines["row"][place]

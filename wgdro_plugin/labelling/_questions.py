@@ -13,6 +13,8 @@ import pandas as pd
 from wgdro_plugin._files import write_text, written_together
 from wgdro_plugin.data.loaders._answers import (
     CHANCE,
+    CLASS_ANSWER,
+    CLASS_HINTS,
     HINTS,
     OWN_COLUMNS,
     POSSIBLE,
@@ -20,7 +22,7 @@ from wgdro_plugin.data.loaders._answers import (
     heading,
     listed,
 )
-from wgdro_plugin.data.loaders._row_checks import seed_in
+from wgdro_plugin.data.loaders._row_checks import FOR_CLASS
 from wgdro_plugin.labelling._kept_lines import NO_ROW, KeptLines
 from wgdro_plugin.labelling._row_views import RowViews
 from wgdro_plugin.tables import NA_WORDS, write_csv
@@ -80,15 +82,22 @@ class Questions:
         earlier = {old: headings[name] for old, name in kept.data_names.items() if name in shown}
         sheet = sheet.rename(columns=earlier)
         hinted = [name for name in HINTS if sheet[name].notna().any()]
+        if sheet[[CLASS_ANSWER, *CLASS_HINTS]].notna().any(axis=None):
+            hinted += [CLASS_ANSWER, *CLASS_HINTS]
         places = self.views.places(asked)
         columns = ["row", "answer", POSSIBLE, *hinted, *headings.values(), *[*places][1:], "check"]
         sheet = sheet.loc[:, ~sheet.columns.duplicated()].reindex(columns=[*columns, *kept.notes])
         sheet = sheet.astype(object).fillna(shown.rename(columns=headings)).fillna("")
 
         codes = self.views.checks.codes(asked, self.views.columns)
-        own_seed = "" if self.seed is None else str(self.seed)
-        seeds = [seed_in(code) if code else own_seed for code in sheet["check"][is_asked]]
-        checks = [f"{c}-{seed}" if seed else c for c, seed in zip(codes, seeds, strict=True)]
+        own_seed = [] if self.seed is None else [str(self.seed)]
+        is_for_class = _has(sheet, *CLASS_HINTS) & ~_has(sheet, "given")
+        checks = [
+            "-".join([code, *(old.split("-")[3:] if old else [FOR_CLASS] * flag or own_seed)])
+            for code, old, flag in zip(
+                codes, sheet["check"][is_asked], is_for_class[is_asked], strict=True
+            )
+        ]
         for name, cells in {**places, POSSIBLE: listed(values), "check": checks}.items():
             sheet.loc[is_asked, name] = cells
         return sheet.astype(str).set_axis(index)
@@ -104,7 +113,9 @@ class Questions:
             "shown": [name for name in sheet.loc[:, :"check"] if name not in OWN_COLUMNS],
             "rowOfLine": sheet.index.tolist(),
             "cards": [card | {"row": row} for card, row in zip(cards, rows.tolist(), strict=True)],
+            "questions": _questions(sheet[sheet.index != NO_ROW]),
             "values": values,
+            "classes": dataset.classes,
             "attribute": views.attribute,
             "blanks": sorted(NA_WORDS),
             # The browser's answers outlive this page: a later one in this folder finds them.
@@ -113,6 +124,21 @@ class Questions:
             "batch": _digest(sheet.to_numpy().tolist()),
         }
         return views.render("label.html.j2", content=content)
+
+
+def _has(sheet: pd.DataFrame, *columns: str) -> pd.Series:
+    """Per line: whether any of these cells is filled."""
+    return (sheet.filter(columns) != "").any(axis=1)
+
+
+def _questions(sheet: pd.DataFrame) -> list[str]:
+    """As the page names them: the attributes, and then the classes."""
+    of_attribute = ~sheet["check"].str.endswith(FOR_CLASS) | _has(sheet, "answer", *HINTS)
+    of_class = _has(sheet, CLASS_ANSWER, *CLASS_HINTS)
+    return [
+        *(str(row) for row in sheet.index[of_attribute].unique()),
+        *(f"{row} class" for row in sheet.index[of_class].unique()),
+    ]
 
 
 def _for_a_spreadsheet(cell: str) -> str:

@@ -17,13 +17,15 @@ from wgdro_plugin.data._evidence import MISSING, MODEL
 from wgdro_plugin.data._labels import attribute_codes
 from wgdro_plugin.data._options import is_table
 from wgdro_plugin.data._splitting import random_split
-from wgdro_plugin.data.loaders._row_checks import FORMAT, RowChecks, seed_in
+from wgdro_plugin.data.loaders._row_checks import FOR_CLASS, FORMAT, RowChecks, seed_in
 from wgdro_plugin.tables import Table, label_key, name_key, warn_once
 
 POSSIBLE = "possible_answers"
 CHANCE = "sample_chance"  # with which a report drew the row; blank for one chosen as hard
 HINTS = ("model_answer", "given", "suggested", CHANCE)
-OWN_COLUMNS = ("row", "answer", POSSIBLE, *HINTS, "line", "check")
+CLASS_ANSWER, CLASS_HINTS = "class_answer", ("given_class", "suggested_class")
+ANSWERS = ("answer", CLASS_ANSWER)  # a person's
+OWN_COLUMNS = ("row", *ANSWERS, POSSIBLE, *HINTS, *CLASS_HINTS, "line", "check")
 _OWN = {name_key(name): name for name in OWN_COLUMNS}
 _SHOWN_AS = "data: "
 _THOUSANDS = "[1-9][0-9]{0,2}(?:[,.' \xa0\u202f][0-9]{3})+"  # but a column of 12.000 has decimals
@@ -53,7 +55,8 @@ def listed(values: Iterable[str]) -> str:
 def row_checks(dataset: Dataset, config: Config) -> RowChecks:
     table = Table(config["data"], config) if is_table(config) else None
     is_encoded = table is not None and isinstance(dataset.inputs, np.ndarray)
-    targets = np.array(dataset.classes)[dataset.y] if dataset.numbers is None else dataset.numbers
+    y = dataset.y if dataset.y_in_file is None else dataset.y_in_file
+    targets = np.array(dataset.classes)[y] if dataset.numbers is None else dataset.numbers
     return RowChecks(len(dataset.y), table, None if is_encoded else dataset.inputs, targets)
 
 
@@ -63,8 +66,8 @@ def with_answers(dataset: Dataset, config: Config) -> Dataset:
     is_test = dataset.split == "test"
     if n_in_test := is_test[sheet.rows].sum():
         warn_once(
-            f"{n_in_test:,} answers in {sheet.path} are on test rows. They decide the groups in "
-            "which `wgdro train` scores those rows, and never train a model"
+            f"{n_in_test:,} answers in {sheet.path} are on test rows. They decide the groups and "
+            "classes by which `wgdro train` scores those rows, and never train a model"
         )
     can_be_scored = (dataset.sources.column[is_test] != MISSING).any()
     is_true = bool(dataset.labels_are_true and can_be_scored)
@@ -80,6 +83,7 @@ def split_around_answers(y: np.ndarray, units: np.ndarray, seed: int, labels: st
     sheet = AnswerSheet.read(labels)
     # An audit's answer corrects its row's label in any split, and a sample may lie in any.
     is_hard = (sheet.cells.loc[sheet.rows.index, ["given", CHANCE]] == "").all(axis=1)
+    is_hard &= sheet.of_attribute & ~sheet.codes.str.endswith(FOR_CLASS)
     chosen = sheet.rows[is_hard & (sheet.rows < len(units))]
     is_chosen = np.isin(units, units[chosen])
     if not ((split := random_split(None, y, units, seed)) == "test")[is_chosen].any():
@@ -103,8 +107,9 @@ class AnswerSheet:
     path: Path
     cells: pd.DataFrame  # text; it has each of OWN_COLUMNS, as spelled there
     rows: pd.Series
-    person: pd.Series  # NaN where only a model has answered
+    person: pd.Series  # NaN where no person has given the attribute
     model: pd.Series
+    classes: pd.Series  # a person's
 
     @classmethod
     def read(cls, path: str | Path) -> "AnswerSheet":
@@ -130,11 +135,11 @@ class AnswerSheet:
         cells = cells.assign(**{name: "" for name in OWN_COLUMNS if name not in cells})
         cells["check"] = cells["check"].str.strip().str.lower()
         blank = pd.Series(np.nan, cells.index, object)
-        person, model = (
+        person, model, classes = (
             table.labels(found[name]) if name in found else blank
-            for name in ("answer", "model_answer")
+            for name in ("answer", "model_answer", CLASS_ANSWER)
         )
-        kept = person.notna() | model.notna()
+        kept = person.notna() | model.notna() | classes.notna()
         rows = _row_numbers(cells["row"])[kept]
         if rows.isna().any():
             line = rows.isna().idxmax()
@@ -142,7 +147,12 @@ class AnswerSheet:
                 f"{path}: the row at {_place(cells, line)} is {cells['row'][line]!r}, not a row "
                 "number. Restore it, or delete that line"
             )
-        return cls(Path(path), cells, rows.astype(np.int64), person[kept], model[kept])
+        answers = person[kept], model[kept], classes[kept]
+        return cls(Path(path), cells, rows.astype(np.int64), *answers)
+
+    @property
+    def of_attribute(self) -> pd.Series:
+        return self.person.notna() | self.model.notna()
 
     @property
     def codes(self) -> pd.Series:
@@ -222,6 +232,34 @@ class AnswerSheet:
             )
 
     def added_to(self, dataset: Dataset) -> Dataset:
+        """The splits stay as they are."""
+        if self.classes.notna().any():
+            dataset = self._with_classes(dataset)
+        if not (lines := self.of_attribute).any():
+            return dataset
+        answers = {name: getattr(self, name)[lines] for name in ("rows", "person", "model")}
+        return replace(self, **answers)._with_attributes(dataset)
+
+    def _with_classes(self, dataset: Dataset) -> Dataset:
+        if dataset.numbers is not None:
+            raise InputError(
+                f"{self.path} corrects classes, and the target holds numbers. Blank its column "
+                f"{CLASS_ANSWER!r}, or add --task classification if they are class codes"
+            )
+        answers = self.classes.dropna().astype(str)
+        position = {label_key(name): i for i, name in enumerate(dataset.classes)}
+        codes, rows = answers.map(label_key).map(position), self.rows[answers.index]
+        if codes.isna().any():
+            line = codes.isna().idxmax()
+            raise InputError(
+                f"{self.path}: the {CLASS_ANSWER} {answers[line]!r} at {_place(self.cells, line)} "
+                f"is none of {', '.join(dataset.classes[:20])}. Mend it, or blank it"
+            )
+        if (differs := codes.groupby(rows).nunique() > 1).any():
+            raise InputError(f"{self.path} has two classes for row {differs.idxmax()}. Keep one")
+        return dataset.with_verified_classes(rows.to_numpy(), codes.to_numpy(int))
+
+    def _with_attributes(self, dataset: Dataset) -> Dataset:
         """A person's answers are verified values, and a model's are one more vote."""
         evidence, values, rows = dataset.sources, dataset.attribute_values, self.rows.to_numpy()
         self._refuse_typos(values)

@@ -29,11 +29,12 @@ from wgdro_plugin.tables import (
 )
 
 _EVIDENCE = ("votes", "proxy", "proxy_values", "checked", "known")
+_VERIFIED = "class_is_verified"
 
 
 def load_features_file(options: DataOptions) -> Dataset:
     path, needed = options.data, ("x", "y") if options.has_domains else ("x", "y", "split")
-    optional = ["split", "attribute", "attributes", "subject", "about", *_EVIDENCE]
+    optional = ["split", "attribute", "attributes", "subject", _VERIFIED, "about", *_EVIDENCE]
     arrays = read_arrays(path, *needed, optional=optional)
     several = arrays.pop("attributes", None)
     more = {name: arrays.pop(name) for name in _EVIDENCE if name in arrays}
@@ -70,6 +71,7 @@ def load_features_file(options: DataOptions) -> Dataset:
         attribute=attribute,
         split=split,
         subjects=subjects,
+        class_is_verified=(columns[_VERIFIED] == 1).to_numpy() if _VERIFIED in columns else None,
         column_names=tuple(about.get("column_names", ["y", *coded])),
         classes=classes,
         attribute_values=values,
@@ -121,6 +123,8 @@ def save_features_file(
             arrays["attributes"] = crossing.labels(dataset.attribute, dataset.partial)
         if dataset.subjects is not None:
             arrays["subject"] = dataset.subjects
+        if dataset.class_is_verified is not None:
+            arrays[_VERIFIED] = dataset.class_is_verified
         arrays["split"] = dataset.split.astype(str)
     write_arrays(path, **arrays, about=json.dumps(about))
 

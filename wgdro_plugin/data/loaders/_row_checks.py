@@ -12,6 +12,7 @@ from wgdro_plugin.backbones._inputs import Inputs
 from wgdro_plugin.tables import ALL_NA_WORDS, Table, label_key
 
 FORMAT = "w1"  # it also keeps a spreadsheet from reading a code as a number
+FOR_CLASS = "class"  # ends the code of a row that was first asked for its class
 
 
 def seed_in(code: str) -> str:

@@ -102,6 +102,8 @@ def _with_wrong_classes(given: Observed, rate: float, seed: list[int]) -> Observ
         )
     n_classes = given.space.n_classes
     fate, target = np.random.default_rng([*seed, 3]).random((len(given), 2)).T
+    if given.class_is_verified is not None:  # the model trusts these
+        fate[given.class_is_verified] = 1
     other = (given.y + 1 + (target * (n_classes - 1)).astype(int)) % n_classes
     return with_classes(given, np.where(fate < rate, other, given.y))
 

@@ -1,18 +1,19 @@
 // What the page shows, and what its keys and buttons do.
 const part = id => document.getElementById(id);
-const total = content.cards.length;
+const total = content.questions.length, firstClass = content.questions.findIndex(asksClass);
 const DIGITS = [..."1234567890"], LETTERS = [..."abcdefghijklmnopqrtvwxyz"];
 let isStored = true, shownAt, wantsBox = false;
 
-const currentRow = () => content.cards[session.at]?.row;
-const cell = name => plain(lineOf.get(currentRow())?.[name]);
-const proposal = () => find(
-  session.values, answerTo(currentRow()) || cell("model_answer") || cell("given"));
+const current = () => content.questions[session.at];
+const isClass = () => asksClass(current());
+const choices = () => isClass() ? content.classes : session.values;
+const cell = name => plain(lineOf.get(rowOf(current()))?.[isClass() ? `${name}_class` : name]);
+const proposal = () => find(choices(), answerTo(current()) || cell("model_answer") || cell("given"));
 
 // Among numbers a digit stands only for itself, so that no key records another number.
 function keys() {
-  const free = session.values.some(value => isFinite(value)) ? [...LETTERS] : [...DIGITS, ...LETTERS];
-  return session.values.map(value => DIGITS.includes(value) ? value : free.shift() ?? "");
+  const free = choices().some(value => isFinite(value)) ? [...LETTERS] : [...DIGITS, ...LETTERS];
+  return choices().map(value => DIGITS.includes(value) ? value : free.shift() ?? "");
 }
 
 function element(tag, ...children) {
@@ -26,8 +27,8 @@ function say(id, words) {
 }
 
 function show() {
-  const card = content.cards[session.at], answer = answerTo(card?.row);
-  const answered = content.cards.filter(({row}) => answerTo(row)).length;
+  const card = content.cards.find(({row}) => row === rowOf(current())), answer = answerTo(current());
+  const answered = content.questions.filter(answerTo).length;
   const nUnsaved = unsaved().length, nEarlier = earlierChanges().length;
   say("count", `${card ? `${session.at + 1} of ${total}, ` : ""}${answered} answered`);
   say("unsaved", nUnsaved ? `${nUnsaved} unsaved` : "");
@@ -44,7 +45,7 @@ function show() {
     ([name, value]) => element("div", element("dt", name), element("dd", value))));
   part("hint").textContent = card ? hint(answer) : "";
   part("values").replaceChildren(...keys().map((key, i) => {
-    const value = session.values[i], button = element("button", element("kbd", key.toUpperCase()), value);
+    const value = choices()[i], button = element("button", element("kbd", key.toUpperCase()), value);
     button.ariaPressed = String(spelling(value) === spelling(answer));
     return Object.assign(button, {disabled: !card, onclick: once(() => record(value))});
   }));
@@ -52,12 +53,14 @@ function show() {
   part("kept").textContent = `keep ${proposal()}`;
   part("skipped").textContent = answer ? "skip, and remove the answer" : "skip";
   part("skip").disabled = part("next").disabled = part("typed").disabled = !card;
+  part("new").hidden = isClass();
+  say("other", firstClass > 0 ? `go to the ${session.at < firstClass ? "classes" : "attributes"}` : "");
   part("undo").disabled = !session.history.length;
   part("back").disabled = !session.at;
   if (shownAt !== session.at) part("row").scrollTop = 0;
   shownAt = session.at;
   wantsBox = false;
-  part(card && session.values.length < 2 ? "typed" : "row").focus({preventScroll: true});
+  part(card && choices().length < 2 ? "typed" : "row").focus({preventScroll: true});
 }
 
 function warning() {
@@ -67,17 +70,17 @@ function warning() {
 }
 
 function question() {
-  const values = session.values, subject = content.attribute || "attribute";
+  const values = choices(), subject = isClass() ? "class" : content.attribute || "attribute";
   const choice = values.length > 1 && values.length < 6 && `${values.slice(0, -1).join(", ")} or ${values.at(-1)}`;
   if (choice) return `What is this row's ${subject}: ${choice}?`;
-  return `What is this row's ${subject}${content.attribute ? "" : " (the shortcut, not the class)"}?`;
+  return `What is this row's ${subject}${content.attribute || isClass() ? "" : " (the shortcut, not the class)"}?`;
 }
 
 function hint(answer) {
   if (answer) return `Your answer: ${answer}`;
   if (cell("model_answer")) return `Model-labelled, not yet confirmed: ${cell("model_answer")}`;
   if (cell("given")) return `Labelled ${cell("given")}, perhaps ${cell("suggested")}`;
-  return session.values.length < 2 ? "Type this row's value below. Each new value gets a key." : "";
+  return choices().length < 2 ? "Type this row's value below. Each new value gets a key." : "";
 }
 
 function update() {
@@ -86,11 +89,11 @@ function update() {
 }
 
 function record(value) {
-  const row = currentRow();
-  if (row === undefined) return;
-  session.history.push([session.at++, answerTo(row), session.values.length]);
-  if (value && !find(session.values, value)) session.values.push(value);
-  setAnswer(row, value && find(session.values, value));
+  const asked = current(), values = choices();
+  if (asked === undefined) return;
+  session.history.push([session.at++, answerTo(asked), session.values.length]);
+  if (value && !find(values, value)) values.push(value);
+  setAnswer(asked, value && find(values, value));
   update();
 }
 
@@ -106,11 +109,12 @@ const actions = {
   confirm: () => proposal() && record(proposal()),
   back: () => move(-1),
   next: () => move(1),
+  other: () => move((session.at < firstClass ? firstClass : 0) - session.at),
   undo() {
     if (!session.history.length) return;
     const [at, before, nValues] = session.history.pop();
     Object.assign(session, {at, values: session.values.slice(0, nValues)});
-    setAnswer(currentRow(), before);
+    setAnswer(current(), before);
     update();
   },
   save() {
@@ -142,7 +146,7 @@ part("new").onsubmit = event => {
 
 document.onkeydown = event => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
-  const key = event.key.toLowerCase(), value = session.values[keys().indexOf(key)];
+  const key = event.key.toLowerCase(), value = choices()[keys().indexOf(key)];
   const view = part("row"), box = part("typed"), page = 0.85 * view.clientHeight;
   if (event.target === box) {
     if (key === "escape") view.focus();
