@@ -12,7 +12,13 @@ _FIELDS = {"feature": "feature_idx", "threshold": "num_threshold", "value": "val
 
 
 def as_arrays(members: list[Any], n_outputs: int) -> Arrays:
-    """The mean of fitted histogram gradient boosters. docs/formats.md describes the arrays."""
+    """The mean of fitted histogram gradient boosters.
+
+    An output is its `bias` plus the values of the leaves that a row reaches in its trees. `root`
+    and `output` give each tree's first node and the output that it adds to. `children`, `feature`,
+    `threshold` and `value` describe the nodes: a row above the threshold takes the second child,
+    and a leaf's children are -1. `gain` is each feature's total gain.
+    """
     outputs: list[int] = []
     trees, bias = [], np.zeros(n_outputs)
     for member in members:

@@ -1,4 +1,4 @@
-"""The file of answers that `--labels` names. docs/labelling.md describes its columns."""
+"""The file of answers that `--labels` names. docs/formats.md describes its columns."""
 
 import difflib
 import re
