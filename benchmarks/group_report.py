@@ -43,9 +43,14 @@ def scored_table(data_dir, name):
     """Features, classes, a balanced model's out-of-fold predictions, labels and true values."""
     table = pd.read_csv(data_dir / "real_noise" / TABLES[name])
     x = pd.get_dummies(features(table), dtype=float)
-    x, y = ((x - x.mean()) / x.std()).fillna(0).to_numpy(), table["target"].to_numpy(str)
+    x, y = ((x - x.mean()) / x.std()).fillna(0).to_numpy(), pd.factorize(table["target"])[0]
     guess = cross_val_predict(LogisticRegression(class_weight="balanced"), x, y, cv=3)
-    return x, y, guess, *(table[f"attribute_{kind}"].to_numpy(object) for kind in ("noisy", "true"))
+    return x, y, guess, *attributes(table)
+
+
+def attributes(table):
+    both = pd.concat([table["attribute_noisy"], table["attribute_true"]])
+    return pd.factorize(both)[0].reshape(2, -1)
 
 
 def scored_images(data_dir, name):
@@ -66,7 +71,7 @@ def scored_texts(data_dir):
     )
     x, y = TfidfVectorizer(max_features=500).fit_transform(table["text"]), table["target"]
     guess = cross_val_predict(LogisticRegression(), x, y, cv=3)
-    return x.toarray(), y.to_numpy(str), guess, table["attribute_noisy"], table["attribute_true"]
+    return x.toarray(), y.to_numpy(str), guess, *attributes(table)
 
 
 def ends_of(report):
@@ -118,7 +123,7 @@ def checked(data_dir, draws=100):
             }
             drawn = {"at random": random, "rows_to_check": first.rows_to_check(N_CHECKED, seed)}
             for way, rows in drawn.items():
-                values = np.where(np.isin(np.arange(len(y)), rows), truth, None)
+                values = np.where(np.isin(np.arange(len(y)), rows), truth, np.nan)
                 found[way] = ends_of(group_report(y, guess, labels, checked=values))
             for way, ends in found.items():
                 yield {"case": f"{name}, {way}", **scores(ends, true)}
@@ -141,8 +146,7 @@ def unchecked(data_dir, draws=20):
         "CEBaB": scored_texts(data_dir)
     }
     sets |= {name: scored_images(data_dir, name) for name in IMAGES}
-    for name, (x, y, guess, *both) in sets.items():
-        labels, truth = pd.factorize(np.concatenate(both))[0].reshape(2, -1)
+    for name, (x, y, guess, labels, truth) in sets.items():
         # Every draw has the same features, and so the same principal components.
         with mock.patch.object(Components, "fit", return_value=Components.fit(x)):
             yield on(f"{name}, real mistakes", x, y, guess, labels, truth)
@@ -163,7 +167,7 @@ def few_labels(data_dir, draws=20):
             with tempfile.TemporaryDirectory() as name:
                 folder = Path(name)
                 kept.assign(race=race).to_csv(folder / "a.csv", index=False)
-                given = {"data": folder / "a.csv", "target": "target", "checked": "race"}
+                given = {"data": str(folder / "a.csv"), "target": "target", "checked": "race"}
                 summary = train_run(resolve_config(given | {"model": model}), folder / "run")[0]
                 test = Predicted.read(folder / "run")
             rows, classes = table.iloc[test.row], np.array(summary["classes"])

@@ -76,8 +76,8 @@ class Belief:
 def _relative_error(estimate: GroupEstimate) -> float:
     """Among K values, undoing a rate r adds u/(1 − u) of what the labels show: u = rK/(K − 1).
 
-    Features show only mistakes that fall anywhere. So the error reaches to the upper bound on the
-    rate, which counts every label that they do not confirm.
+    Features show only mistakes that fall anywhere. It is NaN unless those are most of what the
+    upper bound on the rate allows, which counts every label that the features do not confirm.
     """
     rate, interval = estimate.noise_rate, estimate.noise_rate_interval
     if rate is not None and interval is None:  # the user stated it
@@ -89,8 +89,7 @@ def _relative_error(estimate: GroupEstimate) -> float:
     if interval[0] < max(_SURELY_NOISY, interval[1] / 2):
         return np.nan
     k = len(np.asarray(estimate.transition))
-    error = max(estimate._rate_error, (interval[1] - rate) / 1.96)
-    return error / rate / max(1 - rate * k / max(k - 1, 1), 0.05)
+    return estimate._rate_error / rate / max(1 - rate * k / max(k - 1, 1), 0.05)
 
 
 def _tilted(belief: np.ndarray, shifts: np.ndarray) -> np.ndarray:
