@@ -44,6 +44,9 @@ def page(report: Row, title: str) -> str:
         return round(100 * min(max((value - ticks[0]) / (ticks[-1] - ticks[0]), 0), 1), 2)
 
     shown = (name for name in HEADINGS if name in report["by_attribute"][0])
+    meanings = {HEADINGS[name]: _MEANINGS[name] for name in shown}
+    if report["equalized_odds_gap"] is not None:
+        meanings["equalised-odds gap"] = "the widest gap in accuracy between groups of one class."
     return render_page(
         __package__,
         "report.html.j2",
@@ -54,11 +57,12 @@ def page(report: Row, title: str) -> str:
         heading=HEADINGS[figure],
         groups=[(_marked(reading, group), group) for group in groups],
         views=views,
+        has_rivals=len(reading.candidates) > 1,
         ticks=[(t, f"{t:.4g}" if figure == "error" else f"{100 * t:.4g}%") for t in ticks],
         place=place,
         number=number,
         tables=_tables(reading),
-        meanings={HEADINGS[name]: _MEANINGS[name] for name in shown},
+        meanings=meanings,
         footnotes=_footnotes(reading) + [reading.how_to_check()] * (report["basis"] == "unknown"),
     )
 
