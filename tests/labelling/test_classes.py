@@ -8,6 +8,7 @@ import pytest
 
 from tests.labelling.page import ENTER, Page, read_sheet
 from tests.synthetic import flipped, refusal, shortcut, train, wgdro
+from wgdro_plugin.data.loaders._features_file import save_features_file
 from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.training._config import resolve_config
 
@@ -155,3 +156,12 @@ def test_a_later_page_saves_the_classes_that_an_earlier_one_asked(case, browser)
     page.reload()
     assert page.save().set_index("row")["class_answer"][row] == "ill"
     assert np.flatnonzero(case.load(labels=page.saved).class_is_verified).tolist() == [int(row)]
+
+
+def test_a_features_file_keeps_which_classes_are_verified(case, tmp_path):
+    rows = case.correct()
+    dataset, path = case.load(labels=case.file), str(tmp_path / "embedded.npz")
+    save_features_file(path, dataset.inputs, dataset.inputs, {}, dataset)
+    again = load_dataset(resolve_config({"data": path}))
+    assert np.array_equal(again.y, dataset.y)
+    assert set(np.flatnonzero(again.class_is_verified)) == set(rows)

@@ -19,4 +19,4 @@ def plain_features(inputs: Images | Texts) -> np.ndarray:
         return words.transform(inputs.items).toarray()
     size, paths = (THUMBNAIL_SIDE,) * 2, progress_bar(list(inputs.items), "reading thumbnails")
     thumbnails = (open_image(path).resize(size, Image.Resampling.BOX) for path in paths)
-    return np.array([np.ravel(image) for image in thumbnails], np.float32)
+    return np.array([np.asarray(image).ravel() for image in thumbnails], np.float32)
