@@ -21,7 +21,8 @@ test-all: .venv/.installed
 test-hosts: .venv/.installed
 	@test -d "$$DOMAINBED_DIR" -a -d "$$WILDS_DIR" || \
 		{ echo "Set DOMAINBED_DIR and WILDS_DIR to checkouts of the two hosts" >&2; exit 2; }
-	$(PYTEST) tests/hosts tests/cli/test_doctor.py tests/sweeps/test_domainbed.py
+	$(PYTEST) tests/hosts tests/cli/test_doctor.py tests/sweeps/test_domainbed.py \
+		tests/test_benchmarking_guide.py
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

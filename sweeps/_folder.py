@@ -1,4 +1,4 @@
-"""A sweep's folder: its plan, and the state of each run. docs/sweeps.md lists the files."""
+"""A sweep's folder: its plan, and the state of each run. docs/formats.md lists the files."""
 
 import json
 from collections.abc import Iterator

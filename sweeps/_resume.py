@@ -1,4 +1,9 @@
-"""Which of a sweep's runs its folder holds already, and whether the others may join them."""
+"""Which of a sweep's runs its folder holds already, and whether the others may join them.
+
+A run is known by the settings that the sweep names, the content of its data file and the code of
+its plugins, so moved data keeps its runs. Changed images or answers stop the launch. The last
+launch defines the sweep; other runs stay in the folder, for a later sweep that holds them.
+"""
 
 import logging
 from collections import defaultdict

@@ -1,4 +1,8 @@
-"""DomainBed's output folders as results."""
+"""DomainBed's output folders as results.
+
+Runs on our datasets are read from their summary.json. Stock datasets use DomainBed's
+training-domain validation, with a column for each test environment and one for their mean.
+"""
 
 import json
 from collections import defaultdict

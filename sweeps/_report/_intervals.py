@@ -1,4 +1,9 @@
-"""A run's 95% interval for each metric: what the number of scored rows leaves open."""
+"""A run's 95% interval for each metric: what the number of scored rows leaves open.
+
+More seeds do not narrow it, so a table averages its ends over them. A share has Wilson's bounds.
+The worst group's are the least over the groups, with the upper ones Bonferroni-corrected. For a
+mean over groups or domains, the distances to the bounds add in squares.
+"""
 
 import math
 from typing import Any

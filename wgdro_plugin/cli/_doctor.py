@@ -157,7 +157,7 @@ def _checkout(host: _Host, named: str | None) -> Finding:
     if done.returncode:
         return _BROKEN, host.name, f"{folder} cannot train WGDRO_EM: {_last_line(done.stdout)}"
     if not has_trained:
-        guide = f"docs/{host.name.lower()}.md"
+        guide = "docs/benchmarking.md"
         return _BROKEN, host.name, f"{folder} is not hooked. Use the version that {guide} names"
     return _OK, host.name, f"{folder} is hooked: WGDRO_EM took a step on its ResNet"
 

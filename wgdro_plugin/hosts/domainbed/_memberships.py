@@ -1,4 +1,10 @@
-"""Each batch's memberships: estimated beforehand where we know its rows, and else online."""
+"""Each batch's memberships: estimated beforehand where we know its rows, and else online.
+
+The thesis's estimators run online, with environments weighted by their size. Their model is a CNN
+on images, and linear on features, on windows' statistics and on images under 8 pixels a side. A
+loop that only calls `update(minibatches)` gets the same. On a stock dataset, a file of memberships
+lists the training domains' rows, one domain after another.
+"""
 
 import numpy as np
 import torch

@@ -1,4 +1,15 @@
-"""What happens when one of WILDS's programs imports `wilds`. None of it changes a stock figure."""
+"""What happens when one of WILDS's programs imports `wilds`. None of it changes a stock figure.
+
+These bridges, with those of `_trainer` and `data.wilds._bridges`, let it run on current libraries:
+- A missing `transformers.AdamW` becomes torch's, with the old defaults. That adds ε after the bias
+  correction, so figures differ slightly from those under old transformers.
+- A checkpoint holds a float in place of a NumPy number, which torch would refuse to load.
+- Where Python cannot fork, data loads in the main process, since workers would lack the bridges.
+- Where file names cannot have colons they take "=", and checkpoints end in .pt. `--eval_only`
+  finds those, and `--resume` finds the last one.
+- A missing `torch_scatter` is replaced, metadata is read as pandas 1 allowed, and PyPI is not
+  asked for a newer version.
+"""
 
 import multiprocessing
 import sys
