@@ -169,8 +169,8 @@ def _loop(data: dict[str, np.ndarray], work: Path, seed: int) -> dict[str, float
         assert wgdro(["retrain", "--evaluation", str(work)]) == 0
         newest = max(own.glob("run_*/comparison.csv"), key=lambda file: file.stat().st_mtime)
         compared = pd.read_csv(newest)
-        hits = compared[["first_model", "new_model"]].eq(compared["y"], axis=0)
-        return hits.groupby([compared["y"], background[compared["row"]]]).mean().min()
+        hits = compared[["first_model", "new_model"]].eq(compared["target"], axis=0)
+        return hits.groupby([compared["target"], background[compared["row"]]]).mean().min()
 
     plain, guessed = worst_groups()
     sheet = pd.read_csv(own / "answers.csv", dtype=str)

@@ -51,8 +51,8 @@ def test_a_rule_is_trained_on_at_once_and_compared_on_rows_that_no_step_saw(caps
     page = Path("evaluation/slices.html").read_text()
     assert "site = &lt;b&gt;south" in page and "<b>south" not in page
     assert main(command) == 0
-    assert "500 rows that neither step saw" in capsys.readouterr().out
     compared, data = newest_comparison(), pd.read_parquet("evaluation/slice_1/data.parquet")
+    assert f"{len(compared)} rows that neither step saw" in capsys.readouterr().out
     assert "prediction" not in data and set(data["split"][compared["row"]]) == {"test"}
     assert compared["first_model"].tolist() == rows["prediction"][compared["row"]].tolist()
     inside = compared[compared["slice"] == "1"]
@@ -84,8 +84,8 @@ def test_a_direction_is_confirmed_on_training_rows_and_the_worst_group_gains(cap
     assert main(again) == 0
     assert "guesses" not in capsys.readouterr().out
     compared = newest_comparison()
-    hits = compared[["first_model", "new_model"]].eq(compared["y"], axis=0)
-    before, after = hits.groupby([compared["y"], place[compared["row"]]]).mean().min()
+    hits = compared[["first_model", "new_model"]].eq(compared["target"], axis=0)
+    before, after = hits.groupby([compared["target"], place[compared["row"]]]).mean().min()
     assert before < 0.2 and after > 0.8
 
 
@@ -138,7 +138,7 @@ def test_a_numeric_target_goes_through_the_loop(capsys):
     assert (slices()[0]["description"], slices()[0]["accuracy"]) == ("age > 69", None)
     assert main(printed_command(capsys)) == 0
     inside = newest_comparison().query("slice == '1'")
-    assert (inside["new_model"] - inside["y"]).abs().mean() < 5
+    assert (inside["new_model"] - inside["target"]).abs().mean() < 5
 
 
 def test_outdated_slices_are_removed_and_the_report_stands_without_any(capsys):

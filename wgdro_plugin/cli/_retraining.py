@@ -1,4 +1,4 @@
-"""The steps of `wgdro retrain`. Each is a command that a user could type."""
+"""The steps of `wgdro retrain`: a table with the slice's attribute, questions, and a run."""
 
 import hashlib
 import io
@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,8 +17,9 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import atomic_write, check_format, write_json
 from wgdro_plugin._settings import Config
 from wgdro_plugin.backbones._inputs import Images
-from wgdro_plugin.cli import _evaluate, _train
+from wgdro_plugin.cli import _train
 from wgdro_plugin.cli._found_slices import FORMAT
+from wgdro_plugin.cli._slice_comparison import compare
 from wgdro_plugin.cli._slice_table import SliceTable
 from wgdro_plugin.data.loaders._answers import AnswerSheet
 from wgdro_plugin.data.loaders._load import load_dataset
@@ -26,7 +28,7 @@ from wgdro_plugin.discovery._slices import Finding
 from wgdro_plugin.labelling._questions import Questions
 from wgdro_plugin.labelling._row_views import RAW_ROWS, RowViews
 from wgdro_plugin.labelling._slice_questions import slice_questions
-from wgdro_plugin.tables import NA_WORDS, label_key, name_key, write_csv
+from wgdro_plugin.tables import NA_WORDS, label_key, name_key
 from wgdro_plugin.training._config import resolve_config
 from wgdro_plugin.training._prediction import predict_table
 
@@ -85,7 +87,8 @@ class Retraining:
         if not is_rule:
             labels = settings["labels"] = labels or str(self._ask(settings, values))
         run = self._train(settings)
-        self._compare(run)
+        predicted = predict_table(str(run), {"data": settings["data"]})["prediction"]
+        print(compare(self.table, self.findings, self.number, predicted, run))
         print(f"The new model is in {run}, for `wgdro predict --run_dir`.")
         if labels and (sheet := AnswerSheet.read(labels)).person.isna().any():
             again = shlex.join(["wgdro", "retrain", *typed, "--labels", "DOWNLOADED.csv"])
@@ -117,12 +120,13 @@ class Retraining:
         write_json(file, {"format": FORMAT, "slice": own, "values": values})
         return values
 
-    def _write_data(self, is_rule: bool) -> dict:
+    def _write_data(self, is_rule: bool) -> dict[str, Any]:
         """Every row in its place, with the reserved ones in the test split. Returns its flags."""
         table, roles, file = self.table, self.table.columns.roles, self.folder / "data.parquet"
         inputs = [*table.inputs] if isinstance(table.inputs, pd.DataFrame) else []
         names = [*inputs, *roles["image"], *roles["text"], *roles["subject"], *roles["target"]]
-        added, settings = {}, {"data": str(file), "target": roles["target"][0]}
+        added: dict[str, np.ndarray] = {}
+        settings: dict[str, Any] = {"data": str(file), "target": roles["target"][0]}
         settings["task"] = "regression" if table.failures.classes is None else "classification"
         settings |= table.columns.raw_input
         if roles["subject"]:
@@ -141,7 +145,7 @@ class Retraining:
             table.columns.table.cells[names].assign(**added).to_parquet(stream, index=False)
         return settings
 
-    def _ask(self, settings: dict, values: list[str]) -> Path:
+    def _ask(self, settings: dict[str, Any], values: list[str]) -> Path:
         """The file of answers. One that is there already may hold a person's, and stays."""
         if (file := self.folder / "answers.csv").exists():
             return file
@@ -156,7 +160,7 @@ class Retraining:
         Questions(views, self.folder, None, values, config["seed"]).write(rows[chosen], hints)
         return file
 
-    def _train(self, settings: dict) -> Path:
+    def _train(self, settings: dict[str, Any]) -> Path:
         """The run's folder, which is named by all that it depends on: no run replaces another."""
         if "attribute" in settings:  # exact labels; and a linear model cannot follow a rule
             is_table = isinstance(self.table.inputs, pd.DataFrame)
@@ -175,43 +179,6 @@ class Retraining:
         with redirect_stdout(io.StringIO()):  # its test rows include those that the search saw
             _train.main([*words, f"--output_dir={run}"])
         return run
-
-    def _compare(self, run: Path) -> None:
-        table, roles = self.table, self.table.columns.roles
-        rows, target = np.flatnonzero(table.reserved), roles["target"][0]
-        predicted = predict_table(str(run), {"data": str(self.folder / "data.parquet")})
-        slices = np.full(len(rows), "other rows", object)
-        for number in [*range(len(self.findings), 0, -1), self.number]:  # the last one written wins
-            finding = self.findings[number - 1]
-            inside = finding.definition.scores(rows) > 0
-            if (label := finding.slice.label) is not None:
-                inside &= table.dataset.y[rows] == table.dataset.classes.index(label)
-            slices[inside] = str(number)
-        source, is_numeric = table.columns.table, table.failures.classes is None
-
-        def column(name: str) -> np.ndarray:
-            return (source.values([name])[name] if is_numeric else source.labels(name)).to_numpy()
-
-        names = {
-            role: _unused(role, [target]) for role in ("row", "slice", "first_model", "new_model")
-        }
-        compared = {
-            names["row"]: rows,
-            target: column(target)[rows],
-            names["slice"]: slices,
-            names["first_model"]: column(roles["prediction"][0])[rows],
-            names["new_model"]: predicted["prediction"].to_numpy()[rows],
-        }
-        words = [f"--data={run / 'comparison.csv'}", f"--target={target}", "--test_groups=given"]
-        words += [f"--prediction={names['new_model']}", f"--baseline={names['first_model']}"]
-        words += ["--attribute", names["slice"], f"--output_dir={run / 'comparison'}"]
-        words += [f"--task={'regression' if is_numeric else 'classification'}"]
-        if table.dataset.subjects is not None:
-            compared[subject := _unused("subject", [target])] = table.dataset.subjects[rows]
-            words += [f"--subject={subject}"]
-        write_csv(pd.DataFrame(compared), run / "comparison.csv")
-        print(f"\nAgainst the first model, on {len(rows):,} rows that neither step saw:")
-        _evaluate.main(words)
 
 
 def _unused(name: str, taken: Sequence[str]) -> str:

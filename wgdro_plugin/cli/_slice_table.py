@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -86,11 +87,9 @@ class SliceTable:
         if isinstance(inputs, Texts):
             features = SliceFeatures.of_texts(inputs.items.tolist(), embed)
         else:
-            features = SliceFeatures(matrix=embed, row_names=self._file_names())
+            names = [Path(path).name for path in inputs.items]
+            features = SliceFeatures(matrix=embed, row_names=names)
         return search_slices(self.failures, features, self.seed)
-
-    def _file_names(self) -> list[str]:
-        return self.columns.table.typed(self.columns.roles["image"][0]).astype(str).tolist()
 
 
 def _without_results(columns: Columns) -> Columns:
