@@ -46,7 +46,7 @@ class ByClass(RealisticNoise):
 
     def mistakes(self, labels: Observed, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         counts = self.reference.counts
-        return self.rate * counts.any(1)[labels.y], counts.argmax(1)[labels.y]
+        return self.rate * (counts.sum(1)[labels.y] > 0), counts.argmax(1)[labels.y]
 
 
 @register
