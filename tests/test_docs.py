@@ -64,7 +64,15 @@ def check_trees_shortcut(printed):
     assert plain < 0.2 < 0.65 < robust
 
 
+def check_hugging_face_trainer(printed):
+    whole, resumed = re.findall(r"group weights, .*\[(.*)\]", printed)
+    assert whole == resumed and np.ptp(np.array(whole.split(), float)) > 0.02
+    accuracies = percentages(r"shop=\d:", printed)
+    assert len(accuracies) == 4 and min(accuracies) > 70  # the shop alone allows 0
+
+
 EXAMPLES = {
+    "hugging_face_trainer.py": check_hugging_face_trainer,
     "own_loop.py": check_own_loop,
     "own_table.py": check_own_table,
     "trees_shortcut.py": check_trees_shortcut,

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 from torchvision.datasets import ImageFolder
 
+from sweeps._names import digest
 from tests.synthetic import image_table, refusal, train, wgdro
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data.loaders._load import load_dataset
@@ -150,6 +151,14 @@ def test_an_unclear_folder_is_refused(tmp_path, places, metadata, words):
         (tmp_path / "metadata.csv").write_text(metadata)
     with pytest.raises(InputError, match=words):
         loaded(folder_of(tmp_path, *places))
+
+
+def test_a_sweep_names_a_folder_by_its_images_and_metadata(photos):
+    before = digest(str(photos))
+    (photos / "notes.txt").write_text("hello")
+    assert digest(str(photos)) == before
+    (photos / "cat" / "000.png").rename(photos / "dog" / "000.png")
+    assert digest(str(photos)) != before
 
 
 @pytest.mark.parametrize("is_loose", [False, True])

@@ -39,7 +39,9 @@ def predictions(tmp_path, run, data):
     return pd.read_csv(tmp_path / "p.csv")
 
 
-def test_embedding_first_gives_the_same_run_and_the_same_predictions(tmp_path, flags):
+def test_embedding_first_gives_the_same_run_and_the_same_predictions(tmp_path, flags, monkeypatch):
+    for module in ("_runtime", "backbones._base"):  # `predict` embeds in float32, so `embed` must
+        monkeypatch.setattr(f"wgdro_plugin.{module}.gains_from_bfloat16", lambda: False)
     direct = train(tmp_path / "direct", **flags)
     assert wgdro("embed", **flags, output=tmp_path / "f.npz") == 0
     assert train(tmp_path / "embedded", data=tmp_path / "f.npz")["test"] == direct["test"]

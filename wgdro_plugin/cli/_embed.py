@@ -3,11 +3,10 @@
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._flags import Parser
 from wgdro_plugin._overwriting import check_file, is_features_file
-from wgdro_plugin._settings import SEED, resolve
+from wgdro_plugin._settings import SEED, Config, resolve
 from wgdro_plugin.data._options import (
     DATA_SETTINGS,
     FORECAST_SETTINGS,
-    absolute_path,
     is_image_folder,
 )
 
@@ -34,19 +33,17 @@ def main(arguments: list[str]) -> None:
     if not output.lower().endswith(".npz"):
         raise InputError(f"the output {output} must end in .npz")
     check_file(output, is_features_file, "wgdro embed")
-    if is_folder:
-        is_labelled = bool(set(given) - _WITHOUT_LABELS) or _has_a_class_for_each(given["data"])
-    elif "dataset" in given:
+    if "dataset" in given:
         parser.refuse(given, "to a dataset, whose splits are fixed", only=("seed",))
-    elif "image_column" not in given and "text_column" not in given:
+    elif not (is_folder or "image_column" in given or "text_column" in given):
         raise InputError(
             "say what to embed: --data TABLE with --image_column or --text_column, "
             "--data FOLDER, or --dataset NAME"
         )
-    elif "target" not in given:
+    elif not is_folder and "target" not in given:
         parser.refuse(given, "without --target", only=_LABEL_FLAGS)
     config = resolve(_SETTINGS, given)
-    if is_folder and not is_labelled:
+    if is_folder and set(given) <= _WITHOUT_LABELS and not _has_a_class_for_each(config):
         config["target"] = None
 
     from wgdro_plugin._runtime import SHOW_PROGRESS
@@ -74,12 +71,14 @@ def main(arguments: list[str]) -> None:
     print(f"Wrote {len(x):,} rows of {x.shape[1]:,} features to {output}.{use}")
 
 
-def _has_a_class_for_each(folder: str) -> bool:
-    """Otherwise every image is embedded, without labels."""
-    from wgdro_plugin.tables import FOLDER_CLASS, Table
+def _has_a_class_for_each(config: Config) -> bool:
+    """Whether a folder could be trained on whole. Otherwise it is embedded without labels."""
+    from wgdro_plugin.data.loaders._load import load_dataset
+    from wgdro_plugin.tables import Table
 
     try:
-        table = Table(absolute_path(folder), {})
-        return bool(table.typed(table.find(FOLDER_CLASS, "target")).notna().all())
+        table = Table(config["data"], {})
+        is_whole = table.typed(table.find(config["target"], "target")).notna().all()
+        return bool(is_whole) and len(load_dataset(config).y) == len(table.cells)
     except InputError:
         return False

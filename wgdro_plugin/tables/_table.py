@@ -87,6 +87,9 @@ class Table:
         try:
             return self.names.find(name, role)
         except InputError as error:
+            if self._images:
+                cure = f"Other columns come from a metadata.csv in {self.path}, beside file_name"
+                raise InputError(f"{error}. {cure}") from None
             top, hint = self.cells.head(50), ""
             if top.shape[1] == 1 or any(column.count(" ") > 4 for column in top):
                 hint = ". If its cells stand between spaces, add --separator space"
