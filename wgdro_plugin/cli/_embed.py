@@ -4,11 +4,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._flags import Parser
 from wgdro_plugin._overwriting import check_file, is_features_file
 from wgdro_plugin._settings import SEED, Config, resolve
-from wgdro_plugin.data._options import (
-    DATA_SETTINGS,
-    FORECAST_SETTINGS,
-    is_image_folder,
-)
+from wgdro_plugin.data._options import DATA_SETTINGS, FORECAST_SETTINGS, is_image_folder
 
 _TRAINING_ONLY = (
     "as_feature",
