@@ -50,7 +50,7 @@ def slice_page(
     slices = []
     for finding, command in zip(findings, commands, strict=True):
         summary = _summary(inputs, finding) if isinstance(inputs, pd.DataFrame) else []
-        shown = roles["image"] or roles["text"] or [name for name, *_ in summary]
+        shown = roles["text"] or [name for name, *_ in summary]
         views = RowViews(
             dataset, checks, items, [*shown, *roles["target"], *roles["prediction"]], 0, ""
         )
