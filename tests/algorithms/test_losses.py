@@ -100,6 +100,15 @@ def test_dfr_unlearns_the_shortcut_of_unbalanced_validation_rows(classes):
     assert worst_group(predictions, y, attribute) > 0.8
 
 
+def test_dfr_is_not_tuned_on_the_subjects_that_it_fitted():
+    subjects = np.arange(800) // 10
+    x = np.random.default_rng(0).normal(size=(80, 60))[subjects]  # they only tell subjects apart
+    config = resolve_config({"algorithm": "DFR", "dfr_subsets": 1})
+    given = x, subjects % 2, subjects % 2, 2, config
+    assert algorithm_class("DFR").refit(*given).score > 0.9
+    assert algorithm_class("DFR").refit(*given, subjects=subjects).score < 0.7
+
+
 def test_lff_averages_each_rows_losses_and_divides_by_the_largest_of_its_class():
     algorithm, batch = setup("LfF")
     biased = cross_entropy(algorithm.biased(batch.x), batch.y, reduction="none")

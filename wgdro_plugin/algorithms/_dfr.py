@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
@@ -45,6 +46,7 @@ class DFR(ERM):
         n_classes: int,
         config: Config,
         train_features: Callable[[], np.ndarray] | None = None,
+        subjects: np.ndarray | None = None,
     ) -> LastLayer:
         options = typed(_Options, config)
         rng = np.random.default_rng(options.seed)
@@ -52,6 +54,7 @@ class DFR(ERM):
         groups = [rng.permutation(rows) for rows in groups if len(rows) > 1]
         if len(groups) < 2:
             raise InputError("DFR needs two labelled validation groups of two rows. Label more")
+        fitted, held_back = _halves(groups, np.arange(len(y)) if subjects is None else subjects)
         by_train = options.dfr_scaler == "train"
         scaling = train_features() if train_features and by_train else features
         scaler = StandardScaler().fit(scaling.astype(np.float64))
@@ -63,14 +66,28 @@ class DFR(ERM):
             return _one_against_rest(x[subset], y[subset], n_classes, inverse_penalty)
 
         def held_back_score(inverse_penalty: float) -> float:
-            layer = fit([rows[::2] for rows in groups], inverse_penalty)
+            layer = fit(fitted, inverse_penalty)
             correct = (x @ layer[:, :-1].T + layer[:, -1]).argmax(1) == y
-            return float(min(correct[rows[1::2]].mean() for rows in groups))
+            return float(min(correct[rows].mean() for rows in held_back))
 
         score, best = max((held_back_score(c), c) for c in _INVERSE_PENALTIES)
         layer = np.mean([fit(groups, best) for _ in range(options.dfr_subsets)], axis=0)
         weight = layer[:, :-1] / scaler.scale_
         return LastLayer(weight, layer[:, -1] - weight @ scaler.mean_, score, {"dfr_c": best})
+
+
+def _halves(groups: list[np.ndarray], subjects: np.ndarray) -> list[list[np.ndarray]]:
+    """Each group's rows to fit on, and to hold back. A subject's rows stay in one half."""
+    half = np.full(subjects.max() + 1, -1)
+    for rows in sorted(groups, key=len):
+        own = pd.unique(subjects[rows])
+        free, first = own[half[own] < 0], (half[own] == 0).sum() > (half[own] == 1).sum()
+        half[free] = (np.arange(len(free)) + first) % 2
+    parts = ([rows[half[subjects[rows]] == side] for rows in groups] for side in (0, 1))
+    halves = [[rows for rows in part if len(rows)] for part in parts]
+    if min(map(len, halves)) < 2:
+        raise InputError("DFR needs two labelled validation groups of two subjects. Label more")
+    return halves
 
 
 def _one_against_rest(x: np.ndarray, y: np.ndarray, n_classes: int, c: float) -> np.ndarray:

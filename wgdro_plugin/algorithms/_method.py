@@ -62,6 +62,7 @@ class Method(Part):
         n_classes: int,
         config: Config,
         train_features: Callable[[], np.ndarray] | None = None,
+        subjects: np.ndarray | None = None,
     ) -> LastLayer:
         """A new last layer, from the validation rows and their observed groups."""
         raise NotImplementedError

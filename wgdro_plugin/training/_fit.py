@@ -50,6 +50,7 @@ def _refit(
         observed.space.n_classes,
         config,
         lambda: last_features(progress.model, train),
+        observed.subjects,
     )
     progress.model["classifier.weight"] = layer.weight
     progress.model["classifier.bias"] = layer.bias
