@@ -127,7 +127,6 @@ def test_a_proxy_may_be_written_in_other_ways(proxy):
         ({"proxy": PROXY.assign(north="low")}, "'north' holds 'low'"),
         ({"votes": VOTES.assign(bo=VOTES["bo"].str[0])}, "'bo' has 'n', 's', where"),
         ({"checked": pd.Series(sample(99)).str[:3]}, "'checked' has 'nor', 'sou'"),
-        ({"checked": [None] * N}, "'checked' has no label"),
         ({"votes": VOTES[:10]}, "'ann' has 10 rows"),
         ({"checked": sample(99), "known": NAMES[1 - VALUE]}, "both verified, and differ"),
     ],

@@ -14,8 +14,9 @@ from wgdro_plugin.data._evidence import COLUMN, MISSING, MODEL, PROXY, Evidence
 from wgdro_plugin.data._label_encoding import column_codes
 from wgdro_plugin.data._labels import check_attribute, place
 from wgdro_plugin.data._numbers import as_numbers
+from wgdro_plugin.tables import label_key
 
-_PREFIX = re.compile(r"(?i)^(p|pr|prob|proba|probability)[_ .](?=.)")
+_AFFIX = re.compile(r"(?i)^(p|pr|prob|proba|probability)[_ .](?=.)|(?<=.)[_ .]prob(a|ability)?$")
 _ROUNDING = 0.006  # of each probability, as two decimals leave it
 _EXPECTED = 5  # labels of a value, which a source that spelled it alike would have by then
 
@@ -34,14 +35,22 @@ class EvidenceColumns:
 
     @property
     def columns(self) -> list[pd.Series]:
-        verified = [column for column in (self.checked, self.known) if column is not None]
-        return [*self.votes, *verified, *self.proxy.values()]
+        return [*self.votes, *self._verified, *self.proxy.values()]
+
+    @property
+    def _verified(self) -> list[pd.Series]:
+        return [column for column in (self.checked, self.known) if column is not None]
 
     def coded(
-        self, attribute: np.ndarray, values: Sequence[Any], warn: Callable[[str], None]
+        self,
+        attribute: np.ndarray,
+        values: Sequence[Any],
+        warn: Callable[[str], None],
+        validation: pd.Series | None = None,  # other rows' labels, which are among the `values`
     ) -> tuple[Evidence, list[Any]]:
         """With the `attribute` column's codes. Values that it lacks come after its own."""
-        named = [_PREFIX.sub("", key) if isinstance(key, str) else key for key in self.proxy]
+        self._check_no_marks(values)
+        named = [_value_named(key, values) for key in self.proxy]
         labelled = self.columns[: len(self.columns) - len(named)]
         parts = [*labelled, pd.Series(named, dtype=object, name=PROXY)]
         cells = pd.concat([part.astype(object) for part in parts], ignore_index=True)
@@ -50,7 +59,7 @@ class EvidenceColumns:
         codes = np.array([*map(values.index, found), MISSING])[codes]
         *labels, positions = np.split(codes, np.cumsum([len(part) for part in labelled]))
         for column, own in zip(labelled, labels, strict=True):
-            if (own != MISSING).any() or column is self.checked or column is self.known:
+            if (own != MISSING).any():
                 check_attribute(repr(column.name), len(set(own) - {MISSING}), (own >= 0).sum())
         _limits.check_limit(
             "attribute values", len(values), _limits.MAX_ATTRIBUTE_VALUES, "Merge rare values"
@@ -63,7 +72,11 @@ class EvidenceColumns:
         if proxy is not None:
             names = ", ".join(repr(column.name) for column in self.proxy.values())
             counts[f"the proxy ({names})"] = proxy.sum(0)
-        _check_spelling(counts, values)
+        if validation is not None:
+            codes, found = column_codes(validation, "", values, lambda said_already: None)
+            codes = np.array([*map(values.index, found), MISSING])[codes]
+            counts[str(validation.name)] = _counts(codes, values)
+        _check_spelling(counts, values, [repr(column.name) for column in self._verified])
         votes = dict(zip(_distinct_names(self.votes), labels, strict=False))
         blank = np.full(len(attribute), MISSING)
         checked = blank if self.checked is None else labels[len(votes)]
@@ -77,7 +90,28 @@ class EvidenceColumns:
         evidence = Evidence(attribute, np.maximum(checked, known), checked != MISSING, votes, proxy)
         if (evidence.best_label() == MISSING).all():
             raise InputError(f"{self.columns[0].name!r} has no label at all. Label some rows")
+        for column, own in zip(self._verified, labels[len(votes) :], strict=True):
+            if (own == MISSING).all():  # as in a fold of a cross-validation
+                warn(f"{column.name!r} has no label in these rows, so it verifies nothing")
         return evidence, values
+
+    def _check_no_marks(self, values: Sequence[Any]) -> None:
+        """-1 for "no label", or True for "was checked", would pass for a value."""
+        stated = {label_key(value) for value in (*values, *self.proxy)}
+        for column in (*self.votes, *self._verified):
+            keys = {label_key(value) for value in column.dropna().unique()}
+            if "-1" in keys - stated and (stated or "0" in keys) and "-2" not in keys:
+                raise InputError(
+                    f"{column.name!r} holds -1, which may mean that there is no label. If so, "
+                    "leave those cells blank. If it is a value, give the values names"
+                )
+        for column in self._verified:
+            is_mask = len(column.dropna()) == len(column) and _is_boolean(column)
+            if is_mask and len(values) and not _is_boolean(values):
+                raise InputError(
+                    f"{column.name!r} is True or False in every row. Give the verified values "
+                    "themselves, and leave the other rows blank"
+                )
 
     def _probabilities(self, positions: np.ndarray, n_values: int) -> np.ndarray:
         columns = list(self.proxy.values())
@@ -107,6 +141,15 @@ class EvidenceColumns:
         return np.where(is_blank[:, None], 0, proxy / np.where(is_blank, 1, totals)[:, None])
 
 
+def _is_boolean(labels: Any) -> bool:
+    return {str(label).casefold() for label in pd.Series(labels).unique()} <= {"true", "false"}
+
+
+def _value_named(key: Any, values: Sequence[Any]) -> Any:
+    """p_black names black, unless p_black is a value."""
+    return _AFFIX.sub("", key) if isinstance(key, str) and key not in values else key
+
+
 def _distinct_names(votes: Sequence[pd.Series]) -> list[str]:
     names = [str(column.name) for column in votes]
     is_taken = [name in (COLUMN, PROXY, MODEL) or names.count(name) > 1 for name in names]
@@ -117,13 +160,15 @@ def _counts(labels: np.ndarray, values: Sequence[Any]) -> np.ndarray:
     return np.bincount(labels[labels != MISSING], minlength=len(values))
 
 
-def _check_spelling(counts: dict[str, np.ndarray], values: Sequence[Any]) -> None:
+def _check_spelling(
+    counts: dict[str, np.ndarray], values: Sequence[Any], verified: Sequence[str]
+) -> None:
     """A source with a value of its own, and without one that the others often give, is suspect.
 
     A labelling rule may well give one value alone.
     """
     full = {name: own for name, own in counts.items() if np.count_nonzero(own) > 1}
-    for name, own in full.items():
+    for name, own in (full | {name: counts[name] for name in verified}).items():
         others = sum((count for other, count in full.items() if other != name), 0 * own)
         new = (own > 0) & (others == 0)
         expected = others / max(others.sum(), 1) * own.sum()

@@ -18,6 +18,7 @@ from wgdro_plugin.data._label_encoding import LabelEncoding, as_frame, is_blank
 from wgdro_plugin.data._matrix import MatrixEncoding
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data._split import Split
+from wgdro_plugin.estimator._evidence import check_not_among_features
 from wgdro_plugin.groups._estimate import INFERRED_VALUES, GroupEstimate
 from wgdro_plugin.groups._estimators import with_estimators
 from wgdro_plugin.groups._options import estimator_setting
@@ -30,7 +31,6 @@ from wgdro_plugin.tables import (
     native,
     warn_caller,
     warn_of_copied_labels,
-    warn_of_indexes,
 )
 from wgdro_plugin.training._config import N_COMPONENTS, resolve_config
 
@@ -72,6 +72,8 @@ class TrainingData:
         rule = FeatureRule.of_frame(X, as_feature, has_subjects=subjects is not None)
 
         def select(frame: pd.DataFrame) -> pd.DataFrame:
+            if evidence:
+                check_not_among_features(evidence, frame, rule.as_feature)
             check_consistent_length(frame, target := checked_target(y, is_numeric))
             target = target if is_numeric else pd.factorize(target)[0]
             if for_model:
@@ -124,37 +126,15 @@ def labels_of(
                 )
         values = [] if label_encoding.values == [None] else label_encoding.values
         labels = observed.attribute if values else np.full(len(y), MISSING)
-        found, values = evidence.coded(labels, values, warn_caller)
+        is_idle = attributes_val is None or is_blank(attributes_val)
+        val = None if is_idle else as_frame(attributes_val).iloc[:, 0].rename("attributes_val")
+        found, values = evidence.coded(labels, values, warn_caller, val)
         observed = (label_encoding := replace(label_encoding, values=values)).observed(y, None)
         group = observed.space.group_of(observed.y, found.best_label())
         observed = replace(observed, group=group, evidence=found)
     if subjects is not None:
         observed = replace(observed, subjects=checked_subjects(subjects, len(observed)))
     return label_encoding, observed
-
-
-def evidence_columns(
-    y: Array, votes: Array, proxy: Array, checked: Array, known: Array
-) -> EvidenceColumns:
-    warn_of_indexes(y=y, votes=votes, proxy=proxy, checked=checked, known=known)
-
-    def columns(given: Array, name: str) -> dict[Any, pd.Series]:
-        frame = pd.DataFrame(given) if isinstance(given, dict) else as_frame(given, name)
-        if frame.shape[1] > 1 and name in ("checked", "known"):
-            raise InputError(f"{name} has {frame.shape[1]} columns. Give one value for each row")
-        if frame.columns.has_duplicates:
-            raise InputError(f"{name} has two columns of one name. Rename one")
-        return {
-            key: column.reset_index(drop=True).rename(
-                key if isinstance(key, str) else f"{name} {key}" if frame.shape[1] > 1 else name
-            )
-            for key, column in frame.items()
-        }
-
-    given = {"votes": votes, "proxy": proxy, "checked": checked, "known": known}
-    found = {name: {} if own is None else columns(own, name) for name, own in given.items()}
-    verified = (next(iter(found[name].values()), None) for name in ("checked", "known"))
-    return EvidenceColumns([*found["votes"].values()], found["proxy"], *verified)
 
 
 def with_column_names(observed: Observed, y: Array, attributes: Array) -> Observed:

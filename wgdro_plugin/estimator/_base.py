@@ -21,6 +21,7 @@ from wgdro_plugin.data._split import Split
 from wgdro_plugin.estimator import _arguments, _wrapped
 from wgdro_plugin.estimator._accepted import as_given, needs_encoding
 from wgdro_plugin.estimator._arguments import Array, Names, Seed, TrainingData
+from wgdro_plugin.estimator._evidence import evidence_columns
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._options import STEP_SIZE
 from wgdro_plugin.groups._pipeline import Groups, find_groups
@@ -79,8 +80,9 @@ class WeightedGroupDROBase(Pickled, BaseEstimator):
         their combinations. Without it, the groups are the classes. `memberships` (rows, groups)
         are your own, and take the place of an estimate. `sample_weight` weighs the rows within
         their groups; the estimate of groups does not read it. `fit_params` go to the `fit` of
-        an `estimator`. The rows of one of the `subjects` stay in one fold. `as_feature` names
-        columns of `X` to learn from, though they look like identifiers or copy `y`.
+        an `estimator`. The rows of one of the `subjects` stay in one fold; `X_val` should hold
+        other subjects. `as_feature` names columns of `X` to learn from, though they look like
+        identifiers or copy `y`.
 
         More evidence about the attribute may come with `attributes` or in their place. `votes`
         has a column for each annotator or labelling rule, and `proxy` a column of probabilities
@@ -117,7 +119,11 @@ class WeightedGroupDROBase(Pickled, BaseEstimator):
             FeatureRule.of_frame(X, as_feature, has_subjects=subjects is not None).check_names(X)
         options: dict[str, Any] = {"n_components": self.n_components, "for_model": True}
         options |= {"subjects": subjects, "as_feature": as_feature if readable is X else None}
-        options["evidence"] = _arguments.evidence_columns(y, votes, proxy, checked, known)
+        options["evidence"] = evidence_columns(y, votes, proxy, checked, known)
+        if memberships is not None and options["evidence"]:
+            raise InputError(
+                "memberships replace the estimate. Leave out votes, proxy, checked and known"
+            )
         rows = TrainingData.of(
             readable, y, attributes, attributes_val, is_numeric=self._is_numeric, **options
         )

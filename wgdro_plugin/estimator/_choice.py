@@ -13,10 +13,10 @@ from wgdro_plugin.estimator._arguments import (
     Names,
     Seed,
     TrainingData,
-    evidence_columns,
     given_settings,
     holds_fractions,
 )
+from wgdro_plugin.estimator._evidence import evidence_columns
 from wgdro_plugin.labelling._choice import choose_rows
 from wgdro_plugin.tables import warn_of_indexes
 

@@ -8,11 +8,11 @@ from wgdro_plugin.estimator._arguments import (
     Seed,
     TrainingData,
     estimator_config,
-    evidence_columns,
     given_settings,
     holds_fractions,
     named,
 )
+from wgdro_plugin.estimator._evidence import evidence_columns
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._pipeline import find_groups
 from wgdro_plugin.tables import warn_of_indexes

@@ -15,12 +15,12 @@ from wgdro_plugin.estimator._arguments import (
     TrainingData,
     checked_target,
     estimator_config,
-    evidence_columns,
     given_settings,
     labels_of,
     named,
     with_column_names,
 )
+from wgdro_plugin.estimator._evidence import evidence_columns
 from wgdro_plugin.groups._pipeline import denoise
 from wgdro_plugin.reports import _outputs
 from wgdro_plugin.reports._conditioning import Belief

@@ -62,7 +62,10 @@ def rows_to_verify(most: float, n_rows: float = math.inf) -> str:
     """The cure for a rate that may be as high as `most`."""
     rate = min(most, 0.5)
     n = min(max(math.ceil(1.96**2 * rate * (1 - rate) / _WANTED_MARGIN**2 / 50) * 50, 300), n_rows)
-    return f"To measure it, check {n:,} rows drawn at random, and pass their values as `checked`."
+    return (
+        f"To measure it, check {n:,} rows drawn at random, and give their values as --checked "
+        "COLUMN (in Python, checked=)."
+    )
 
 
 def noise_remark(figures: dict[str, Any]) -> str:

@@ -28,7 +28,7 @@ FORMAT = 1
 _ONLY_CHOSEN = (
     "the only labels are answers, whose rows were chosen for being hard and so do not stand for "
     "their groups. Let the groups of all rows be estimated: keep the feature columns, and leave "
-    "out --test_groups given"
+    "out --test_groups given (in Python, pass X)"
 )
 _Interval = tuple[float, float]
 
