@@ -30,6 +30,7 @@ def memberships(*attributes, x=X, **evidence):
         ({"checked": FEW}, "verified values themselves"),
         ({"checked": {3: 1, 5: 0}}, "an entry for every row"),
         ({"known": np.where(FEW & (VALUE == 1), "yes", None)}, "'known' has 'yes', where"),
+        ({"votes": {"no": 3 * (1 - VALUE), "yes": 3 * VALUE}}, "as counts of each value do"),
         ({"proxy": P}, "which value it is the probability of"),
         ({"votes": {"ann": VALUE, "bo": VALUE[:9]}}, "'bo' has 9 rows"),
         ({"votes": {"ann": VOTES["ann"], "bo": VOTES["bo"][::-1]}}, "differ in their order"),

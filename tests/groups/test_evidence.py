@@ -190,6 +190,7 @@ def test_the_commands_take_evidence_and_a_features_file_keeps_it(tmp_path, capsy
         summary["by_source"]["cy"]["noise_rate"]
     )
     assert "no attribute column" in refusal(capsys, "train", group_noise="uniform:0.2", **flags)
+    assert "no attribute column" in refusal(capsys, "train", labeled_fraction=0.1, **flags)
 
 
 def random_rows(seed, k=3, n=40):

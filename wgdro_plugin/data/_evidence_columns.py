@@ -50,6 +50,7 @@ class EvidenceColumns:
     ) -> tuple[Evidence, list[Any]]:
         """With the `attribute` column's codes. Values that it lacks come after its own."""
         self._check_no_marks(values)
+        _check_no_counts(self.votes)
         named = [_value_named(key, values) for key in self.proxy]
         labelled = self.columns[: len(self.columns) - len(named)]
         parts = [*labelled, pd.Series(named, dtype=object, name=PROXY)]
@@ -139,6 +140,19 @@ class EvidenceColumns:
                 "for every value, with one for all others if need be"
             )
         return np.where(is_blank[:, None], 0, proxy / np.where(is_blank, 1, totals)[:, None])
+
+
+def _check_no_counts(votes: Sequence[pd.Series]) -> None:
+    """Annotators' labels do not have the same sum in every row."""
+    if len(votes) < 2:
+        return
+    top = np.array([pd.to_numeric(v.iloc[:500], errors="coerce").astype(float) for v in votes])
+    if top.shape[1] >= 30 and np.ptp(top.sum(0)) < 0.02 and np.ptp(top[0]) > 0:
+        raise InputError(
+            f"the votes {votes[0].name!r}, {votes[1].name!r} and any others have the same sum in "
+            "every row, as counts of each value do. Give a column for each annotator, or give "
+            "each value's share as a proxy"
+        )
 
 
 def _is_boolean(labels: Any) -> bool:

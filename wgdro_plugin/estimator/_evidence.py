@@ -48,7 +48,8 @@ def _columns(given: Any, name: str) -> dict[Any, pd.Series]:
     else:
         frame = as_frame(given, name)
         if frame.shape[1] == 1 and frame.iloc[:, 0].map(pd.api.types.is_list_like).any():
-            frame = pd.DataFrame([[] if row is None else row for row in frame.iloc[:, 0]])
+            rows = (row if pd.api.types.is_list_like(row) else [row] for row in frame.iloc[:, 0])
+            frame = pd.DataFrame([r if isinstance(r, dict) else dict(enumerate(r)) for r in rows])
         if frame.columns.has_duplicates:
             raise InputError(f"{name} has two columns of one name. Rename one")
         if name == "proxy" and frame.columns.equals(pd.RangeIndex(1)):

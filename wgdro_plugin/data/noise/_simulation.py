@@ -113,10 +113,9 @@ def _observe_groups(
 ) -> Observed:
     given = replace(given, partial=None)  # simulations know whole labels alone
     if (evidence := given.evidence) is not None:  # of the column alone
-        if config["group_noise"] != "none" and split == "train" and (evidence.column < 0).all():
-            raise InputError(
-                "there is no attribute column for group_noise to corrupt. Leave it out"
-            )
+        if simulates_groups(config) and split == "train" and (evidence.column < 0).all():
+            name = "labeled_fraction" if config["group_noise"] == "none" else "group_noise"
+            raise InputError(f"there is no attribute column for {name} to change. Leave it out")
         column = given.space.group_of(given.y, evidence.column)
         seen = _observe_groups(
             replace(given, group=column, evidence=None), split, config, reference
