@@ -237,3 +237,8 @@ def test_the_correction_maximises_the_verified_rows_penalised_likelihood(seed):
 
     best = np.concatenate([fitted.weights, *fitted.by_class, *fitted.by_label])
     assert approx_fprime(best, loss) == pytest.approx(0 * best, abs=0.02)
+
+
+def test_embed_refuses_evidence_that_it_would_not_store(capsys):
+    flags = {"data": "t.csv", "text_column": "text", "votes": "ann"}
+    assert "--votes does not apply without --target" in refusal(capsys, "embed", **flags)

@@ -17,7 +17,10 @@ _SETTINGS = (
     SEED,
 )
 _WITHOUT_LABELS = {"data", "backbone", "image_size", "crop", "output"}
-_LABEL_FLAGS = ("target", "attribute", "split_column", "subject", "drop", "seed")
+_LABEL_FLAGS = (
+    *("target", "attribute", "split_column", "subject", "drop", "seed"),
+    *("votes", "proxy", "checked", "known"),
+)
 
 
 def main(arguments: list[str]) -> None:
