@@ -31,6 +31,9 @@ class SoftGroupDROLoss(nn.Module):
     call multiplies the group weights by ``exp(step_size * group loss)``, normalises them, and
     returns the group losses weighed by the result. In evaluation mode the weights stay as they are.
 
+    The weights are part of the state dict, and stay in single precision under autocast and
+    `.half()`. Under distributed training each process keeps its own.
+
     Parameters
     ----------
     n_groups

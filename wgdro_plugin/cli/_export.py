@@ -1,6 +1,7 @@
 """Write a trained run as one ONNX file, and check it against `wgdro predict`."""
 
 import json
+from argparse import RawDescriptionHelpFormatter
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,10 +16,35 @@ if TYPE_CHECKING:
 
 _PACKAGES = ("onnx", "onnxruntime", "onnxscript")
 _MOST_NAMED = 12
+_DETAILS = """\
+The file needs ONNX Runtime 1.22 or later. Its outputs are `prediction` (text, or a number) and
+`probabilities`, in the order of `classes` in its metadata. Its inputs are:
+
+  a table          one for each feature column, by name
+    numbers        float64, since float32 would move rows across a tree's thresholds; NaN or a
+                   code such as -999 is missing
+    categories     text, in any case and spacing; "" and NA are missing. Unlike `predict`, it does
+                   not warn of an unseen value or a lost column, nor take 1e3 for 1000
+    true or false  text: true, false, yes, no, 1 or 0
+    dates          text: YYYY-MM-DD, with any HH:MM or HH:MM:SS in UTC
+  a features file  features, float64
+  images           pixel_values, float32
+  text             input_ids and attention_mask, int64. A text is cut to what the encoder reads at
+                   once, whereas `predict` reads all of it
+
+Infinity, or another truth value or form of date, stops the runtime with the column's name. Images
+and text are prepared by you, as model.preprocessing.json states.
+
+Nothing is written unless the file gives `predict`'s classes, and its probabilities within 0.001
+(numbers: 0.001 standard deviations), on made-up rows and on some of the run's data. With trees on
+a backbone, rounding may change one row in eight. A forecast, a backbone of 2 GB or more, and one
+that torch's exporter cannot follow are refused.
+"""
 
 
 def main(arguments: list[str]) -> None:
     parser = Parser("export", __doc__, usage="wgdro export --run_dir DIR --output model.onnx")
+    parser.epilog, parser.formatter_class = _DETAILS, RawDescriptionHelpFormatter
     parser.add_argument("--run_dir", required=True, help="the output_dir of a finished run")
     parser.add_argument("--output", default="model.onnx", help="(default: model.onnx)")
     parser.add_argument(

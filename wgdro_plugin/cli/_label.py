@@ -33,7 +33,9 @@ _OWN = (
         "zero_shot_model",
         str,
         None,
-        "that model, such as google/siglip-base-patch16-224 (default for text: the backbone)",
+        "that model, such as google/siglip-base-patch16-224; for text an entailment model, such "
+        "as cross-encoder/nli-MiniLM2-L6-H768, with whole sentences (default for text: the "
+        "backbone, which tells topics apart but not opinions)",
         only=Condition("with describe", lambda config: config.get("describe")),
     ),
 )

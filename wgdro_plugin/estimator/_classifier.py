@@ -18,7 +18,7 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
     ----------
     group_estimator
         "em" (the model of the labels), "xrm" (needs no attributes), "em_published", "smoothing",
-        "few_label" (the thesis's), or "given" (true attributes: plain Group DRO).
+        "few_label" (the thesis's), "given" (true attributes: plain Group DRO), or a plugin's name.
     estimator
         Any scikit-learn classifier or pipeline that takes sample weights. None trains our linear
         one, to which alone weight_decay, steps and validation_fraction apply.
@@ -61,6 +61,24 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
         of their log-probabilities.
     coef_names_
         The names of the columns of `coef_`. A category or a missing value has one of its own.
+
+    Notes
+    -----
+    `X` may have missing values, be a frame with text columns, or be sparse. A missing number
+    becomes the training mean, with a column that marks it. A sparse matrix of over 50 million
+    cells is reduced to `n_components` singular vectors.
+
+    An `estimator` is fitted three times in each of one to four rounds, each time without a third
+    of the rows; `step_size=0` takes one round. The rows left out choose the round and the decision
+    rule unless there is validation data, so `validation_score_` then flatters the model, as a
+    search's `best_score_` does. A search is repeated for each copy, with the rows' weights. A
+    `random_state` that you left unset is set from ours.
+
+    An `estimator` gets `X` as you gave it, unless its scikit-learn tags say that it cannot take
+    the text, missing values or sparse matrix at hand; it then gets our encoding. A pipeline with
+    an encoder or a transformer of your own always gets `X`, and for free text the groups are
+    estimated from its first steps' output. A character that LightGBM or XGBoost refuses in a
+    column's name is written as in a URL.
 
     Examples
     --------

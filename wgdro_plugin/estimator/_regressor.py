@@ -15,7 +15,8 @@ class WeightedGroupDRORegressor(RegressorMixin, WeightedGroupDROBase):
 
     Its parameters and attributes are those of `WeightedGroupDROClassifier`, but for `classes_`.
     `groups_` holds (None, attribute value), and `validation_score_` is minus the worst group's root
-    mean squared error.
+    mean squared error. In the estimate of groups and in splits, up to five quantile bands of the
+    target take the classes' place.
 
     Examples
     --------

@@ -1,1 +1,1 @@
-"""Private: a finished run as one ONNX file. docs/export.md describes the file."""
+"""Private: a finished run as one ONNX file. `wgdro export --help` describes the file."""

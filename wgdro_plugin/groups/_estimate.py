@@ -21,7 +21,8 @@ class GroupEstimate(Pickled):
     Attributes
     ----------
     memberships
-        (rows, groups); the belief about each row's true group.
+        (rows, groups); the belief about each row's true group. Rows sum to 1, but under "given"
+        an unlabelled row is all 0.
     groups
         The (class, attribute value) of each column of `memberships`.
     attribute_values
@@ -36,8 +37,13 @@ class GroupEstimate(Pickled):
         (values, values); P(observed attribute | true attribute), rows being true values.
     identifiable
         Whether the data can tell noise from hard examples.
+    class_noise_rate, class_noise_rate_interval
+        The share of wrong classes, and its 95% interval. It is NaN without an attribute, and where
+        the features do not separate the classes well.
+    class_reliability
+        (rows,); the chance that each row's class is right, by which training weighs it.
     identified_by
-        What tells them apart: "checked" rows, "votes", "features" or "clusters".
+        What tells wrong attributes from hard examples: "checked" rows, "votes", "features" or "clusters".
     by_source
         With votes or a proxy, each source's number of `labels`, its `noise_rate` and its
         `transition`, by its name.

@@ -1,4 +1,19 @@
-"""The default recipe of fine-tuning: small steps from the frozen head, which stays a candidate."""
+"""The default recipe of fine-tuning: small steps from the frozen head, which stays a candidate.
+
+Balanced batches show a rare row many times an epoch. A network memorises it, and then leans on the
+shortcut again. Against that:
+
+1. Training starts from the frozen head, as step 0, so the validation score never falls below it.
+2. Only the last stages train, with batch-norm statistics fixed. Adam's steps are a share of each
+   tensor's size, so one `lr` suits any backbone. Weight decay pulls toward the start.
+3. A row that was drawn k times must be right by 3 log((1 + k) / (1 + k0)) in its logit, where k0
+   is the largest group's k. Shuffled batches, numeric targets and methods that change their inputs
+   get no margins.
+4. An image that is drawn again is cropped to 70% to 100% of each side, or if it is seen whole,
+   shrunk by as much and moved. Text has its encoder's dropout.
+5. A running average of the weights is evaluated. With margins and two classes, validation also
+   chooses among nine thresholds, which results.jsonl records as `threshold_shift`.
+"""
 
 import copy
 import math

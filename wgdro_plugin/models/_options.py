@@ -68,8 +68,8 @@ LR = Setting(
     "lr",
     float,
     _default_lr,
-    "learning rate (default: frozen 0.1; anchored 2e-3, relative; thesis 1e-3, on CelebA 1e-4; "
-    "a network 3e-3)",
+    "learning rate (default: frozen and boosted 0.1; anchored 2e-3, relative; thesis 1e-3, on "
+    "CelebA 1e-4; a network 3e-3)",
     within="(0, inf)",
     only=TRAINED,
 )
@@ -77,7 +77,7 @@ WEIGHT_DECAY: Setting[float | None] = Setting(
     "weight_decay",
     float,
     lambda config: (1.0 if _is_anchored(config) else 1e-4) if config.get("finetune") else None,
-    "(default: frozen, the best of a grid; anchored 1, toward the start; thesis 1e-4)",
+    "(default: frozen, the best of a grid; boosted 0; anchored 1, toward the start; thesis 1e-4)",
     within="[0, inf)",
     only=TRAINED,
 )
@@ -86,7 +86,7 @@ STEPS: Setting[int | None] = Setting(
     int,
     None,
     "full-batch steps of the linear head (default: 100 for two classes, else 300), "
-    "or the number of boosted trees (100)",
+    "or the number of boosted trees (100, stopped early above 10,000 rows)",
     within="[1, inf)",
     only=Condition("to a frozen head", lambda c: not c.get("finetune") and _uses_a_head(c)),
 )
@@ -119,7 +119,8 @@ RECIPE = Setting(
     "recipe",
     str,
     "anchored",
-    "of fine-tuning: small steps from the frozen head, or the thesis's SGD from a new one",
+    "of fine-tuning: small steps from the frozen head, or the thesis's SGD from a new one, whose "
+    "rates suit torchvision's weights (resnet50.tv_in1k) and barely move timm's a1_in1k",
     choices=("anchored", "thesis"),
     only=_FINETUNING,
 )

@@ -1,7 +1,8 @@
 """Any scikit-learn model, driven toward the worst group by sample weights. It loads no torch.
 
 A round fits three copies, each without a third of the rows, and their mean is the model. The
-outputs for the rows left out set the decision rule, and the next round's group weights.
+outputs for the rows left out set the decision rule, and the next round's group weights. On held-out
+rows, the mean mostly beat a fourth fit on all rows.
 """
 
 from collections.abc import Callable
