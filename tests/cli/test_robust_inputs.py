@@ -61,5 +61,5 @@ def test_an_audit_says_what_became_of_each_value(tmp_path, table, capsys):
     table.to_csv(tmp_path / "table.csv", index=False)
     assert wgdro("audit", data=tmp_path / "table.csv", output_dir=tmp_path / "out", **COLUMNS) == 0
     last = {line.split()[0]: line for line in capsys.readouterr().out.splitlines() if line}
-    assert last["east"].split()[1:] == ["2", "2.0", "kept", "unchecked"]
-    assert last["north"].split()[3:] == ["checked"]
+    assert last["east"].split()[1:] == ["2", "2.0", "kept", "unchanged"]
+    assert last["north"].split()[3:] == ["examined"]

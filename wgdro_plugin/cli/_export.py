@@ -73,7 +73,7 @@ def main(arguments: list[str]) -> None:
             write_json(beside, {"exported_by": "wgdro", **exported.preprocessing})
         else:
             remove_file(beside)
-    print(f"Wrote {output} ({len(exported.model) / 1e6:,.2f} MB).", *_ends(exported), sep="\n")
+    print(f"Wrote {output} ({len(exported.model) / 1e3:,.0f} kB).", *_ends(exported), sep="\n")
     if exported.preprocessing:
         steps = enumerate(exported.preprocessing["steps"], 1)
         print(f"Preprocessing, also in {beside}:", *(f"  {i}. {s}" for i, s in steps), sep="\n")

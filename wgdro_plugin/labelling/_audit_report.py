@@ -134,7 +134,7 @@ class AuditReport:
         columns = {
             "labelled": np.bincount(attribute[attribute >= 0], minlength=len(names)),
             "estimated": self.audit.estimate.memberships.sum(0).reshape(-1, len(names)).sum(0),
-            "labels": np.where(self.audit.checked, "checked", "kept unchecked"),
+            "labels": np.where(self.audit.checked, "examined", "kept unchanged"),
         }
         return pd.DataFrame(columns, index=names)
 

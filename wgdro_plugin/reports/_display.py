@@ -105,9 +105,12 @@ def _tables(reading: Reading) -> dict[str, _Table]:
     if reading.differences:
         title = f"Against {report['baseline']}, {views[reading.view]}"
         tables[title] = _differences(reading)
+    has_values = len(report["by_attribute"]) > 1
+    shown = {*report["by_attribute"][0]} - (set() if has_values else {"impact_ratio"})
     for view, words in views.items():
+        scope = f" by {report['attribute'] or 'attribute'}, {words}" if has_values else ""
         for topic, names in _TOPICS.items():
-            if figures := [name for name in names if name in report["by_attribute"][0]]:
+            if figures := [name for name in names if name in shown]:
                 rows = [
                     [
                         *_plain(_marked(reading, row)),
@@ -117,10 +120,7 @@ def _tables(reading: Reading) -> dict[str, _Table]:
                     for row in reading.worst_first(report["by_attribute"])
                 ]
                 heading = _plain("group", "rows", *(HEADINGS[name] for name in figures))
-                tables[f"{topic} by {report['attribute'] or 'attribute'}, {words}"] = [
-                    heading,
-                    *rows,
-                ]
+                tables[topic + scope] = [heading, *rows]
     return tables
 
 
@@ -157,4 +157,4 @@ def _footnotes(reading: Reading) -> list[str]:
             "Recall, false-positive rate, precision and AUC are means over the classes. "
             "Calibration is that of each row's likeliest class."
         )
-    return [*notes, report["note"]]
+    return [note for note in (*notes, report["note"]) if note]

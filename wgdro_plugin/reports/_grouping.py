@@ -71,6 +71,8 @@ class Grouping:
         if self.basis == "unknown":
             return f"Under {FEWEST_CHECKED} checked rows are too few to correct the labels."
         observed, note = self.scored.observed, "The attribute labels are taken as true."
+        if observed.space.n_attributes == 1 and observed.labeled.all():
+            return ""  # there is no attribute
         if n_unlabeled := (~observed.labeled).sum():
             note += f" {n_unlabeled:,} rows without one are in no group."
         if n_chosen := chosen_rows(observed).sum():
