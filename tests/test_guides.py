@@ -1,6 +1,6 @@
 """The tutorial and the guides run as they are printed, and print what they show.
 
-A `text` block shows lines of the block before it, in order. A line that ends in ` ...` is cut short.
+A `text` block shows lines of the block before it, in order. A final ` ...` cuts a line short.
 """
 
 import contextlib

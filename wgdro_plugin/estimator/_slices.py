@@ -53,6 +53,25 @@ def find_slices(
     random_state
         It draws the halves.
 
+    Notes
+    -----
+    Each class is halved, and the first half proposes up to three slices of 8 rows or more.
+
+    Rules have up to three conditions. They come from a beam search over quantiles, categories,
+    missing values or the 1,000 commonest words. A rule's worth is its log-likelihood ratio, less
+    the logarithm of the number of possible conditions for each that it has, times its excess of
+    misses.
+
+    Directions are tried from 10 numeric columns on, and replace rules over them past 100. Each is
+    a ridge from principal components to the misses (Jain et al. 2022), cut at 15% of the class or
+    less, and separate clusters of misses get one each. A row is scored by a fold that has not seen
+    it, so its own miss never puts it in a slice.
+
+    The second half measures. Fisher's one-sided test against the rest of the class must pass at
+    2.5%, divided by the number of proposals. The intervals are Clopper and Pearson's at that
+    level, and a subject counts once, by Kish's effective size. A numeric target is one class, with
+    absolute errors and Welch's test.
+
     Examples
     --------
     >>> import numpy as np, pandas as pd

@@ -43,7 +43,8 @@ class GroupEstimate(Pickled):
     class_reliability
         (rows,); the chance that each row's class is right, by which training weighs it.
     identified_by
-        What tells wrong attributes from hard examples: "checked" rows, "votes", "features" or "clusters".
+        What tells wrong attributes from hard examples: "checked" rows, "votes", "features" or
+        "clusters".
     by_source
         With votes or a proxy, each source's number of `labels`, its `noise_rate` and its
         `transition`, by its name.
