@@ -82,7 +82,8 @@ class Columns:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return *self.roles["target"], *self.roles["attribute"]
+        roles = self.roles
+        return *roles["target"], *(roles["attribute"] or roles["checked"] or roles["known"])
 
     def attributes(self) -> _labels.Attributes:
         table, names, edges, columns = self.table, self.roles["attribute"], {}, {}
