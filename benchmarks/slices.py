@@ -1,4 +1,4 @@
-"""The figures of docs/slices.md: what `find_slices` finds, beside Sliceline, and the whole loop.
+"""For docs/model_benchmarks.md: what `find_slices` finds, beside Sliceline, and the whole loop.
 
     python benchmarks/slices.py DATA_DIR [--only images planted chance loop]
 
