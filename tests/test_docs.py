@@ -1,4 +1,4 @@
-"""The examples, and the snippets of the README and the docs, run as they are printed."""
+"""The examples, and the snippets of the README and of extending.md, run as they are printed."""
 
 import json
 import re
@@ -99,25 +99,22 @@ def test_examples(name, tmp_path, monkeypatch, capfd):
     EXAMPLES[name](capfd.readouterr().out)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/labelling.md"])
-def test_python_snippets(page):
+def test_the_readmes_python():
     names = dict(zip(("X", "y", "site"), shortcut(), strict=True))
-    for snippet in snippets(page, "python"):
+    for snippet in snippets("README.md", "python"):
         exec(snippet, names)
     assert names["model"].get_params()["random_state"] == 0
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/own_data.md"])
-def test_commands(page, tmp_path, monkeypatch, features_file, tiny_backbone, no_workers):
+def test_the_readmes_commands(tmp_path, monkeypatch, features_file, tiny_backbone, no_workers):
     monkeypatch.chdir(tmp_path)
     for name in ("patients", "new_patients"):
         people().to_csv(f"{name}.csv", index=False)
     people(200).assign(hospital=np.arange(200) % 3).to_csv("hospitals.csv", index=False)
     image_table(tmp_path, n=24).rename("photos.csv")
-    shutil.copytree("images", "new_photos")
     shutil.copytree(ROOT / "examples", "examples")
     shutil.copy(features_file, "features.npz")
-    lines = "".join(snippets(page, "sh")).replace("\\\n", "").splitlines()
+    lines = "".join(snippets("README.md", "sh")).replace("\\\n", "").splitlines()
     commands = [shlex.split(line.replace("resnet18.a1_in1k", str(tiny_backbone))) for line in lines]
     ours = [words for words in commands if words[0] == "wgdro" or {"trees", "sweeps"} & {*words}]
     assert len(ours) >= 6

@@ -151,6 +151,7 @@ def test_help_loads_nothing_heavy(words):
 
 
 def test_the_docs_name_the_whole_public_api():
-    page = (ROOT / "docs" / "python.md").read_text("utf-8")
+    guides = ("training.md", "auditing.md", "failures.md")
+    page = "".join((ROOT / "docs" / name).read_text("utf-8") for name in guides)
     assert [name for name in wgdro_plugin.__all__ if name not in page] == []
     assert all(callable(getattr(wgdro_plugin, name)) for name in wgdro_plugin.__all__)

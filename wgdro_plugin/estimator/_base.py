@@ -89,6 +89,15 @@ class WeightedGroupDROBase(Pickled, BaseEstimator):
         for each value, named by that value. `checked` holds the verified values of a random
         sample, and `known` those of rows that were chosen otherwise, with None elsewhere. None of
         it is an input of the model.
+
+        Rows are paired by position, and a frame's columns by name. Labels are read as in a file:
+        "" and "NA" are missing, "North" and "north" are one, and -1 is an ordinary value. Integer
+        codes keep any labels apart. Without `X_val`, the groups are estimated on all rows, and a
+        share of each is held out. A `sample_weight` of 2 is not exactly a second copy.
+
+        Entries of `fit_params` with one value for each row are divided with the rows. For early
+        stopping, give `eval_set`, `eval_X` and `eval_y`, or `X_val` and `y_val` there, in the form
+        of `X` and `y`. A pipeline's last step takes them as "step__eval_set", untransformed.
         """
         warn_of_indexes(
             X=X, y=y, attributes=attributes, sample_weight=sample_weight, memberships=memberships

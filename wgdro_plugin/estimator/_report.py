@@ -55,7 +55,9 @@ def group_report(
     Parameters
     ----------
     y, y_pred
-        The true and the predicted classes or numbers, of rows that the model has not seen.
+        The true and the predicted classes or numbers, of rows that the model has not seen. A
+        prediction matches its class in any case and spacing, and one that is no class is wrong.
+        Another coding, such as 0 and 1 for the classes 1 and 2, is refused.
     attributes
         Labels that may be wrong or missing, as in `WeightedGroupDROClassifier.fit`.
     X
@@ -67,7 +69,9 @@ def group_report(
         The true attribute of a random sample or of the report's `rows_to_check`, None elsewhere.
     y_score
         For the AUC and calibration: one class's score of two, or a column for each class. A
-        frame's columns are matched to the classes by name, and others are in sorted order.
+        frame's columns are matched to the classes by name, and others are in sorted order. A single
+        score is that of the class that it names, or of `pos_label`, or else of the class that is
+        predicted where it is high. Scores that run against the predictions are refused.
     pos_label
         The positive class of two. By default the last in sorted order.
     task

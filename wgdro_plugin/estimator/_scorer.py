@@ -32,7 +32,10 @@ def worst_group_scorer(*, denoise: bool = True) -> "_WorstGroupScorer":
 
     It asks for `attributes`, `votes` and `proxy` through metadata routing, and needs one of them.
     With `denoise` the groups are recovered from the noisy labels, as in `group_report`. Without it
-    the labels are taken as true.
+    the labels are taken as true. Unlike a report, it counts small groups too.
+
+    Our estimators, alone or last in a pipeline, lend it their model of the labels. For any other
+    model that is fitted on the rows that are scored, which should be a thousand or more.
 
     Examples
     --------

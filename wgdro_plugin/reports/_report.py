@@ -35,9 +35,51 @@ _Interval = tuple[float, float]
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class GroupReport(Pickled):
-    """A model's figures by group; docs/reports.md describes each. All intervals are at 95%.
+    """A model's figures by group. All intervals are at 95%, and `print` gives the text.
 
-    Classification fills the fields on accuracy and odds, and regression those on the error.
+    For a numeric target a group is an attribute value, and `error` (root mean squared) takes the
+    place of `accuracy` in every name. report.json has the same keys, with `noise` for `estimate`.
+
+    Attributes
+    ----------
+    by_group
+        A frame, by names such as "outcome=0, site=s3": `rows`, `accuracy`, `accuracy_low`,
+        `accuracy_high` and `too_small`; and the same as labelled, such as `rows_as_labeled` and
+        `accuracy_as_labeled_low`. Rows whose only label is an answer that was chosen for being
+        hard are in no figure as labelled, unless every row has a label.
+    by_attribute
+        The same by attribute value, with `recall`, `false_positive_rate`, `precision` and `auc`,
+        which for more than two classes are means over the classes. Two classes also have
+        `selection_rate`, the share predicted positive, and `impact_ratio`, that over the highest
+        one. With probabilities, `calibration` is their mean minus the true rate, for the positive
+        class or else for each row's likeliest.
+    worst_group, worst_group_accuracy, worst_group_accuracy_as_labeled
+        Among groups of 5 rows or more, unless a class has none. Model selection, summary.json and
+        sweeps follow the same rule.
+    worst_group_interval
+        Of the worst figure, whichever group has it. It allows for the worst of several being
+        chance.
+    worst_including_small
+        The worst figure over all groups.
+    average_accuracy, average_interval
+        Over all rows.
+    equalized_odds_gap, equalized_odds_gap_interval, equalized_odds_gap_as_labeled
+        The widest difference in any class's recall between two attribute values, each with 5 rows
+        of that class.
+    against_baseline, against_baseline_as_labeled
+        A frame of the model's figure minus the baseline's: `difference`, `low` and `high`, for each
+        group, "worst group" and "average". Each model is scored on its own worst group.
+    basis
+        What the true groups' figures rest on: "given", "checked", "denoised" or "unknown". With
+        "unknown" they are the best estimate, and their intervals are NaN.
+    estimate
+        The `GroupEstimate`, or None where the labels are taken as true.
+    rows, checked_rows, subjects
+        Their numbers.
+    attribute, baseline, positive_class
+        Their names.
+    note
+        What else a reader should know.
 
     Examples
     --------
