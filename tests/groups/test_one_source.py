@@ -4,6 +4,7 @@ import pytest
 from tests.synthetic import denoised, flipped, shortcut, split_of
 from wgdro_plugin.data._observed import MISSING
 from wgdro_plugin.data.noise._simulation import observe
+from wgdro_plugin.groups._pipeline import denoise
 from wgdro_plugin.groups.label_model._denoised import belief_about
 from wgdro_plugin.labelling._audit import audit_labels
 
@@ -130,3 +131,13 @@ def test_the_audit_ranks_wrong_labels_and_doubtful_gaps_first():
     assert sorted(audit.wanted) == list(range(0, 2000, 4))
     distance = np.abs(x[audit.wanted, 2] - x[audit.wanted, 3])
     assert distance[:20].mean() < distance.mean() / 2
+
+
+@pytest.mark.parametrize("rates", [(0.3, 0), (0, 0.3)])
+def test_the_rate_is_the_training_labels_where_validation_labels_differ(rates):
+    x, y, attribute = shortcut(3000, agreement=0.7)
+    train = split_of(x[:2000], y[:2000], flipped(attribute[:2000], rates[0]))
+    val = split_of(x[2000:], y[2000:], flipped(attribute[2000:], rates[1]))
+    found = denoise(train, train.held_out(val.features, val.observed), {"seed": 0})
+    assert found.estimate.noise_rate == pytest.approx(rates[0], abs=0.025)
+    assert recovered(found.beliefs[1].posterior, attribute[2000:]) > 0.96

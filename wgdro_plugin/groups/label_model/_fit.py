@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import softmax
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._runtime import progress_bar
@@ -24,6 +25,7 @@ from wgdro_plugin.groups.label_model._sources import Scope, Sources, evidence_of
 from wgdro_plugin.groups.label_model._unverified import Finding
 
 _FEW_LABELS, _FEW_SHARE = 600, 0.35  # at most so many, and so large a share of the training rows
+_FEWEST_COMPARED = 20
 _LEAST_VOTE_NOISE = 0.1  # assumed of a few lone votes, such as a zero-shot model's
 
 
@@ -47,6 +49,10 @@ def fit_label_model(splits: list[Split], options: NoiseOptions) -> Fitted:
     rows, identity = Sources.of(splits, scope), np.eye(len(scope.values))
     units = units_of(splits)
     finding = _finding(splits, rows, scope, options)
+    if finding and (differs := bool(finding.rate) and _splits_differ(rows, finding)):
+        pooled, finding = finding, _finding(splits, rows.labeled_in(0), scope, options)
+        if finding and finding.confusion.cuts is None:  # it suits any prior, so keep the better one
+            finding = replace(finding, scored=pooled.scored)
     label = np.where(rows.verified == MISSING, rows.label, rows.verified)
     n_own = int((rows.label[rows.split == 0] != MISSING).sum())
     is_few = n_own <= min(_FEW_LABELS, _FEW_SHARE * len(splits[0]))
@@ -73,6 +79,9 @@ def fit_label_model(splits: list[Split], options: NoiseOptions) -> Fitted:
             scored.append(fit_few_labels(rows, rows.verified, identity, units, options.seed))
         model = _corrected(model, rows, scored)
     beliefs = model.beliefs(splits, rows, [each.logits for each in scored])
+    if finding and differs and model.correction is None:
+        own = _unverified.refined(rows.labeled_in(1), scored[0], np.ones_like(scored[0].logits))[0]
+        beliefs[1] = replace(model, confusion=own).beliefs(splits, rows, [scored[0].logits])[1]
     return Fitted(model, beliefs, finding, is_few)
 
 
@@ -100,6 +109,19 @@ def _finding(
         sure = contradicted_share(splits)
         flips = max(options.noise_rate - sure, 0) / (1 - sure or 1)
         return _unverified.from_stated_rate(probes, flips, features)
+
+
+def _splits_differ(rows: Sources, finding: Finding) -> bool:
+    """Whether one confusion fails to explain both, as where only validation labels are clean."""
+    masks = [(rows.split == number) & (rows.label != MISSING) for number in (0, 1)]
+    if rows.overlap or min(mask.sum() for mask in masks) < _FEWEST_COMPARED:
+        return False
+    (prior, logits), confusion = finding.scored, finding.confusion
+    chances = softmax(prior.adapted(logits, rows, confusion.likelihood(rows, logits)), axis=1)
+    shown = replace(rows, labels=chances.argmax(1)[:, None])
+    excess = (rows.label == shown.label) - (chances * confusion.likelihood(shown, logits)).sum(1)
+    error = np.sqrt(sum(excess[mask].var() / mask.sum() for mask in masks))
+    return bool(abs(excess[masks[0]].mean() - excess[masks[1]].mean()) > 3 * error + 0.02)
 
 
 def contradicted_share(splits: list[Split]) -> float:

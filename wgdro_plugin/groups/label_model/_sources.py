@@ -101,6 +101,9 @@ class Sources:
     def merged(self) -> "Sources":
         return replace(self, labels=self.label[:, None])
 
+    def labeled_in(self, split: int) -> "Sources":
+        return replace(self, labels=np.where(self.split[:, None] == split, self.labels, MISSING))
+
     def trusting(self, likelihood: np.ndarray) -> np.ndarray:
         """`likelihood` (rows, values) of the labels, but a verified row can have only its value."""
         is_verified = (self.verified != MISSING)[:, None]

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import chdtrc
 
 from wgdro_plugin.data._evidence import COLUMN, MISSING, MODEL, PROXY, Evidence
 from wgdro_plugin.data._observed import one_hot
@@ -18,6 +19,10 @@ _WIDEST_INTERVAL = 0.15  # of a known rate, unless it lies above `_SURELY_NOISY`
 _SURELY_NOISY = 0.02
 _SMALLEST_SAMPLE = 20
 _MOST_NAMED = 20
+_NO_SAMPLE = (
+    "The checked rows' classes and labels are unlike the others', so they are no random sample "
+    "and do not measure the rate. Pass such rows as `known`."
+)
 _Rate = tuple[float, float, float]  # the estimate, and the ends of its interval
 
 
@@ -27,13 +32,15 @@ def summarized(fitted: Fitted, splits: list[Split], stated: float | None) -> Gro
     belief = np.vstack([belief.posterior for belief in fitted.beliefs])
     labels = {name: own for name, own in evidence.labels().items() if (own != MISSING).any()}
     # The rate is that of the column, or else of all votes, or else of the proxy's likeliest values.
-    main = (
-        [labels[COLUMN]] if COLUMN in labels else [*evidence.votes.values()] or [*labels.values()]
-    )
+    kinds = [[evidence.column], [*evidence.votes.values()], [labels.get(PROXY, evidence.column)]]
+    kinds = [kind for kind in kinds if np.any(np.array(kind) != MISSING)]
+    trained_on = (kind for kind in kinds if np.any(np.array(kind)[:, : len(observed)] != MISSING))
+    main = next(trained_on, kinds[0] if kinds else [])
+    is_random = _looks_random(splits)
     rate, basis = _from_fit(fitted, main, belief, evidence), finding and finding.basis
     if rate and (sure := contradicted_share(splits)):
         rate = _with_contradictions(rate, sure, int(sum(s.observed.labeled.sum() for s in splits)))
-    elif sample := _from_sample(main, evidence):
+    elif is_random and (sample := _from_sample(main, evidence)):
         rate, basis = _narrowed(sample, rate), "checked"
     fields: dict[str, Any] = {}
     if rate is not None:
@@ -46,6 +53,8 @@ def summarized(fitted: Fitted, splits: list[Split], stated: float | None) -> Gro
         }
         fields["_rate_error"] = (value - low) / 1.96
     notes, warns = _notes(fitted, splits, evidence, fields)
+    if not is_random:
+        notes, warns = [*notes, _NO_SAMPLE], True
     if stated is not None:
         is_far = fields["identifiable"] and not low <= stated <= high
         notes += [f"The noise rate is used as stated{f'; the data point to {value:.1%}' * is_far}."]
@@ -103,8 +112,22 @@ def _from_fit(
     surely = (
         (given != evidence.verified) & (given != MISSING) & (evidence.verified != MISSING)
     ).sum()
-    low = max(low, surely / (given != MISSING).sum())
-    return max(rate, low), low, min(max(high, low), 1)
+    low = max(low, surely / (n_given := (given != MISSING).sum()))
+    high = min(high, ((given != evidence.verified) & (given != MISSING)).sum() / n_given)
+    return min(max(rate, low), max(high, low)), low, max(high, low)
+
+
+def _looks_random(splits: list[Split]) -> bool:
+    """Pearson's test of the checked rows' classes and labels against the others' of their split."""
+    statistic, freedom = 0.0, 0
+    for observed in (split.observed for split in splits if split.observed.sources.sampled.any()):
+        label, sampled = observed.sources.unverified(), observed.sources.sampled
+        cell = (observed.y * observed.space.n_attributes + label)[label != MISSING]
+        found = np.bincount(cell, sampled[label != MISSING])
+        expected = np.bincount(cell) * found.sum() / max(len(cell), 1)
+        statistic += (np.square(found - expected) / expected.clip(min=5)).sum()
+        freedom += (expected > 0).sum()
+    return not freedom or bool(chdtrc(freedom, statistic) > 1e-4)
 
 
 def _from_sample(main: list[np.ndarray], evidence: Evidence) -> _Rate | None:

@@ -115,7 +115,7 @@ def _by_class(rows: Sources, constant: Finding) -> Finding:
     """Mistakes that differ between the classes, if the labels clearly say so."""
     scored, kept = constant.scored, constant.unseen | constant.telling
     start = constant.confusion.likelihood(rows, scored.logits)
-    confusion, rate, fit = _refined(rows, scored, start)
+    confusion, rate, fit = refined(rows, scored, start)
     gain = (fit - _fit_of(rows, scored, start)[1]) * (rows.label != MISSING).sum()
     if kept.any() or gain < _LEAST_GAIN + confusion.tables.size / 2:
         return constant
@@ -169,12 +169,12 @@ def _sharpened(scored: Scored, rows: Sources) -> Scored:
 
 def _by_clarity(rows: Sources, scored: Scored, plain: Finding) -> tuple[Finding, float]:
     """The mistakes if `scored` is right, and the labels' mean log-likelihood then."""
-    confusion, rate, fit = _refined(rows, scored, np.ones_like(scored.logits))
+    confusion, rate, fit = refined(rows, scored, np.ones_like(scored.logits))
     nothing, interval = np.zeros_like(plain.unseen), (rate / 2, max(plain.interval[1], 1.25 * rate))
     return Finding(scored, confusion, "clusters", rate, interval, nothing, nothing), fit
 
 
-def _refined(
+def refined(
     rows: Sources, scored: Scored, likelihood: np.ndarray
 ) -> tuple[Confusion, float, float]:
     """By EM from `likelihood`: the confusion, the rate, and the labels' mean log-likelihood."""
