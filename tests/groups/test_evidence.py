@@ -242,3 +242,15 @@ def test_the_correction_maximises_the_verified_rows_penalised_likelihood(seed):
 def test_embed_refuses_evidence_that_it_would_not_store(capsys):
     flags = {"data": "t.csv", "text_column": "text", "votes": "ann"}
     assert "--votes does not apply without --target" in refusal(capsys, "embed", **flags)
+
+
+def test_checked_rows_that_are_no_random_sample_do_not_give_the_rate():
+    disputed = (ONE_WAY == 0) & (np.arange(N) < 400)
+    estimate = estimated(NAMES[ONE_WAY], checked=np.where(disputed, NAMES[VALUE], None))
+    assert "no random sample" in estimate.note
+    assert estimate.identified_by != "checked"
+
+
+def test_with_every_row_known_the_rate_is_exact():
+    estimate = estimated(NAMES[ONE_WAY], known=NAMES[VALUE])
+    assert estimate.noise_rate_interval == pytest.approx([(ONE_WAY != VALUE).mean()] * 2)

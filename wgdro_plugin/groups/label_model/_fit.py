@@ -49,9 +49,10 @@ def fit_label_model(splits: list[Split], options: NoiseOptions) -> Fitted:
     rows, identity = Sources.of(splits, scope), np.eye(len(scope.values))
     units = units_of(splits)
     finding = _finding(splits, rows, scope, options)
-    if finding and (differs := bool(finding.rate) and _splits_differ(rows, finding)):
+    if finding and (differs := _splits_differ(rows, finding)):
         pooled, finding = finding, _finding(splits, rows.labeled_in(0), scope, options)
-        if finding and finding.confusion.cuts is None:  # it suits any prior, so keep the better one
+        # A constant confusion suits any prior, and all labels together teach the better one.
+        if finding and pooled.rate and finding.confusion.cuts is None:
             finding = replace(finding, scored=pooled.scored)
     label = np.where(rows.verified == MISSING, rows.label, rows.verified)
     n_own = int((rows.label[rows.split == 0] != MISSING).sum())
