@@ -24,6 +24,7 @@ def paired_interval(ours: Cell, theirs: Cell, metric: str) -> Interval | None:
     """The 95% interval of the mean difference. None unless every pair of runs kept the same rows.
 
     Seeds may share their rows, so the rows' part is averaged over them, and does not shrink.
+    It adds in squares to the t interval over seeds. The worst group has one only on true groups.
     """
     found = _statistics.paired_difference(ours.values(metric), theirs.values(metric))
     if found is None or metric not in (WORST, AVERAGE, WORST_ERROR, AVERAGE_ERROR):
