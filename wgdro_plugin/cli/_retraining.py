@@ -167,7 +167,7 @@ class Retraining:
             usual = {"algorithm": "GroupDRO"} | ({"model": "boosted"} if is_table else {})
             is_chosen = any(word.startswith(("--algorithm", "--model")) for word in self.for_train)
             settings = settings | ({"algorithm": "GroupDRO"} if is_chosen else usual)
-        words = []
+        words: list[str] = []
         for name, value in settings.items():
             words += [f"--{name}", *value] if isinstance(value, list) else [f"--{name}={value}"]
         words += self.for_train

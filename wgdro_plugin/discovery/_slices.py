@@ -151,7 +151,8 @@ class _Losses:
         if len(rows) < 2:
             return cls(np.nan, np.nan, 0)
         loss, sizes = failures.loss[rows], np.unique(failures.units[rows], return_counts=True)[1]
-        return cls(float(loss.mean()), float(loss.var(ddof=1)), len(rows) ** 2 / (sizes @ sizes))
+        n = len(rows) ** 2 / float(sizes @ sizes)
+        return cls(float(loss.mean()), float(loss.var(ddof=1)), n)
 
     def accuracy_interval(self, tail: float) -> tuple[float, float]:
         """Clopper and Pearson's."""

@@ -82,7 +82,7 @@ def _marked(reading: Reading, row: Row) -> str:
 
 def _cell(row: Row, figure: str, view: str) -> tuple[str, str]:
     key = figure + view
-    return number(row[key], figure), between(row[f"{key}_low"], row[f"{key}_high"], figure)
+    return number(row[key], figure), between((row[f"{key}_low"], row[f"{key}_high"]), figure)
 
 
 def _plain(*cells: str) -> list[tuple[str, str]]:
@@ -142,7 +142,7 @@ def _footnotes(reading: Reading) -> list[str]:
     if len(reading.candidates) > 1:
         notes.append("? may be the worst group")
         if not reading.view:
-            ends = between(*report["worst_group_interval"], figure)
+            ends = between(report["worst_group_interval"], figure)
             notes[-1] += f". Whichever it is, the 95% interval of the worst figure is {ends}."
     if report["subjects"]:
         notes.append(

@@ -199,7 +199,9 @@ def report_on(
     average = group_figure(whole, outputs.predictions, one_group).bounds()
     masks = {"": counted, "_as_labeled": counted_as_labeled}
     groups = ({target.figure: each.groups} for each in (found, labeled))
-    by_value = {view: mask.reshape(-1, len(words) or 1).any(0) for view, mask in masks.items()}
+    by_value: dict[str, Any] = {
+        view: mask.reshape(-1, len(words) or 1).any(0) for view, mask in masks.items()
+    }
     return GroupReport(
         by_group=_table(pd.Index(names, name="group"), [*groups], masks),
         by_attribute=_table(

@@ -1,6 +1,7 @@
 """A group report, as `to_dict` gives it, in sentences."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -29,7 +30,8 @@ def number(value: float | None, figure: str) -> str:
     return "-" if value is None else format(value, _FORMATS.get(figure, ".1%"))
 
 
-def between(low: float | None, high: float | None, figure: str) -> str:
+def between(ends: Sequence[float | None], figure: str) -> str:
+    low, high = ends
     return "" if low is None else f"{number(low, figure)} to {number(high, figure)}"
 
 
@@ -125,7 +127,7 @@ class Reading:
     def headlines(self, opening: str = "Worst group") -> list[str]:
         """The same, for a terminal."""
         report, figure, worst = self.report, self.figure, self.candidates[0]
-        ends = between(*self.ends(worst), figure)
+        ends = between(self.ends(worst), figure)
         ends += f", by {report['checked_rows']:,} checked rows" * bool(report["checked_rows"])
         aside = f"95% interval {ends}" if ends else "no interval"
         if len(self.views) > 1:
@@ -154,7 +156,7 @@ class Reading:
                 f"{worse[0]['rows']:.0f} rows."
             )
         if (gap := report[f"equalized_odds_gap{self.view}"]) is not None:
-            ends = "" if self.view else between(*report["equalized_odds_gap_interval"], figure)
+            ends = "" if self.view else between(report["equalized_odds_gap_interval"], figure)
             aside = f"95% interval {ends}" if ends else self.views[self.view]
             lines.append(f"Equalised-odds gap: {number(gap, figure)} ({aside}).")
         if self.differences:

@@ -198,7 +198,9 @@ class _Run:
             )
             shown = replace(shown, baseline=plain, baseline_name=_plain_model.NAME)
         report = scorer.report(shown, test)
-        save_test_predictions(folder.path, self.dataset, predictions["test"])
+        rows, has_own_groups = self.dataset.rows("test"), bool(self.dataset.scored_groups)
+        given = self.dataset.given(rows)
+        save_test_predictions(folder.path, rows, given, predictions["test"], has_own_groups)
         if report is not None:
             report.to_html(folder.path / "report.html", f"Test rows of {self.dataset.name}")
         self._write_predictions(predictions)

@@ -74,7 +74,7 @@ class Scorer:
         grouping, estimate = self._grouping(name, predictions, split), self.denoised.estimate
         memberships = dataset.as_scored(name, given.space.spread(given.y, grouping.tally.posterior))
         counts = dataset.as_scored("train", estimate.memberships).sum(0)
-        figures = _by_group.split_figures(
+        figures: dict[str, Any] = _by_group.split_figures(
             predictions, y, memberships, counts, names, _by_group.DENOISED_GROUPS, labeled, target
         ) | {f"{worst}_as_labeled": plain[worst], "note": estimate.note}
         if grouping.basis == "checked" and given.space.regression:  # as the report corrects them

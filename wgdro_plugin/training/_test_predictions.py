@@ -6,19 +6,20 @@ from pathlib import Path
 import numpy as np
 
 from wgdro_plugin._arrays import read_arrays, write_arrays
-from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._evidence import MISSING
+from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.groups._by_group import without_chosen_labels
 from wgdro_plugin.migrations import FORMAT
 
 FILE = "test_predictions.npz"
 
 
-def save_test_predictions(folder: Path, dataset: Dataset, predictions: np.ndarray) -> None:
-    rows = dataset.rows("test")
-    given = without_chosen_labels(dataset.given(rows))
+def save_test_predictions(
+    folder: Path, rows: np.ndarray, given: Observed, predictions: np.ndarray, has_own_groups: bool
+) -> None:
+    given = without_chosen_labels(given)
     # A benchmark's own groups may overlap, and are not stored.
-    group = np.full(len(rows), MISSING) if dataset.scored_groups else given.group
+    group = np.full(len(rows), MISSING) if has_own_groups else given.group
     subject = rows if given.subjects is None else given.subjects
     arrays = {"row": rows, "target": given.targets, "group": group, "subject": subject}
     write_arrays(folder / FILE, format=FORMAT, prediction=predictions, **arrays)
