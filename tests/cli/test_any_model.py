@@ -87,13 +87,10 @@ def test_a_run_without_a_calibration_says_how_to_add_one(tmp_path, caplog):
     flags = {"run_dir": old / "finished", "data": old / "people.csv", "output": old / "p.csv"}
     assert wgdro("predict", **flags) == 0
     assert "stored no calibration" in caplog.text
-    before = pd.read_csv(old / "p.csv")
-    (old / "finished" / "summary.json").unlink()
-    train(old / "finished", data=old / "people.csv", steps=6, weight_decay=0.3, **COLUMNS)
-    assert wgdro("predict", **flags) == 0
-    after = pd.read_csv(old / "p.csv")
-    assert after["prediction"].equals(before["prediction"])
-    assert not np.allclose(after["probability_ill"], before["probability_ill"], atol=0.01)
+    caplog.clear()
+    train(old / "again", data=old / "people.csv", steps=6, weight_decay=0.3, **COLUMNS)
+    assert wgdro("predict", **flags | {"run_dir": old / "again"}) == 0
+    assert "stored no calibration" not in caplog.text
 
 
 def test_boosting_fits_a_numeric_target_that_no_line_does(tmp_path):

@@ -112,7 +112,7 @@ def test_further_seeds_are_left_out_and_named(leaderboard, runs, tmp_path):
 def test_a_dataset_without_a_leaderboard_takes_any_seed(leaderboard, tmp_path):
     for split in ("val", "test"):
         (tmp_path / name(split, 7, "celebA")).write_text("1\r\n" * 24)
-    assert "test   50.0     0.0\ncelebA has no leaderboard" in leaderboard(tmp_path)
+    assert "test      50.0     0.0\ncelebA has no leaderboard" in leaderboard(tmp_path)
 
 
 def remove(pattern):

@@ -108,7 +108,7 @@ def test_fine_tuning_learns(tmp_path, flags):
 def test_the_audit_page_holds_its_thumbnails(tmp_path, flags):
     assert wgdro("audit", **flags, output_dir=tmp_path / "audit") == 0
     page = (tmp_path / "audit" / "audit.html").read_text()
-    assert page.count('src="data:image/jpeg;base64,') == page.count("src=") == 60
+    assert page.count('src="data:image/jpeg;base64,') == page.count("src=") == 60 + 20  # classes
 
 
 @pytest.mark.parametrize(

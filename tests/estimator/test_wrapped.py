@@ -68,7 +68,8 @@ class TwoColumns(TransformerMixin, BaseEstimator):
     ],
 )
 def test_a_model_gets_our_encoding_only_of_what_it_cannot_take(estimator, encoded):
-    needs = {k for k, x in FORMS.items() if needs_encoding(estimator, x, MatrixEncoding.fit(x)[0])}
+    encodings = {k: MatrixEncoding.fit(x, None, lambda frame: frame)[0] for k, x in FORMS.items()}
+    needs = {k for k, x in FORMS.items() if needs_encoding(estimator, x, encodings[k])}
     assert needs == encoded
     for x in FORMS.values():
         assert fit(estimator, x).score(x, Y) > 0.8
@@ -127,7 +128,8 @@ def test_early_stopping_in_a_pipeline_and_on_numbers():
     model = fit(make_pipeline(StandardScaler(), light()), X, lgbmclassifier__eval_set=(scaled, Y))
     assert model.estimators_[0][-1].best_score_["valid_0"]["binary_logloss"] < 0.5
     model = WeightedGroupDRORegressor("given", estimator=light(lightgbm.LGBMRegressor))
-    model.fit(TEXT, X[:, 0], SITE, fit_params={"eval_set": [(TEXT[:99], X[:99, 0])]})
+    target = X[:, 0] + np.random.default_rng(0).normal(0, 0.3, len(X))
+    model.fit(TEXT, target, SITE, fit_params={"eval_set": [(TEXT[:99], target[:99])]})
     assert model.estimators_[0].best_score_["valid_0"]["l2"] < X[:, 0].var() / 2
 
 

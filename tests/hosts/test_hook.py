@@ -73,7 +73,8 @@ def test_other_errors_keep_their_traceback(python):
     assert "Traceback" in python(LAUNCHERS + "1 / 0").stderr
 
 
-def test_an_unrelated_start_imports_three_small_modules_of_ours_and_nothing_else(python):
+def test_an_unrelated_start_imports_five_small_modules_of_ours_and_nothing_else(python):
     code = "import json, sys; print(*sys.modules)"
     added = set(python(code).stdout.split()) - set(python(code, off="1").stdout.split())
-    assert added == {"wgdro_plugin", "wgdro_plugin.hosts", "wgdro_plugin.hosts._hook"}
+    ours = "", ".hosts", ".hosts._hook", ".migrations", ".migrations._old_modules"
+    assert added == {f"wgdro_plugin{name}" for name in ours}
