@@ -216,9 +216,9 @@ def speed(path):
 def median_seconds(work):
     seconds = []
     for _ in range(3):
-        start = time.perf_counter()
+        start = time.process_time()
         work()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(time.process_time() - start)
     return np.median(seconds)
 
 
