@@ -5,7 +5,8 @@ import pandas as pd
 
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.groups._by_group import is_present
-from wgdro_plugin.reports._intervals import Z_95, Figure
+from wgdro_plugin.groups._shares import Z_95
+from wgdro_plugin.reports._intervals import Figure
 from wgdro_plugin.reports._measures import as_one_group, group_figure
 from wgdro_plugin.reports._tally import Tally, n_draws
 

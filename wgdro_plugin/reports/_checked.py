@@ -16,7 +16,7 @@ from wgdro_plugin.data._evidence import COLUMN, MISSING, PROXY
 from wgdro_plugin.data._observed import Observed, one_hot
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._ridge import indicator
-from wgdro_plugin.reports._intervals import ratio, wilson
+from wgdro_plugin.groups._shares import ratio, wilson
 from wgdro_plugin.reports._tally import Outcomes, Tally, n_draws
 
 FEWEST_CHECKED = 20

@@ -7,8 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-Z_95 = 1.96
-Ends = tuple[np.ndarray, np.ndarray]
+from wgdro_plugin.groups._shares import Z_95, Ends, ratio, wilson
 
 
 @dataclass(frozen=True)
@@ -47,13 +46,6 @@ class Figure:
         return replace(self, sampling=lambda z: (unknown, unknown), draws=None)
 
 
-def wilson(share: np.ndarray, rows: np.ndarray, z: float = Z_95) -> Ends:
-    pull = ratio(np.array(z**2), rows, 0)
-    reach = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
-    low, high = ((share + pull / 2 + sign * reach) / (1 + pull) for sign in (-1, 1))
-    return low.clip(0, share), high.clip(share, 1)
-
-
 def areas_under_curve(
     score: np.ndarray, is_positive: np.ndarray, belief: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -90,7 +82,3 @@ def worst_interval(figure: Figure, counted: np.ndarray, *, lowest: bool) -> tupl
     if lowest:
         return float(low[counted].min()), float(wide_high[counted].min())
     return float(wide_low[counted].max()), float(high[counted].max())
-
-
-def ratio(top: np.ndarray, bottom: np.ndarray, least: float = 1e-6) -> np.ndarray:
-    return top / np.where(bottom > least, bottom, np.nan)

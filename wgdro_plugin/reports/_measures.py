@@ -7,7 +7,8 @@ import numpy as np
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.groups._by_group import FEWEST_ROWS, is_present
 from wgdro_plugin.groups._ridge import indicator
-from wgdro_plugin.reports._intervals import Ends, Figure, areas_under_curve, auc_rows, ratio
+from wgdro_plugin.groups._shares import Ends, ratio
+from wgdro_plugin.reports._intervals import Figure, areas_under_curve, auc_rows
 from wgdro_plugin.reports._tally import Tally
 
 

@@ -9,7 +9,8 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.reports._intervals import areas_under_curve, auc_rows, wilson
+from wgdro_plugin.groups._shares import wilson
+from wgdro_plugin.reports._intervals import areas_under_curve, auc_rows
 
 _CLEAR_GAIN = 0.25  # in a mean percentile rank; a model's own scores gain 0.5 or more
 

@@ -8,7 +8,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from wgdro_plugin.data._observed import Observed
-from wgdro_plugin.reports._intervals import Z_95, Figure, ratio
+from wgdro_plugin.groups._shares import Z_95, ratio
+from wgdro_plugin.reports._intervals import Figure
 
 _ERROR_QUANTILES = (0.5, 0.75, 0.9, 0.97)  # the largest errors make up most of a mean square
 _MOST_CELLS_DRAWN, _FEWEST_DRAWS, _MOST_DRAWS = 10_000_000, 100, 4000

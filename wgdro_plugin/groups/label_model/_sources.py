@@ -118,6 +118,12 @@ def units_of(splits: Sequence[Split]) -> np.ndarray:
     return np.concatenate([2 * split.units + number for number, split in enumerate(splits)])
 
 
+def share_wrong(labels: np.ndarray, belief: np.ndarray) -> float:
+    """Of the given `labels` (rows, sources), if `belief` (rows, values) holds."""
+    row, source = np.nonzero(labels != MISSING)
+    return max(float(1 - belief[row, labels[row, source]].mean()), 0.0)
+
+
 def _is_derived(name: str, labels: dict[str, np.ndarray]) -> bool:
     """A copy of another source, or a majority of the votes, would confirm itself."""
     names, rows = list(labels), np.flatnonzero(labels[name] != MISSING)

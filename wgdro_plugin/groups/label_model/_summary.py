@@ -4,16 +4,17 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, ndtri
 
 from wgdro_plugin.data._evidence import COLUMN, MISSING, MODEL, PROXY, Evidence
 from wgdro_plugin.data._observed import one_hot
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._report import rows_to_verify
+from wgdro_plugin.groups._shares import wilson
 from wgdro_plugin.groups.label_model._classes import ClassNoise
 from wgdro_plugin.groups.label_model._fit import Fitted, contradicted_share
-from wgdro_plugin.groups.label_model._sources import evidence_of
+from wgdro_plugin.groups.label_model._sources import evidence_of, share_wrong
 
 _WIDEST_INTERVAL = 0.15  # of a known rate, unless it lies above `_SURELY_NOISY`
 _SURELY_NOISY = 0.02
@@ -95,13 +96,13 @@ def _from_fit(
     if not main:
         return None
     if (finding := fitted.finding) is None:  # a proxy beside verified rows
-        return _share_wrong(main, belief), 0.0, 1.0
+        return share_wrong(np.transpose(main), belief), 0.0, 1.0
     rate, (low, high) = finding.rate, finding.interval
     if len(fitted.model.confusion.tables) > 1:  # the finding's rate is that of all sources
-        rate = _share_wrong(main, belief)
+        rate = share_wrong(np.transpose(main), belief)
         low, high = rate / 2 * (rate > _SURELY_NOISY), 2 * rate + 3 / len(belief)
     elif fitted.model.correction is not None:
-        rate = _share_wrong(main, belief)
+        rate = share_wrong(np.transpose(main), belief)
         low, high = (
             min(low, rate / 2 if finding.basis == "clusters" else rate),
             max(high, 1.5 * rate),
@@ -134,10 +135,9 @@ def _from_sample(main: list[np.ndarray], evidence: Evidence) -> _Rate | None:
     given = np.array(main).reshape(len(main), len(evidence.sampled))[:, evidence.sampled]
     if (n := int((given != MISSING).any(0).sum())) < _SMALLEST_SAMPLE:
         return None
-    from scipy.stats import binomtest  # slow, and most runs have no checked sample
-
     share = (given != evidence.verified[evidence.sampled])[given != MISSING].mean()
-    return share, *binomtest(round(share * n), n).proportion_ci(method="wilson")
+    low, high = wilson(np.array(round(share * n) / n), np.array(n), ndtri(0.975))
+    return share, float(low), float(high)
 
 
 def _narrowed(sample: _Rate, fit: _Rate | None) -> _Rate:
@@ -155,19 +155,10 @@ def _with_contradictions(flips: _Rate, share: float, n: int) -> _Rate:
     return rate, max(rate - below, 0), min(rate + above, 1)
 
 
-def _counts(labels: list[np.ndarray], belief: np.ndarray) -> np.ndarray:
+def _transition(labels: list[np.ndarray], belief: np.ndarray) -> np.ndarray:
     """(true value, label)."""
     k = belief.shape[1]
-    return sum((belief.T @ one_hot(own, k) for own in labels), np.zeros((k, k)))
-
-
-def _share_wrong(labels: list[np.ndarray], belief: np.ndarray) -> float:
-    counts = _counts(labels, belief)
-    return max(float(1 - counts.trace() / counts.sum()), 0.0)
-
-
-def _transition(labels: list[np.ndarray], belief: np.ndarray) -> np.ndarray:
-    counts = _counts(labels, belief)
+    counts = sum((belief.T @ one_hot(own, k) for own in labels), np.zeros((k, k)))
     counts += np.diag(counts.sum(1) == 0)
     return counts / counts.sum(1, keepdims=True)
 
@@ -175,7 +166,7 @@ def _transition(labels: list[np.ndarray], belief: np.ndarray) -> np.ndarray:
 def _quality(label: np.ndarray, belief: np.ndarray, is_known: bool) -> dict[str, Any]:
     return {
         "labels": int((label != MISSING).sum()),
-        "noise_rate": _share_wrong([label], belief) if is_known else None,
+        "noise_rate": share_wrong(label[:, None], belief) if is_known else None,
         "transition": _transition([label], belief).tolist() if is_known else None,
     }
 

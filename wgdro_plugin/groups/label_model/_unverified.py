@@ -15,7 +15,7 @@ from wgdro_plugin.groups.label_model._likelihood import plain_pattern
 from wgdro_plugin.groups.label_model._linear_probe import LinearProbe
 from wgdro_plugin.groups.label_model._prior import Scored, posterior
 from wgdro_plugin.groups.label_model._probes import Probes
-from wgdro_plugin.groups.label_model._sources import Sources
+from wgdro_plugin.groups.label_model._sources import Sources, share_wrong
 
 _MOST_CELLS_CLUSTERED = 60_000  # rows × values
 _LEAST_UNEXPLAINED = 0.05  # of the labels: clean ones stray this far from their clusters
@@ -63,7 +63,7 @@ def from_votes(probes: Probes, has_column: bool, features: np.ndarray) -> Findin
         logits = scored.prior.adapted(scored.logits, rows, rows.trusting(likelihood))
         confusion = Confusion.fit(rows, scored.logits, likelihood, logits)
         likelihood = confusion.likelihood(rows, scored.logits)
-    rate, nothing = _share_wrong(rows, posterior(logits, likelihood)), np.zeros(k, bool)
+    rate, nothing = share_wrong(rows.labels, posterior(logits, likelihood)), np.zeros(k, bool)
     return Finding(scored, confusion, "votes", rate, (rate / 2, 2 * rate), nothing, nothing)
 
 
@@ -188,9 +188,6 @@ def refined(
 def _fit_of(rows: Sources, scored: Scored, likelihood: np.ndarray) -> tuple[float, float]:
     logits = scored.prior.adapted(scored.logits, rows, likelihood)
     chances = (softmax(logits, axis=1) * likelihood).sum(1)[rows.label != MISSING]
-    return _share_wrong(rows, posterior(logits, likelihood)), float(np.log(chances + 1e-300).mean())
-
-
-def _share_wrong(rows: Sources, belief: np.ndarray) -> float:
-    row, source = np.nonzero(rows.labels != MISSING)
-    return float(1 - belief[row, rows.labels[row, source]].mean())
+    return share_wrong(rows.labels, posterior(logits, likelihood)), float(
+        np.log(chances + 1e-300).mean()
+    )
