@@ -96,7 +96,9 @@ def evaluate_table(config: Config, folder: Path) -> tuple[GroupReport, str]:
         fit = _fit_labels(columns, observed, options, config) if values else None
         others = _other_splits(columns, dataset, scored, fit and fit[1].guess)
         denoised = fit and (fit[0], fit[1].take(scored))
-        grouping = Grouping.of(observed.take(scored), outputs.predictions, denoised, others)
+        grouping = Grouping.of(
+            observed.take(scored), outputs.predictions, denoised, others, trusts_labels=not values
+        )
     report = report_on(grouping, outputs, classes, values)
     if not options.check:
         return report, ""

@@ -40,6 +40,7 @@ class Grouping:
         predictions: np.ndarray,
         denoised: tuple[GroupEstimate, Belief] | None,
         others: Sequence[Scored] = (),
+        trusts_labels: bool = True,  # where nothing can show their mistakes
     ) -> "Grouping":
         """By checked rows, also those of `others`; or else by the model of the labels, if any."""
         estimate, belief = denoised or (None, None)
@@ -53,7 +54,8 @@ class Grouping:
         if (observed.sources.verified != MISSING).all():
             return plain
         if belief is None:
-            return replace(plain, basis="unknown") if sample.n_checked else plain
+            is_given = trusts_labels and not sample.n_checked
+            return plain if is_given else replace(plain, basis="unknown")
         basis = "unknown" if np.isnan(belief.rate_error) else "denoised"
         tally = belief.given(observed, scored.outcomes)
         return cls(scored, basis, tally, plain.tally, estimate, belief)
