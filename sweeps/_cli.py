@@ -5,8 +5,7 @@ from pathlib import Path
 
 from sweeps._report._options import FORMAT, REPORT_FLAGS
 from sweeps._sweep_file import preset_names
-from wgdro_plugin._errors import run_command, unknown_name
-from wgdro_plugin._flags import Parser
+from wgdro_plugin._flags import Parser, dispatch
 from wgdro_plugin._overwriting import check_folder
 from wgdro_plugin._settings import Condition, Setting, resolve, typed
 
@@ -38,19 +37,10 @@ _LAUNCH_FLAGS = (
 
 
 def main(arguments: list[str] | None = None) -> int:
-    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    return run_command("sweeps", lambda: _dispatch(command, rest))
-
-
-def _dispatch(command: str, arguments: list[str]) -> int | None:
     commands = {"launch": _launch, "status": _status, "report": _report}
-    if command in ("-h", "--help"):
-        listed = "".join(f"  {name:<8}{run.__doc__}\n" for name, run in commands.items())
-        print(f"usage: {_PROGRAM} COMMAND [flags]\n\n{listed}\nPresets:", *preset_names())
-        return 0
-    if command not in commands:
-        raise unknown_name("command", command, commands)
-    return commands[command](arguments)
+    purposes = {name: str(command.__doc__) for name, command in commands.items()}
+    arguments = sys.argv[1:] if arguments is None else arguments
+    return dispatch(_PROGRAM, purposes, lambda name, rest: commands[name](rest), arguments)
 
 
 def _parser(command: str, description: str | None, **options: str) -> Parser:

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from sweeps._roles import TABLE_SETTINGS
 from wgdro_plugin import _files
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.migrations import FORMAT, upgraded
+from wgdro_plugin.migrations._steps import FORMAT, upgraded
 from wgdro_plugin.training._identity import Identity
 
 

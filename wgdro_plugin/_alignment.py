@@ -11,7 +11,7 @@ BOTTLENECK_WIDTH = 256
 
 
 def covariance_distance(parts: Sequence[Any]) -> Any:
-    """CORAL's: the mean squared gap of the means plus that of the covariances, summed over pairs.
+    """CORAL's: the means' and the covariances' mean squared differences, summed over pairs.
 
     `parts` are arrays or tensors (..., rows, columns), of two rows or more.
     """

@@ -27,7 +27,7 @@ def read_arrays(path: str | Path, *names: str, optional: Iterable[str] = ()) -> 
         if "allow_pickle" in str(error):
             raise InputError(
                 f"{path} holds Python objects, which are unsafe to load. Save text as "
-                "array.astype(str), and numbers with gaps as floats with NaN"
+                "array.astype(str), and numbers as floats, with NaN where one is missing"
             ) from error
         raise InputError(
             f"{path} is damaged or is no .npz file ({error}). Copy or create it again"

@@ -1,11 +1,34 @@
-"""Settings as command-line flags."""
+"""The command line: a program's commands, and settings as flags."""
 
 import argparse
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NoReturn
 
-from wgdro_plugin._errors import InputError, unknown_name
+from wgdro_plugin._errors import InputError, run_command, unknown_name
+from wgdro_plugin._render import text_table
 from wgdro_plugin._settings import Job, Setting
+
+
+def dispatch(
+    program: str,
+    purposes: Mapping[str, str],
+    run: Callable[[str, list[str]], int | None],
+    arguments: list[str],
+) -> int:
+    """The exit status of `run(command, its arguments)`. Without a command, they are listed."""
+    command, *rest = arguments or ["--help"]
+
+    def chosen() -> int | None:
+        if command in purposes:
+            return run(command, rest)
+        if command not in ("-h", "--help"):
+            raise unknown_name("command", command, purposes)
+        listed = text_table((["", *pair] for pair in purposes.items()), n_labels=3)
+        print(f"usage: {program} COMMAND [flags]\n\n{listed}\n")
+        print(f"`{program} COMMAND --help` lists its flags.")
+        return 0
+
+    return run_command(program.split()[-1], chosen)
 
 
 class Parser(argparse.ArgumentParser):

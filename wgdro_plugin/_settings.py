@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from enum import StrEnum
 from numbers import Integral, Real
-from typing import Any, Generic, Self, TypeVar, overload
+from typing import Any, Generic, Self, TypeVar, cast, overload
 
 from wgdro_plugin._errors import InputError, unknown_name
 
@@ -79,7 +79,11 @@ class Setting(Generic[_Value]):
     def __get__(self, instance: object, owner: type) -> _Value: ...
 
     def __get__(self, instance: Any, owner: type) -> Any:
-        return self if instance is None else instance.config.get(self.name)
+        return self if instance is None else self.of(instance.config)
+
+    def of(self, config: Mapping[str, Any]) -> _Value:
+        """Its value in `config`, or None where it does not apply."""
+        return cast(_Value, config.get(self.name))
 
     def default_in(self, config: Config) -> Any:
         return self.default(config) if callable(self.default) else self.default

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any, ClassVar
 
-from wgdro_plugin.migrations import FORMAT, upgraded_state
+from wgdro_plugin.migrations._steps import FORMAT, upgraded_state
 
 PART = "wgdro part"  # the key of a dictionary that stands for a private object
 

@@ -18,7 +18,7 @@ from wgdro_plugin.backbones._images import ImageBackbone
 from wgdro_plugin.backbones._inputs import Images, Texts
 from wgdro_plugin.backbones._preprocessing import ImagePreprocessing, TextPreprocessing
 from wgdro_plugin.backbones._text import TextBackbone
-from wgdro_plugin.migrations import equivalent_cache_keys
+from wgdro_plugin.migrations._backbones import equivalent_cache_keys
 
 
 @pytest.fixture(autouse=True)

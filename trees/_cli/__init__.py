@@ -5,23 +5,15 @@ import sys
 import warnings
 
 from trees._cli.flags import COMMANDS, parse
-from wgdro_plugin._errors import run_command, unknown_name
+from wgdro_plugin._flags import dispatch
 
 
 def main(arguments: list[str]) -> int:
-    command, *rest = arguments or ["--help"]
-    return run_command("trees", lambda: _dispatch(command, rest))
+    purposes = {name: command.purpose for name, command in COMMANDS.items()}
+    return dispatch("python -m trees", purposes, _run, arguments)
 
 
-def _dispatch(command: str, arguments: list[str]) -> None:
-    if command in ("-h", "--help"):
-        print("usage: python -m trees COMMAND [flags]\n")
-        for name, described in COMMANDS.items():
-            print(f"  {name:<11}{described.purpose}")
-        print("\n`python -m trees COMMAND --help` lists its flags.")
-        return
-    if command not in COMMANDS:
-        raise unknown_name("command", command, COMMANDS)
+def _run(command: str, arguments: list[str]) -> None:
     config = parse(command, arguments)
     module = importlib.import_module(f"{__name__}.{command}")
     shown = set()

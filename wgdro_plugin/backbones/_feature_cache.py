@@ -15,7 +15,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import cache_root, check_format, remove_partial_files
 from wgdro_plugin._runtime import progress_bar
 from wgdro_plugin.backbones._inputs import Images, Texts
-from wgdro_plugin.migrations import equivalent_cache_keys, equivalent_digests
+from wgdro_plugin.migrations._backbones import equivalent_cache_keys, equivalent_digests
 
 _FORMAT = 1
 _ITEMS_PER_BATCH = 32

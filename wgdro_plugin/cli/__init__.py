@@ -4,7 +4,7 @@ import importlib
 import sys
 
 from wgdro_plugin import __version__
-from wgdro_plugin._errors import run_command, unknown_name
+from wgdro_plugin._flags import dispatch
 
 _COMMANDS = {
     "demo": "see noise hurt Group DRO and WGDRO_EM win it back, offline, within a minute",
@@ -22,18 +22,15 @@ _COMMANDS = {
 
 
 def main(arguments: list[str] | None = None) -> int:
-    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    return run_command("wgdro", lambda: _dispatch(command, rest))
-
-
-def _dispatch(command: str, arguments: list[str]) -> int | None:
-    if command in ("-h", "--help"):
-        listed = "".join(f"  {name:<13}{words}\n" for name, words in _COMMANDS.items())
-        print(f"usage: wgdro COMMAND [flags]\n\n{listed}\n`wgdro COMMAND --help` lists its flags.")
-        return 0
-    if command == "--version":
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments[:1] == ["--version"]:
         print(f"wgdro {__version__}")
         return 0
-    if command not in _COMMANDS:
-        raise unknown_name("command", command, _COMMANDS)
+    return dispatch("wgdro", _COMMANDS, _run, arguments)
+
+
+def _run(command: str, arguments: list[str]) -> int | None:
+    from wgdro_plugin._runtime import SHOW_PROGRESS
+
+    SHOW_PROGRESS.set(True)
     return importlib.import_module(f"{__name__}._{command}").main(arguments)

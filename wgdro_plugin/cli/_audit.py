@@ -25,7 +25,6 @@ def main(arguments: list[str]) -> None:
 
     import numpy as np
 
-    from wgdro_plugin._runtime import SHOW_PROGRESS
     from wgdro_plugin.backbones._backbone import backbone_for
     from wgdro_plugin.data._split import Examples, Split
     from wgdro_plugin.data.loaders._load import load_dataset
@@ -38,7 +37,6 @@ def main(arguments: list[str]) -> None:
     from wgdro_plugin.labelling._row_views import RAW_ROWS, RowViews
     from wgdro_plugin.training._summary import summary_header
 
-    SHOW_PROGRESS.set(True)
     dataset = load_dataset(config)
     check_has_attribute(dataset.name, dataset.attribute_values, config)
     truth = dataset.given(np.arange(len(dataset.y)))

@@ -45,14 +45,12 @@ def main(arguments: list[str]) -> None:
     if is_folder and set(given) <= _WITHOUT_LABELS and not _has_a_class_for_each(config):
         config["target"] = None
 
-    from wgdro_plugin._runtime import SHOW_PROGRESS
     from wgdro_plugin.backbones._backbone import backbone_for
     from wgdro_plugin.data._split import Examples
     from wgdro_plugin.data.loaders._features_file import save_features_file
     from wgdro_plugin.data.loaders._load import load_dataset
     from wgdro_plugin.data.loaders._unlabeled import read_unlabeled
 
-    SHOW_PROGRESS.set(True)
     dataset = None
     if config.get("dataset") or config.get("target"):
         dataset = load_dataset(config)

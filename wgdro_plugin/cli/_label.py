@@ -66,14 +66,12 @@ def main(arguments: list[str]) -> None:
 
     import numpy as np
 
-    from wgdro_plugin._runtime import SHOW_PROGRESS
     from wgdro_plugin.data._observed import MISSING
     from wgdro_plugin.data.loaders._load import load_dataset
     from wgdro_plugin.labelling._choice import choose_rows
     from wgdro_plugin.labelling._questions import Questions
     from wgdro_plugin.labelling._row_views import RAW_ROWS, RowViews
 
-    SHOW_PROGRESS.set(True)
     options = typed(_LabelOptions, config)
     values, descriptions = _named_values(options)
     dataset = load_dataset(config)

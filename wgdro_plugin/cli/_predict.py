@@ -35,11 +35,9 @@ def main(arguments: list[str]) -> None:
         parser.refuse(given, "without a table", but=("data", "run_dir", "output"))
     check_file(output, is_predictions, "wgdro predict")
 
-    from wgdro_plugin._runtime import SHOW_PROGRESS
     from wgdro_plugin.tables import write_csv
     from wgdro_plugin.training._prediction import predict_table
 
-    SHOW_PROGRESS.set(True)
     predictions = predict_table(given["run_dir"], config)
     write_csv(predictions, output)
     print(f"Wrote {len(predictions):,} predictions to {output}.")

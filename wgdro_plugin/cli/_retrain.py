@@ -30,9 +30,7 @@ def main(arguments: list[str]) -> None:
             f"there is no {found}. Name the output_dir of a `wgdro evaluate` without an attribute"
         )
 
-    from wgdro_plugin._runtime import SHOW_PROGRESS
     from wgdro_plugin.cli._retraining import Retraining
 
-    SHOW_PROGRESS.set(True)
     folder = Path(given.output_dir or Path(given.evaluation, f"slice_{given.slice}"))
     Retraining.of(found, given.slice, folder, for_train).run(given.values, given.labels, arguments)

@@ -28,12 +28,10 @@ def main(arguments: list[str]) -> None:
     _config.resolve_config(given)  # a mistake is named before the slow imports
 
     with _importing():
-        from wgdro_plugin._runtime import SHOW_PROGRESS
         from wgdro_plugin.training._folder import RunFolder
         from wgdro_plugin.training._run import train_run
         from wgdro_plugin.training._summary import group_table
 
-    SHOW_PROGRESS.set(True)
     folder = RunFolder(output_dir)
     config = folder.config_for(given)
     summary, was_complete = train_run(config, output_dir, chosen=given)

@@ -1,6 +1,7 @@
 """Files that an earlier release stored, in today's form. No other code knows of such a release.
 
-A reader calls `upgraded` on what it has just read. The file itself is never rewritten.
+A reader calls `_steps.upgraded` on what it has just read. The file itself is never rewritten.
+Every Python start imports this package, for `_old_modules`, so this file imports nothing.
 
 To change a stored form
     Add a module here, whose `@step(kind)` functions change format 1 of that kind in place (the
@@ -18,35 +19,3 @@ To change what a pickle holds
     Private modules and classes may be renamed freely. A pickle holds attribute and field names,
     so a renamed one needs a line in `_pickles.py`. See also `wgdro_plugin/pickles.py`.
 """
-
-# Names load on first use, as every Python start imports this package for `_old_modules`.
-_HOMES = {
-    "equivalent_cache_keys": "_backbones",
-    "equivalent_digests": "_backbones",
-    "may_read_otherwise": "_data",
-    "FORMAT": "_steps",
-    "upgraded": "_steps",
-    "upgraded_state": "_steps",
-}
-__all__ = [
-    "FORMAT",
-    "equivalent_cache_keys",
-    "equivalent_digests",
-    "may_read_otherwise",
-    "upgraded",
-    "upgraded_state",
-]
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from wgdro_plugin.migrations._backbones import equivalent_cache_keys, equivalent_digests
-    from wgdro_plugin.migrations._data import may_read_otherwise
-    from wgdro_plugin.migrations._steps import FORMAT, upgraded, upgraded_state
-
-
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    import importlib
-
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -19,7 +19,7 @@ from wgdro_plugin._settings import Config
 from wgdro_plugin.groups._pipeline import Groups
 from wgdro_plugin.groups._report import estimate_figures
 from wgdro_plugin.groups._selection import Validation
-from wgdro_plugin.migrations import FORMAT, upgraded
+from wgdro_plugin.migrations._steps import FORMAT, upgraded
 from wgdro_plugin.training._config import resolve_config
 from wgdro_plugin.training._identity import Record, changed_methods, read_record, revisions_of
 from wgdro_plugin.training._loop import Progress

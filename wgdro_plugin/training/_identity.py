@@ -19,7 +19,7 @@ from wgdro_plugin.algorithms._method import Method
 from wgdro_plugin.data._options import has_images, has_text, matrix_file
 from wgdro_plugin.data.noise._simulation import NOISES
 from wgdro_plugin.groups._estimators import ESTIMATORS
-from wgdro_plugin.migrations import upgraded
+from wgdro_plugin.migrations._steps import upgraded
 from wgdro_plugin.training._config import resolve_config
 
 # As `revision` on a class, for what has none or is slow to import; with the runs that it concerns.

@@ -26,7 +26,7 @@ from wgdro_plugin.groups._estimate import inferred_names
 from wgdro_plugin.groups._pipeline import Groups, check_has_attribute, estimator_for, find_groups
 from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.groups._supplied import read_memberships
-from wgdro_plugin.migrations import may_read_otherwise
+from wgdro_plugin.migrations._data import may_read_otherwise
 from wgdro_plugin.models import model_class
 from wgdro_plugin.models._calibration import fit_calibration, probabilities
 from wgdro_plugin.models._options import ModelOptions

@@ -11,7 +11,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._render import text_table
 from wgdro_plugin._settings import Config
 from wgdro_plugin.groups._by_group import worse_small_groups
-from wgdro_plugin.migrations import FORMAT, upgraded
+from wgdro_plugin.migrations._steps import FORMAT, upgraded
 from wgdro_plugin.reports._display import SMALL_GROUPS, number
 
 _PACKAGES = ("torch", "torchvision", "timm", "wilds", "numpy", "scipy", "scikit-learn", "pandas")

@@ -9,7 +9,7 @@ from wgdro_plugin._arrays import read_arrays, write_arrays
 from wgdro_plugin.data._evidence import MISSING
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.groups._by_group import without_chosen_labels
-from wgdro_plugin.migrations import FORMAT
+from wgdro_plugin.migrations._steps import FORMAT
 
 FILE = "test_predictions.npz"
 

@@ -19,7 +19,7 @@ from wgdro_plugin.data._evidence_columns import EvidenceColumns
 from wgdro_plugin.data._hold_out import split_for_domains
 from wgdro_plugin.data._options import DataOptions
 from wgdro_plugin.data._splitting import check_subjects_apart, without_copies
-from wgdro_plugin.migrations import FORMAT, upgraded
+from wgdro_plugin.migrations._steps import FORMAT, upgraded
 from wgdro_plugin.tables import (
     as_labels,
     originals,
