@@ -1,7 +1,8 @@
 """How often the report's intervals cover, how wide they are, and how long it takes.
 
-python benchmarks/group_report.py DATA_DIR [checked unchecked few_labels paired speed] [--draws N]
+python benchmarks/group_report.py DATA_DIR [PART ...] [--draws N]
 
+The parts are checked, unchecked, few_labels, paired, worst_pairs, power_bound and speed.
 An interval covers if it holds the accuracy of the scored rows' true group. Widths are in points.
 """
 
@@ -15,6 +16,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 from any_model_data import flipped
+from scipy.stats import binom
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score
@@ -193,6 +195,51 @@ def paired(data_dir, draws=200):
             yield {"case": case, "a group": claims[:-2].mean(), **claims[-2:] * 1.0}
 
 
+def worst_pairs(data_dir, draws=500):
+    """How often the interval of the worst groups' difference covers, and excludes 0."""
+    cases = {  # each group's accuracy under both models, its rows, and the share of joint mistakes
+        "4 tied, 20 points better": ([0.85] * 4, [0.65] * 4, 50, 0),
+        "4 tied, with joint mistakes": ([0.85] * 4, [0.65] * 4, 50, 0.8),
+        "12 tied, equal": ([0.75] * 12, [0.75] * 12, 50, 0.5),
+        "different worst groups": ([0.6, 0.9, 0.9, 0.9], [0.9, 0.6, 0.9, 0.9], 50, 0.5),
+        "small groups": ([0.7, 0.8, 0.9, 0.9], [0.7, 0.8, 0.9, 0.9], [8, 12, 200, 200], 0.5),
+        "one small bad group": ([0.85] * 12, [0.55] + [0.9] * 11, [15] + [300] * 11, 0.5),
+        "robust, plain": ([0.85, 0.86, 0.87, 0.88], [0.6, 0.75, 0.97, 0.98], [60, 200] * 2, 0.8),
+        "1 worst against 4 tied": ([0.7] + [0.85] * 3, [0.7] * 4, 50, 0),
+        "1 worst against 12 tied": ([0.7] + [0.9] * 11, [0.7] * 12, 50, 0),
+        "1 worst against 30 tied": ([0.7] + [0.9] * 29, [0.7] * 30, 50, 0.5),
+    }
+    for case, (a, b, sizes, joint) in cases.items():
+        group, truth = np.arange(len(a)).repeat(sizes), min(a) - min(b)
+        y = group % 2
+        for seed in range(draws):
+            first, second, choice = np.random.default_rng(seed).random((3, len(y)))
+            ours = y ^ (first > np.array(a)[group])
+            theirs = y ^ (np.where(choice < joint, first, second) > np.array(b)[group])
+            report = group_report(y, ours, group // 2, baseline=theirs)
+            _, low, high = report.against_baseline.loc["worst group"]
+            found = {"covers": low <= truth <= high, "excludes 0": not low <= 0 <= high}
+            yield {"case": case, "truth": 100 * truth, **found, "width": 100 * (high - low)}
+
+
+def power_bound(data_dir, draws=200_000):
+    """The best possible test (Neyman and Pearson) between two pairs of models, on 4 groups of 50.
+
+    Ours has 85% in every group, and theirs 65%. Or ours has 68% in one, and theirs in all.
+    """
+    rng = np.random.default_rng(0)
+
+    def evidence(ours, theirs):
+        a, b = (rng.binomial(50, each, (draws, 4)) for each in (ours, theirs))
+        one_is_low = binom.pmf(a, 50, 0.68) / binom.pmf(a, 50, 0.85)
+        all_are_low = binom.pmf(b, 50, 0.65) / binom.pmf(b, 50, 0.68)
+        return all_are_low.prod(1) / one_is_low.mean(1)
+
+    gain, tie = evidence(0.85, 0.65), evidence([0.68, 0.85, 0.85, 0.85], 0.68)
+    for false in (0.025, 0.05, 0.08, 0.11):
+        yield {"case": f"{false:.1%} false", "found": (gain > np.quantile(tie, 1 - false)).mean()}
+
+
 def speed(data_dir, draws=100):
     """Processor seconds for a million rows; `draws` is fairlearn's number of bootstrap draws."""
     from fairlearn.metrics import MetricFrame
@@ -214,7 +261,8 @@ def speed(data_dir, draws=100):
 
 
 def main():
-    parts = {part.__name__: part for part in (checked, unchecked, few_labels, paired, speed)}
+    every = (checked, unchecked, few_labels, paired, worst_pairs, power_bound, speed)
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_dir", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts))

@@ -53,6 +53,32 @@ def test_a_gain_is_claimed_only_where_there_is_one(accuracy, least, most):
     assert least <= claims[-2:].mean() <= most
 
 
+def share_of_claims(draw):
+    ends = np.array([draw(seed).against_baseline.loc["worst group", "low":] for seed in range(60)])
+    return np.mean((ends[:, 0] > 0) | (ends[:, 1] < 0))
+
+
+def test_the_least_of_many_tied_groups_is_not_taken_for_a_loss():
+    group = np.arange(12).repeat(50)
+
+    def draw(seed):
+        ours, theirs = np.random.default_rng(seed).random((2, 600))
+        y, misses = group % 2, ours > np.where(group == 0, 0.7, 0.82)
+        return group_report(y, y ^ misses, group // 2, baseline=y ^ (theirs > 0.7))
+
+    assert share_of_claims(draw) < 0.1
+
+
+def test_groups_that_share_their_subjects_are_not_pooled_as_if_they_did_not():
+    subjects, group = np.divmod(np.arange(1600), 8)
+
+    def draw(seed):
+        y, misses = group % 2, np.random.default_rng(seed).random((2, 200))[:, subjects] > 0.7
+        return group_report(y, y ^ misses[0], group // 2, baseline=y ^ misses[1], subjects=subjects)
+
+    assert share_of_claims(draw) < 0.1
+
+
 def test_each_model_is_scored_on_its_own_worst_group():
     ours, theirs = (np.where(value == SITE, guesses(0.6, value), Y) for value in (0, 1))
     report, other = group_report(Y, ours, SITE, baseline=theirs), group_report(Y, theirs, SITE)

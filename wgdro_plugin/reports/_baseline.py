@@ -1,10 +1,14 @@
 """A model against another on the same rows: paired differences, with intervals."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.groups._by_group import is_present
+from wgdro_plugin.groups._ridge import indicator
 from wgdro_plugin.groups._shares import Z_95
 from wgdro_plugin.reports._intervals import Figure
 from wgdro_plugin.reports._measures import as_one_group, group_figure
@@ -27,8 +31,11 @@ def differences(
     whole, one_group = as_one_group(observed, tally)
     average = _paired(whole, *pair, one_group)[2]
     by_group, overall = (np.column_stack([f.value, *f.bounds()]) for f in (change, average))
+    worst = by_group[counted]
+    if len(worst) > 1:
+        noise = _noise(observed, pair, tally, counted)
+        worst = _of_worst(ours, theirs, change, counted, noise, bool(observed.space.regression))
     present = is_present(change.rows)
-    worst = _of_worst(ours, change, theirs, counted, -1 if observed.space.regression else 1)
     index = pd.Index([*np.array(names, object)[present], WORST, AVERAGE], name="group")
     rows = np.vstack([by_group[present], np.clip(worst, *change.limits), overall])
     return pd.DataFrame(rows, index, ["difference", "low", "high"])
@@ -45,26 +52,74 @@ def _paired(
         return ours, theirs, tally.mean(gain, by_class=space.by_class).normal(1.0, (-1, 1))
     # a − b = (a² − b²) / (a + b)
     mean = tally.mean(-gain[:, None] / np.nan_to_num(ours.value + theirs.value).clip(min=1e-100))
-    return (
-        ours,
-        theirs,
-        mean.normal(2 * np.nan_to_num(mean.squares / mean.rows.clip(min=1)), (-np.inf, np.inf)),
-    )
+    imagined = 2 * np.nan_to_num(mean.squares / mean.rows.clip(min=1))
+    return ours, theirs, mean.normal(imagined, (-np.inf, np.inf))
+
+
+def _noise(
+    observed: Observed, pair: tuple[np.ndarray, np.ndarray], tally: Tally, counted: np.ndarray
+) -> np.ndarray:
+    """(2, draws, groups), standard normal. Groups that share subjects err together."""
+    k = counted.sum()
+    noise = np.random.default_rng(0).standard_normal((2, n_draws(k), k))
+    if tally.subjects is None:
+        return noise
+    members = observed.space.spread(observed.y, tally.posterior)[:, counted]
+    of_subject, covariance = indicator(tally.subjects, tally.subjects.max() + 1), 1e-100 * np.eye(k)
+    for predictions in pair:
+        scores = observed.space.target.scores(predictions, observed.targets)
+        totals = of_subject @ (members * (scores[:, None] - scores @ members / members.sum(0)))
+        covariance += totals.T @ totals
+    scale = np.sqrt(covariance.diagonal())
+    variances, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
+    return noise @ (axes * np.sqrt(variances.clip(min=0)) @ axes.T)
+
+
+@dataclass(frozen=True)
+class _Estimates:
+    """Of the counted groups, signed so that higher is better, with a standard error each way."""
+
+    value: np.ndarray
+    below: np.ndarray
+    above: np.ndarray
+
+    @classmethod
+    def of(cls, figure: Figure, counted: np.ndarray, sign: int) -> "_Estimates":
+        value = sign * figure.value[counted]
+        low, high = np.sort(sign * np.array(figure.bounds())[:, counted], axis=0)
+        return cls(value, (value - low) / Z_95, (high - value) / Z_95)
+
+    @property
+    def error(self) -> np.ndarray:
+        return np.maximum((self.below + self.above) / 2, 1e-100)
 
 
 def _of_worst(
-    ours: Figure, change: Figure, theirs: Figure, counted: np.ndarray, sign: int
-) -> list[float]:
-    """Each model has its own worst group, so the groups' figures are drawn, in pairs.
+    ours: Figure, theirs: Figure, change: Figure, counted: np.ndarray, noise: np.ndarray, flip: bool
+) -> np.ndarray:
+    """The difference and its ends, where each model is scored on its own worst group."""
+    sign = -1 if flip else 1
+    a, b, d = (_Estimates.of(figure, counted, sign) for figure in (ours, theirs, change))
+    correlation = ((a.error**2 + b.error**2 - d.error**2) / (2 * a.error * b.error)).clip(-1, 1)
+    noise = np.array([noise[0], correlation * noise[0] + np.sqrt(1 - correlation**2) * noise[1]])
+    value = a.value.min() - b.value.min()
+    low = min(_least_lead(a, b, correlation, noise), value)
+    high = max(-_least_lead(b, a, correlation, noise[::-1]), value)
+    return np.array([sign * value, *sorted([sign * low, sign * high])])
 
-    The least of several is biased. The interval spans the draws both as they are and corrected.
+
+def _least_lead(a: _Estimates, b: _Estimates, correlation: np.ndarray, noise: np.ndarray) -> float:
+    """The lower end for min(a) − min(b).
+
+    The least of several estimates is too low, most of all where they are tied. So each of a's
+    groups counts by its chance of being the worst. And min(b) is at most any mean of b's groups:
+    that of those tied for worst, or the very group of a's, whose errors cancel.
     """
-    a, d, b = (np.ptp(f.bounds(), axis=0)[counted] / 2 / Z_95 for f in (ours, change, theirs))
-    correlation = ((a**2 + d**2 - b**2) / np.maximum(2 * a * d, 1e-300)).clip(-1, 1)
-    first, second = np.random.default_rng(0).standard_normal((2, n_draws(len(a)), len(a)))
-    own, gain = sign * ours.value[counted], sign * change.value[counted]
-    drawn = own + a * first
-    other = drawn - gain - d * (correlation * first + np.sqrt(1 - correlation**2) * second)
-    value, draws = sign * (own.min() - (own - gain).min()), sign * (drawn.min(1) - other.min(1))
-    low, high = np.quantile(draws, [0.025, 0.975])
-    return [value, min(low, 2 * value - high), max(high, 2 * value - low)]
+    drawn = a.value + a.below * noise[0]
+    chance = np.bincount(drawn.argmin(1), minlength=len(a.value)) / len(drawn)
+    margin = ndtri(1 - 0.025 / len(b.value)) * np.hypot(b.error, b.error[b.value.argmin()])
+    weight = (b.value - b.value.min() <= margin) / b.error**2
+    weight /= weight.sum()
+    against_tied = weight @ b.value + Z_95 * np.std(drawn.min(1) - b.above * noise[1] @ weight)
+    paired = np.sqrt((a.below**2 + b.above**2 - 2 * correlation * a.below * b.above).clip(min=0))
+    return float(chance @ a.value - min(against_tied, chance @ (b.value + Z_95 * paired)))
