@@ -1,8 +1,7 @@
 """Weighted Group DRO for scikit-learn."""
 
-from wgdro_plugin.estimator._choice import rows_to_label
 from wgdro_plugin.estimator._classifier import WeightedGroupDROClassifier
-from wgdro_plugin.estimator._estimate import estimate_groups
+from wgdro_plugin.estimator._estimate import estimate_groups, rows_to_label
 from wgdro_plugin.estimator._regressor import WeightedGroupDRORegressor
 from wgdro_plugin.estimator._report import group_report
 from wgdro_plugin.estimator._scorer import worst_group_scorer

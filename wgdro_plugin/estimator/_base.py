@@ -23,7 +23,7 @@ from wgdro_plugin.estimator._accepted import as_given, needs_encoding
 from wgdro_plugin.estimator._arguments import Array, Names, Seed, TrainingData
 from wgdro_plugin.estimator._evidence import evidence_columns
 from wgdro_plugin.groups._estimate import GroupEstimate
-from wgdro_plugin.groups._options import STEP_SIZE
+from wgdro_plugin.groups._options import FULL_BATCH_STEP_SIZE, STEP_SIZE, estimator_setting
 from wgdro_plugin.groups._pipeline import Groups, find_groups
 from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.groups._supplied import checked_memberships
@@ -47,13 +47,31 @@ class WeightedGroupDROBase(Pickled, BaseEstimator):
         **PARTS,
     }
     _is_numeric: ClassVar[bool]
-    group_estimator: str
-    noise_model: str
-    n_components: int | None
-    validation_fraction: float
-    random_state: Seed
-    step_size: float
-    estimator: Any
+
+    def __init__(
+        self,
+        group_estimator: str = "em",
+        *,
+        estimator: Any = None,
+        noise_model: str = "auto",
+        noise_rate: float | None = None,
+        step_size: float = FULL_BATCH_STEP_SIZE,
+        weight_decay: float | None = None,
+        n_components: int | None = None,
+        steps: int | None = None,
+        validation_fraction: float = 0.2,
+        random_state: Seed = None,
+    ) -> None:
+        self.group_estimator = group_estimator
+        self.estimator = estimator
+        self.noise_model = noise_model
+        self.noise_rate = noise_rate
+        self.step_size = step_size
+        self.weight_decay = weight_decay
+        self.n_components = n_components
+        self.steps = steps
+        self.validation_fraction = validation_fraction
+        self.random_state = random_state
 
     def fit(
         self,
@@ -106,42 +124,32 @@ class WeightedGroupDROBase(Pickled, BaseEstimator):
         warn_of_indexes(X_val=X_val, y_val=y_val, attributes_val=attributes_val)
         if (X_val is None) != (y_val is None) or (X_val is None and attributes_val is not None):
             raise InputError("validation data needs both X_val and y_val")
-        if not 0 < (share := self.validation_fraction) < 1:
-            raise InputError(f"validation_fraction must be in (0, 1), not {share!r}")
-        given = _arguments.given_settings(
-            self.noise_model, self.random_state, **{name: getattr(self, name) for name in _SETTINGS}
-        )
-        config = _arguments.estimator_config(self.group_estimator, given)
-        states_noise = given.keys() & {"noise_model", "noise_rate"}
-        if memberships is not None and (config["group_estimator"] != "em" or states_noise):
-            raise InputError(
-                "memberships replace the estimate. Leave out group_estimator and the noise settings"
-            )
-        if self.estimator is None:
-            name, is_supplied = config["group_estimator"], memberships is not None
-            training = _arguments.training_config(name, given, is_supplied)
-        self._check_estimator(given, fit_params)
+        config, training = self._settings(memberships is not None, fit_params)
         for stale in ("coef_", "intercept_", "coef_names_", "estimators_", "offsets_"):
             self.__dict__.pop(stale, None)
         self._reader, readable = _wrapped.reader_for(self.estimator, X, y)
         if self._reader is not None and isinstance(X, pd.DataFrame):
             FeatureRule.of_frame(X, as_feature, has_subjects=subjects is not None).check_names(X)
-        options: dict[str, Any] = {"n_components": self.n_components, "for_model": True}
-        options |= {"subjects": subjects, "as_feature": as_feature if readable is X else None}
-        options["evidence"] = evidence_columns(y, votes, proxy, checked, known)
-        if memberships is not None and options["evidence"]:
+        evidence = evidence_columns(y, votes, proxy, checked, known)
+        if memberships is not None and evidence:
             raise InputError(
                 "memberships replace the estimate. Leave out votes, proxy, checked and known"
             )
         rows = TrainingData.of(
-            readable, y, attributes, attributes_val, is_numeric=self._is_numeric, **options
+            readable,
+            y,
+            attributes,
+            attributes_val,
+            evidence=evidence,
+            subjects=subjects,
+            as_feature=as_feature if readable is X else None,
+            for_model=True,
+            n_components=self.n_components,
+            is_numeric=self._is_numeric,
         )
         validate_data(self, X, skip_check_array=True)
-        self._label_encoding, self._encoding, n_rows = (
-            rows.label_encoding,
-            rows.encoding,
-            len(rows.split),
-        )
+        self._label_encoding, self._encoding = rows.label_encoding, rows.encoding
+        n_rows = len(rows.split)
         weights, val = _arguments.checked_weights(sample_weight, n_rows), None
         if X_val is not None:
             val = rows.held_out(self._readable(X_val), y_val, attributes_val)
@@ -167,16 +175,31 @@ class WeightedGroupDROBase(Pickled, BaseEstimator):
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
-    def _check_estimator(self, given: Config, fit_params: dict[str, Any] | None) -> None:
+    def _settings(
+        self, has_memberships: bool, fit_params: dict[str, Any] | None
+    ) -> tuple[Config, Config]:
+        """The checked parameters: those of the groups, and those of our linear model."""
+        if not 0 < (share := self.validation_fraction) < 1:
+            raise InputError(f"validation_fraction must be in (0, 1), not {share!r}")
+        given = _arguments.given_settings(
+            self.noise_model, self.random_state, **{name: getattr(self, name) for name in _SETTINGS}
+        )
+        config = _arguments.estimator_config(self.group_estimator, given)
+        name = estimator_setting().of(config)
+        if has_memberships and (name != "em" or given.keys() & {"noise_model", "noise_rate"}):
+            raise InputError(
+                "memberships replace the estimate. Leave out group_estimator and the noise settings"
+            )
         if self.estimator is None:
             if fit_params:
                 raise InputError("fit_params apply only with an estimator. Leave them out")
-            return
+            return config, _arguments.training_config(name, given, has_memberships)
         _wrapped.check_estimator(self.estimator, self._is_numeric)
         STEP_SIZE.parse(self.step_size)
         idle = given.keys() & {"weight_decay", "steps"}
         if idle := idle | ({"validation_fraction"} if self.validation_fraction != 0.2 else set()):
             raise InputError(f"{min(idle)} applies only without an estimator. Leave it out")
+        return config, {}
 
     def _fit_estimator(
         self, groups: Groups, weights: np.ndarray, X: Array, X_val: Array, params: dict[str, Any]

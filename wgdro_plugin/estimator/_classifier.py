@@ -1,13 +1,10 @@
 """The classifier."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from wgdro_plugin.estimator._arguments import Array, Seed
+from wgdro_plugin.estimator._arguments import Array
 from wgdro_plugin.estimator._base import WeightedGroupDROBase
-from wgdro_plugin.groups._options import FULL_BATCH_STEP_SIZE
 from wgdro_plugin.models._calibration import Calibration, fit_calibration, probabilities
 
 
@@ -97,31 +94,6 @@ class WeightedGroupDROClassifier(ClassifierMixin, WeightedGroupDROBase):
 
     _is_numeric = False
     _calibration: Calibration | None
-
-    def __init__(
-        self,
-        group_estimator: str = "em",
-        *,
-        estimator: Any = None,
-        noise_model: str = "auto",
-        noise_rate: float | None = None,
-        step_size: float = FULL_BATCH_STEP_SIZE,
-        weight_decay: float | None = None,
-        n_components: int | None = None,
-        steps: int | None = None,
-        validation_fraction: float = 0.2,
-        random_state: Seed = None,
-    ) -> None:
-        self.group_estimator = group_estimator
-        self.estimator = estimator
-        self.noise_model = noise_model
-        self.noise_rate = noise_rate
-        self.step_size = step_size
-        self.weight_decay = weight_decay
-        self.n_components = n_components
-        self.steps = steps
-        self.validation_fraction = validation_fraction
-        self.random_state = random_state
 
     def decision_function(self, X: Array) -> np.ndarray:
         """The scores that `predict` decides by."""

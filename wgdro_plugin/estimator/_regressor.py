@@ -1,13 +1,10 @@
 """The regressor."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from wgdro_plugin.estimator._arguments import Array, Seed
+from wgdro_plugin.estimator._arguments import Array
 from wgdro_plugin.estimator._base import WeightedGroupDROBase
-from wgdro_plugin.groups._options import FULL_BATCH_STEP_SIZE
 
 
 class WeightedGroupDRORegressor(RegressorMixin, WeightedGroupDROBase):
@@ -31,31 +28,6 @@ class WeightedGroupDRORegressor(RegressorMixin, WeightedGroupDROBase):
     """
 
     _is_numeric = True
-
-    def __init__(
-        self,
-        group_estimator: str = "em",
-        *,
-        estimator: Any = None,
-        noise_model: str = "auto",
-        noise_rate: float | None = None,
-        step_size: float = FULL_BATCH_STEP_SIZE,
-        weight_decay: float | None = None,
-        n_components: int | None = None,
-        steps: int | None = None,
-        validation_fraction: float = 0.2,
-        random_state: Seed = None,
-    ) -> None:
-        self.group_estimator = group_estimator
-        self.estimator = estimator
-        self.noise_model = noise_model
-        self.noise_rate = noise_rate
-        self.step_size = step_size
-        self.weight_decay = weight_decay
-        self.n_components = n_components
-        self.steps = steps
-        self.validation_fraction = validation_fraction
-        self.random_state = random_state
 
     def predict(self, X: Array) -> np.ndarray:
         """The predicted value."""
