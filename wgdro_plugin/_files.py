@@ -94,6 +94,17 @@ def write_json(path: str | Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
 
 
+@contextmanager
+def parsing(path: str | Path, cure: str) -> Iterator[None]:
+    """A stored file that the block cannot make sense of is named as damaged."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged. {cure}") from error
+
+
 def check_format(path: str | Path, found: object, supported: int) -> None:
     """Refuse a stored file whose format version this release cannot read."""
     if not isinstance(found, int) or found < 1:

@@ -12,6 +12,7 @@ from tests.synthetic import shortcut, worst_group
 from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.algorithms._base import Batch, Task
 from wgdro_plugin.algorithms._losses import loss_module
+from wgdro_plugin.data._observed import GroupSpace, Observed
 from wgdro_plugin.tasks import Classification
 from wgdro_plugin.training._config import resolve_config
 
@@ -94,7 +95,8 @@ def test_w2d_mutes_the_most_helpful_features_of_the_hardest_rows(progress, n_row
 def test_dfr_unlearns_the_shortcut_of_unbalanced_validation_rows(classes):
     x, y, attribute = shortcut(3000, classes, agreement=0.85)
     config = resolve_config({"algorithm": "DFR"})
-    layer = algorithm_class("DFR").refit(100 + 3 * x, y, 2 * y + attribute, classes, config)
+    val = Observed.of(y, attribute, GroupSpace(classes, 2, by_class=True))
+    layer = algorithm_class("DFR").refit(100 + 3 * x, val, (100 + 3 * x).copy, config)
     x, y, attribute = shortcut(3000, classes, agreement=0, seed=1)
     predictions = np.argmax((100 + 3 * x) @ layer.weight.T + layer.bias, 1)
     assert worst_group(predictions, y, attribute) > 0.8
@@ -104,9 +106,11 @@ def test_dfr_is_not_tuned_on_the_subjects_that_it_fitted():
     subjects = np.arange(800) // 10
     x = np.random.default_rng(0).normal(size=(80, 60))[subjects]  # they only tell subjects apart
     config = resolve_config({"algorithm": "DFR", "dfr_subsets": 1})
-    given = x, subjects % 2, subjects % 2, 2, config
-    assert algorithm_class("DFR").refit(*given).score > 0.9
-    assert algorithm_class("DFR").refit(*given, subjects=subjects).score < 0.7
+    val = Observed.of(subjects % 2, 0 * subjects, GroupSpace(2, 1, by_class=True))
+    assert algorithm_class("DFR").refit(x, val, x.copy, config).score > 0.9
+    assert (
+        algorithm_class("DFR").refit(x, replace(val, subjects=subjects), x.copy, config).score < 0.7
+    )
 
 
 def test_lff_averages_each_rows_losses_and_divides_by_the_largest_of_its_class():

@@ -13,7 +13,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from tests.synthetic import people, prices, refusal, shortcut, train, wgdro
 from wgdro_plugin import group_report
 from wgdro_plugin.models._quantile_binning import quantile_binned
-from wgdro_plugin.models._stored_trees import as_arrays, tree_outputs
+from wgdro_plugin.models._stored import tree_outputs, trees_as_arrays
 
 COLUMNS = {"target": "outcome", "attribute": "site"}
 BOOSTED = {"model": "boosted", "steps": 10, "lr": 0.3}
@@ -43,7 +43,7 @@ def test_stored_trees_answer_as_scikit_learns():
     x, y, _ = shortcut(300, 3)
     models = [HistGradientBoostingClassifier(max_iter=n).fit(x, y) for n in (2, 4)]
     expected = np.mean([model.decision_function(x + 0.1) for model in models], axis=0)
-    assert tree_outputs(as_arrays(models, 3), x + 0.1) == pytest.approx(expected)
+    assert tree_outputs(trees_as_arrays(models, 3), x + 0.1) == pytest.approx(expected)
 
 
 def test_trees_fitted_to_snapped_rows_treat_the_rows_themselves_alike():

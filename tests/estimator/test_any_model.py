@@ -19,7 +19,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from tests.synthetic import flipped, people, prices, shortcut, worst_group
 from wgdro_plugin import WeightedGroupDROClassifier, WeightedGroupDRORegressor, worst_group_scorer
-from wgdro_plugin.models._offsets import worst_group_offsets
+from wgdro_plugin.models._reweighting import worst_group_offsets
 
 X, Y, TRUTH = shortcut(1500)
 NOISY = flipped(TRUTH, 0.2)

@@ -39,7 +39,7 @@ class AlignReg(WithTwins):
     @classmethod
     def check_inputs(cls, n_axes: int | None, config: Config) -> None:
         super().check_inputs(n_axes, config)
-        if n_axes == 3 and config["alignreg_transform"] == "rotation":
+        if n_axes == 3 and cls.kind.of(config) == "rotation":
             raise InputError(
                 "a series cannot be rotated. Give --alignreg_transform contrast or texture"
             )

@@ -1,7 +1,6 @@
 """Deep feature reweighting (Kirichenko et al. 2023). It fits on validation data."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -10,19 +9,12 @@ from sklearn.preprocessing import StandardScaler
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._registry import register
-from wgdro_plugin._settings import Config, Setting, typed
+from wgdro_plugin._settings import SEED, Config, Setting
 from wgdro_plugin.algorithms._method import LastLayer
 from wgdro_plugin.algorithms._weighted_sums import ERM
-from wgdro_plugin.data._observed import MISSING
+from wgdro_plugin.data._observed import MISSING, Observed
 
 _INVERSE_PENALTIES = (1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
-
-
-@dataclass(frozen=True)
-class _Options:
-    seed: int
-    dfr_subsets: int
-    dfr_scaler: str
 
 
 @register
@@ -30,33 +22,28 @@ class DFR(ERM):
     """Averages L1-penalised last layers, each fitted on a group-balanced validation subset."""
 
     fits_on_validation = needs_classes = True
-    settings = (
-        Setting("dfr_subsets", int, 20, "last layers averaged", within="[1, inf)"),
-        Setting(
-            "dfr_scaler", str, "train", "the rows that scale the features", choices=("train", "val")
-        ),
+    n_subsets = Setting("dfr_subsets", int, 20, "last layers averaged", within="[1, inf)")
+    scaled_by = Setting(
+        "dfr_scaler", str, "train", "the rows that scale the features", choices=("train", "val")
     )
+    settings = (n_subsets, scaled_by)
 
     @classmethod
     def refit(
         cls,
         features: np.ndarray,
-        y: np.ndarray,
-        group: np.ndarray,
-        n_classes: int,
+        val: Observed,
+        train_features: Callable[[], np.ndarray],
         config: Config,
-        train_features: Callable[[], np.ndarray] | None = None,
-        subjects: np.ndarray | None = None,
     ) -> LastLayer:
-        options = typed(_Options, config)
-        rng = np.random.default_rng(options.seed)
+        y, group, subjects, n_classes = val.y, val.group, val.subjects, val.space.n_classes
+        rng = np.random.default_rng(SEED.of(config))
         groups = [np.flatnonzero(group == g) for g in np.unique(group[group != MISSING])]
         groups = [rng.permutation(rows) for rows in groups if len(rows) > 1]
         if len(groups) < 2:
             raise InputError("DFR needs two labelled validation groups of two rows. Label more")
         fitted, held_back = _halves(groups, np.arange(len(y)) if subjects is None else subjects)
-        by_train = options.dfr_scaler == "train"
-        scaling = train_features() if train_features and by_train else features
+        scaling = train_features() if cls.scaled_by.of(config) == "train" else features
         scaler = StandardScaler().fit(scaling.astype(np.float64))
         x = scaler.transform(features.astype(np.float64))
 
@@ -71,7 +58,7 @@ class DFR(ERM):
             return float(min(correct[rows].mean() for rows in held_back))
 
         score, best = max((held_back_score(c), c) for c in _INVERSE_PENALTIES)
-        layer = np.mean([fit(groups, best) for _ in range(options.dfr_subsets)], axis=0)
+        layer = np.mean([fit(groups, best) for _ in range(cls.n_subsets.of(config))], axis=0)
         weight = layer[:, :-1] / scaler.scale_
         return LastLayer(weight, layer[:, -1] - weight @ scaler.mean_, score, {"dfr_c": best})
 

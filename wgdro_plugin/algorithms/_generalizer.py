@@ -1,7 +1,7 @@
 """What the methods for unseen domains have in common: each shapes a network's features."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from wgdro_plugin._alignment import covariance_distance
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._settings import Config, Setting
+from wgdro_plugin._settings import Config, Setting, typed
 from wgdro_plugin.algorithms._base import Algorithm, Batch, Layers
 from wgdro_plugin.backbones._inputs import Images
 from wgdro_plugin.data._observed import MISSING
@@ -19,6 +19,12 @@ from wgdro_plugin.groups._estimators import ESTIMATORS
 from wgdro_plugin.groups._options import estimator_setting
 
 DOMAIN_SOURCE = replace(estimator_setting("given"), default="given")
+
+
+@dataclass(frozen=True)
+class _Trained:
+    finetune: bool = False
+    network: str = ""
 
 
 def weight_setting(name: str, default: float, words: str) -> Setting[float]:
@@ -41,16 +47,17 @@ class Generalizer(Algorithm):
 
     @classmethod
     def estimator(cls, config: Config) -> str:
-        return config["group_estimator"] if cls.least_domains else "none"
+        return DOMAIN_SOURCE.of(config) if cls.least_domains else "none"
 
     @classmethod
     def check_data(cls, train: Split, config: Config) -> None:
         inputs, group = train.inputs, train.observed.group
-        if config.get("finetune"):
+        trained = typed(_Trained, config)
+        if trained.finetune:
             cls.check_inputs(4 if isinstance(inputs, Images) else None, config)
         else:
             cls.check_inputs(inputs.ndim if isinstance(inputs, np.ndarray) else 2, config)
-        if cls.networks and config["network"] not in cls.networks:
+        if cls.networks and trained.network not in cls.networks:
             raise InputError(f"{cls.name} needs --network {' or '.join(cls.networks)}")
         if cls.least_domains and ESTIMATORS.named(cls.estimator(config)).reads_labels:
             cls.check_domains(len(np.unique(group[group != MISSING])))

@@ -8,6 +8,7 @@ import numpy as np
 
 from wgdro_plugin._registry import Part
 from wgdro_plugin._settings import Config
+from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.groups._estimators import ESTIMATORS
 
 if TYPE_CHECKING:
@@ -57,12 +58,9 @@ class Method(Part):
     def refit(
         cls,
         features: np.ndarray,
-        y: np.ndarray,
-        group: np.ndarray,
-        n_classes: int,
+        val: Observed,
+        train_features: Callable[[], np.ndarray],
         config: Config,
-        train_features: Callable[[], np.ndarray] | None = None,
-        subjects: np.ndarray | None = None,
     ) -> LastLayer:
         """A new last layer, from the validation rows and their observed groups."""
         raise NotImplementedError

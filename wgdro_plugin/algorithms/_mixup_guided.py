@@ -9,7 +9,7 @@ from torch import Tensor
 
 from wgdro_plugin._registry import register
 from wgdro_plugin._runtime import seeded
-from wgdro_plugin._settings import Config
+from wgdro_plugin._settings import SEED, Config
 from wgdro_plugin.algorithms._base import Batch
 from wgdro_plugin.algorithms._dann import DANN
 from wgdro_plugin.algorithms._generalizer import domains_of
@@ -30,7 +30,7 @@ class MixupGuided(DANN):
 
     @classmethod
     def validation_rows(cls, val: Split, config: Config) -> Split:
-        return _Mixtures(val, config["seed"])
+        return _Mixtures(val, SEED.of(config))
 
     def loss(self, batch: Batch) -> Tensor:
         featurizer: Any = batch.featurizer

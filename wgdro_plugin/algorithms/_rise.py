@@ -67,18 +67,18 @@ class RISE(Generalizer):
         super().check_data(train, config)
         cls.lessons(train, config)
 
-    @staticmethod
-    def lessons(train: Split, config: Config) -> tuple[np.ndarray, ...]:
+    @classmethod
+    def lessons(cls, train: Split, config: Config) -> tuple[np.ndarray, ...]:
         """The teacher's embeddings: of the images, of each class's prompts, and of its styles."""
         space = train.observed.space
         if not isinstance(train.inputs, Images) or train.backbone is None:
             raise InputError("RISE's teacher reads image files. Give a table with --image_column")
-        if not config["rise_teacher"]:  # nothing is downloaded unasked
+        if not (name := cls.teacher.of(config)):  # nothing is downloaded unasked
             raise InputError("name RISE's teacher: --rise_teacher google/siglip-base-patch16-224")
-        styles = space.value_names if config["rise_styles"] == "domains" else _QUALITIES
+        styles = space.value_names if cls.styles.of(config) == "domains" else _QUALITIES
         if len(styles) < 2:
             raise InputError("rise_styles domains needs two training domains. Choose quality")
-        teacher = ImageTextModel(config["rise_teacher"])
+        teacher = ImageTextModel(name)
 
         def by_class(prompts: list[list[str]]) -> np.ndarray:
             words = [prompt.replace("_", " ") for own in prompts for prompt in own]

@@ -37,8 +37,8 @@ class scDGN(Generalizer):
         partner, found = self.pairs(batch.y, domain)
         z = self.adversary(reversed_gradient(batch.features, 1))
         distance = ((z - z[partner]).square().sum(1) + 1e-3).sqrt()
-        gap = torch.where(domain == domain[partner], distance, (self.margin - distance).relu())
-        return batch.losses.mean() + self.weight * (found * gap.square() / 2).mean()
+        excess = torch.where(domain == domain[partner], distance, (self.margin - distance).relu())
+        return batch.losses.mean() + self.weight * (found * excess.square() / 2).mean()
 
     def pairs(self, y: Tensor, domain: Tensor) -> tuple[Tensor, Tensor]:
         """By a coin: another class of the same domain, or the same class in another domain."""

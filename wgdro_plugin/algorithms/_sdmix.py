@@ -90,10 +90,10 @@ class SDMix(Generalizer):
         """Each row's distance from the boundary to first order (Elsayed et al. 2018), clipped."""
         logits = batch.classifier(features).float()
         p, k = logits.softmax(1), min(self.n_rivals, self.task.n_classes - 1)
-        gaps = p.gather(1, y[:, None]) - p.scatter(1, y[:, None], -1).topk(k).values
+        leads = p.gather(1, y[:, None]) - p.scatter(1, y[:, None], -1).topk(k).values
         slopes = torch.stack(
-            [torch.autograd.grad(gap.sum(), features, retain_graph=True)[0] for gap in gaps.T], 1
+            [torch.autograd.grad(lead.sum(), features, retain_graph=True)[0] for lead in leads.T], 1
         ).norm(dim=2)
         if not slopes.any():  # a head of zeros has no boundary yet
             return -nn.functional.cross_entropy(logits, y, reduction="none")
-        return (gaps / (slopes + 1e-8)).mean(1).clamp(-3 * self.margin, self.margin)
+        return (leads / (slopes + 1e-8)).mean(1).clamp(-3 * self.margin, self.margin)

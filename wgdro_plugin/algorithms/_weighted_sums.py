@@ -28,7 +28,7 @@ class WeightedSum(Method):
 
     @classmethod
     def estimator(cls, config: Config) -> str:
-        return cls.source or config["group_estimator"]
+        return cls.source or estimator_setting().of(config)
 
 
 @register

@@ -9,11 +9,11 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin.algorithms._method import Method
 from wgdro_plugin.algorithms._weighted_sums import WeightedSum
 from wgdro_plugin.data._split import Split
-from wgdro_plugin.models._base import Candidate, Model
+from wgdro_plugin.models._base import Candidate, Model, Weights
 from wgdro_plugin.models._options import ModelOptions
 from wgdro_plugin.models._quantile_binning import quantile_binned
 from wgdro_plugin.models._reweighting import MOST_ROUNDS, Committee, Reweighting
-from wgdro_plugin.models._stored_trees import Arrays, as_arrays, tree_outputs
+from wgdro_plugin.models._stored import tree_outputs, trees_as_arrays
 
 _CHECKED_ROWS = 50
 
@@ -79,9 +79,9 @@ class Boosted(Model):
         )
         return model.fit(self.x[rows], y, sample_weight=weights)
 
-    def _stored(self, committee: Committee) -> Arrays:
+    def _stored(self, committee: Committee) -> Weights:
         members, x = committee.members, self.train.features[:_CHECKED_ROWS]
-        trees = as_arrays(members, self.target.n_outputs)
+        trees = trees_as_arrays(members, self.target.n_outputs)
         # The arrays come from private fields, which a later scikit-learn may change.
         raw = np.mean([getattr(m, "decision_function", m.predict)(x) for m in members], axis=0)
         raw = raw.reshape(len(x), -1)

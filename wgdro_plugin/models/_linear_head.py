@@ -1,6 +1,7 @@
 """A linear head on frozen features: full-batch momentum descent, at several weight decays."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,8 @@ class LinearHead(Model):
     that one rate suits all components.
     """
 
+    velocities: list[Any]  # one for each trained array
+
     def prepare(self, memberships: np.ndarray) -> None:
         n_outputs, decay = self.target.n_outputs, self.options.weight_decay
         self.steps = self.options.steps or (100 if n_outputs == 2 else 300)
@@ -29,6 +32,14 @@ class LinearHead(Model):
         self.flatness = 2 / max(n_outputs, 2)
         grid = [float(f"{usual * self.flatness:.2g}") for usual in WEIGHT_DECAYS]
         self.decays = grid if decay is None else [decay]
+
+    def state_dict(self) -> dict[str, Any]:
+        """As torch's modules and its SGD would store it."""
+        state = {i: {"momentum_buffer": velocity} for i, velocity in enumerate(self.velocities)}
+        return {"modules": self._arrays(), "optimizer": {"state": state}}
+
+    def _arrays(self) -> dict[str, Any]:
+        raise NotImplementedError
 
     def _candidate(
         self,

@@ -103,18 +103,14 @@ class NumpyHead(LinearHead):
             part -= self.options.lr * (gradient + MOMENTUM * velocity)
         return (group_weights * group_losses).sum(1), losses
 
-    def _modules(self) -> dict[str, np.ndarray]:
+    def _arrays(self) -> dict[str, np.ndarray]:
         own = {"decay": self.decay, "classifier.weight": self.weight, "classifier.bias": self.bias}
         if self.method.weighs == "worst_groups":
             own["algorithm.objective.log_weights"] = self.log_weights
         return {f"0.{name}": array for name, array in own.items()}
 
-    def state_dict(self) -> dict[str, Any]:
-        state = {i: {"momentum_buffer": velocity} for i, velocity in enumerate(self.velocities)}
-        return {"modules": self._modules(), "optimizer": {"state": state}}
-
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, array in self._modules().items():
+        for name, array in self._arrays().items():
             array[:] = np.asarray(state["modules"][name])
         for i, velocity in enumerate(self.velocities):
             velocity[:] = np.asarray(state["optimizer"]["state"][i]["momentum_buffer"])

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, logsumexp, softmax
 
 from wgdro_plugin.data._observed import Observed, one_hot
 from wgdro_plugin.groups._by_group import FEWEST_ROWS, is_present
 from wgdro_plugin.groups._options import FULL_BATCH_STEP_SIZE
-from wgdro_plugin.models._offsets import worst_group_offsets
 
 MOST_ROUNDS = 4
 _N_FOLDS = 3
@@ -23,6 +24,8 @@ _N_FOLDS = 3
 _EVEN_ENOUGH = {True: 1.25, False: 1.05}
 _LEAST_PROBABILITY = 1e-6
 _LOSS_FLOOR = 0.01  # keeps weight on a group without mistakes
+_SOFTNESS = 0.01  # accuracies this near to the worst share the blame
+_PULL = 1e-4  # toward the starting offsets, where the groups are indifferent
 
 
 @dataclass(frozen=True)
@@ -148,3 +151,33 @@ def _folds(
     fold[np.lexsort([key[firsts] for key in keys])] = np.arange(len(firsts)) % _N_FOLDS
     counts = np.bincount(y[firsts], weighs[firsts], y.max() + 1)
     return np.where(counts[y] < _N_FOLDS, -1, fold[position])
+
+
+def worst_group_offsets(logits: np.ndarray, y: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The decision rule: offsets to the logits that suit the worst group.
+
+    `groups` are the memberships (rows, groups) of rows that the model was not trained on.
+    Hits are smoothed, first widely so that the search sees far, then as a kernel estimate would.
+    """
+    n, k = logits.shape
+    shares, rows = groups / groups.sum(0), np.arange(n)
+    centred = logits - logits.mean(1, keepdims=True)
+    spread = (
+        float(np.median(np.abs(centred - np.median(centred, 0)))) or float(centred.std()) or 1.0
+    )
+    scores, offsets = centred / spread, np.zeros(k)
+
+    def loss(offsets: np.ndarray, width: float) -> tuple[float, np.ndarray]:
+        others = (scores + offsets) / width
+        own, others[rows, y] = others[rows, y], -np.inf
+        hits = expit(own - logsumexp(others, axis=1))
+        misses = -(hits @ shares) / _SOFTNESS
+        slope = (shares @ softmax(misses)) * hits * (1 - hits) / width
+        gradient = slope @ softmax(others, axis=1) - np.bincount(y, slope, k)
+        value = _SOFTNESS * logsumexp(misses) + _PULL * offsets @ offsets / 2
+        return value, gradient + _PULL * offsets
+
+    for width in (0.5, min(0.5, 0.5 * float(groups.sum(0).min()) ** -0.3)):
+        options = {"maxiter": 40, "gtol": 1e-4}
+        offsets = minimize(loss, offsets, (width,), "L-BFGS-B", True, options=options).x
+    return offsets * spread

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from wgdro_plugin._alignment import BOTTLENECK_WIDTH, bottleneck
 from wgdro_plugin._runtime import default_device, seeded
-from wgdro_plugin.models._small_options import NETWORKS
+from wgdro_plugin.models._options import NETWORKS
 
 _CELLS_PER_BLOCK = 2**19
 _GRU_LAYERS, _GRU_WIDTH = 2, 64

@@ -92,9 +92,8 @@ class TorchHead(LinearHead, TorchModel):
             for candidate in self._candidates(index, *block, loss)
         ]
 
-    def state_dict(self) -> dict[str, Any]:
-        state = {i: {"momentum_buffer": velocity} for i, velocity in enumerate(self.velocities)}
-        return {"modules": self.modules.state_dict(), "optimizer": {"state": state}}
+    def _arrays(self) -> dict[str, Any]:
+        return self.modules.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.modules.load_state_dict(state["modules"])
@@ -139,7 +138,7 @@ def _safe_variances(z: Tensor, memberships: Tensor) -> Tensor:
     scaled = z / variances.sqrt()
     start = torch.Generator().manual_seed(0)
     directions = torch.randn(z.shape[1], shares.shape[1], generator=start).to(z.device)
-    for _ in range(_POWER_STEPS):  # toward each group's most curved direction
+    for _ in range(_POWER_STEPS):  # toward each group's direction of highest curvature
         directions = nn.functional.normalize(directions, dim=0)
         directions = scaled.T @ (shares * (scaled @ directions))
     return variances * (directions.norm(dim=0).max() / _MOST_CURVATURE).clamp(min=1)

@@ -10,8 +10,7 @@ from wgdro_plugin.algorithms import ALGORITHMS, algorithm_class, settings_of
 from wgdro_plugin.data._options import DATA_SETTINGS, absolute_path, by_domain, has_images, has_text
 from wgdro_plugin.data.noise._simulation import noise_settings
 from wgdro_plugin.groups._estimators import ESTIMATORS
-from wgdro_plugin.models._options import MODEL_SETTINGS, TRAINED
-from wgdro_plugin.models._small_options import NETWORK, for_network, implied
+from wgdro_plugin.models._options import MODEL_SETTINGS, NETWORK, TRAINED, for_network, implied
 
 N_COMPONENTS = Setting(
     "n_components",
@@ -62,7 +61,7 @@ _MODEL = Setting(
     only=Condition("to frozen features", lambda c: not (c.get("finetune") or c.get("network"))),
     common=Job.MODEL,
 )
-_TEST_GROUPS = Setting(
+TEST_GROUPS = Setting(
     "test_groups",
     str,
     "auto",
@@ -78,7 +77,7 @@ def run_settings() -> tuple[Setting, ...]:
     """An algorithm's come next, and TRAINING_SETTINGS last: each may depend on earlier ones."""
     noise = noise_settings()
     trained = (_FINETUNE, NETWORK, _MODEL)
-    return (*DATA_SETTINGS, *trained, ALGORITHM, *noise, SEED, MEMBERSHIPS, _TEST_GROUPS)
+    return (*DATA_SETTINGS, *trained, ALGORITHM, *noise, SEED, MEMBERSHIPS, TEST_GROUPS)
 
 
 def all_settings() -> dict[str, Setting]:

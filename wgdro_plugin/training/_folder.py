@@ -93,10 +93,8 @@ class RunFolder:
             )
 
     def check_data(self, fingerprint: str) -> None:
-        if (
-            self.config_file.exists()
-            and (stored := read_record(self.path)).fingerprint != fingerprint
-        ):
+        stored = read_record(self.path) if self.config_file.exists() else None
+        if stored and stored.fingerprint != fingerprint:
             is_ours = stored.version == __version__
             read = "" if is_ours else f", or wgdro {stored.version} read it otherwise"
             raise InputError(

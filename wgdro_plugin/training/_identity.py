@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from wgdro_plugin._errors import InputError
+from wgdro_plugin._files import parsing
 from wgdro_plugin._registry import Part
 from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms import algorithm_class
@@ -82,16 +83,9 @@ class Record(Identity):
 
 def read_record(folder: Path) -> Record:
     path = folder / "config.json"
-    try:
+    with parsing(path, f"Restore it, choose another output_dir, or delete all of {folder}"):
         stored = upgraded("config", {**json.loads(path.read_bytes())}, path)
         return Record(**{f.name: stored[f.name] for f in fields(Record) if f.name in stored})
-    except InputError:
-        raise
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise InputError(
-            f"{path} is damaged, so the run cannot be checked against these settings. "
-            f"Restore it, choose another output_dir, or delete all of {folder}"
-        ) from error
 
 
 def without_places(config: Config) -> Config:

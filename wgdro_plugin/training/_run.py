@@ -2,8 +2,8 @@
 
 import hashlib
 import logging
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager, nullcontext
+from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -28,14 +28,13 @@ from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.groups._supplied import read_memberships
 from wgdro_plugin.migrations._data import may_read_otherwise
 from wgdro_plugin.models import model_class
-from wgdro_plugin.models._calibration import fit_calibration, probabilities
+from wgdro_plugin.models._calibration import Calibration, fit_calibration, probabilities
 from wgdro_plugin.models._options import ModelOptions
 from wgdro_plugin.models._stored import class_logits
 from wgdro_plugin.reports._measures import Outputs
-from wgdro_plugin.training import _plain_model, _tensorboard
+from wgdro_plugin.training import _tensorboard
 from wgdro_plugin.training._effects import effects_of
-from wgdro_plugin.training._figures import figures_by_split
-from wgdro_plugin.training._fit import fit_model
+from wgdro_plugin.training._fit import fit_model, plain_predictions
 from wgdro_plugin.training._folder import RunFolder
 from wgdro_plugin.training._identity import revisions_of
 from wgdro_plugin.training._loop import Progress
@@ -102,8 +101,8 @@ def _finished(config: Config, folder: RunFolder, dataset: Dataset | None) -> dic
             "the data has changed. For figures on the data as it is now, choose another output_dir"
         )
     if typed(_Options, config).tensorboard:
-        with closing(_tensorboard.Board(folder.path, summary["group_names"])) as board:
-            board.show(folder.load_checkpoint()[0].records)
+        with _tensorboard.log(folder.path, summary["group_names"]) as log:
+            log(folder.load_checkpoint()[0].records)
     return summary
 
 
@@ -115,7 +114,9 @@ class _Run:
     def __init__(self, config: Config, dataset: Dataset, folder: RunFolder) -> None:
         self.config, self.dataset, self.folder = config, dataset, folder
         self.options = options = typed(_Options, config)
+        self.model_options = typed(ModelOptions, config)
         self.algorithm = algorithm_class(options.algorithm)
+        self.estimator = estimator_for(config, self.algorithm)
         self.has_truth = scores_on_given_groups(dataset, config)
         self.fingerprint, self.supplied = dataset.fingerprint(), None
         check_has_attribute(dataset.name, dataset.attribute_values, config, self.algorithm)
@@ -147,7 +148,7 @@ class _Run:
     def read_inputs(self) -> None:
         """Embed or decode everything now, on all cores, so a bad file stops the run early."""
         self.algorithm.check_data(self.train, self.config)
-        self.model.check(self.algorithm, self.train, typed(ModelOptions, self.config))
+        self.model.check(self.algorithm, self.train, self.model_options)
         for split in self.splits.values():
             self.model.read(split)
             if not self.has_truth:
@@ -164,51 +165,24 @@ class _Run:
         return groups, groups.validation
 
     def train_and_score(self) -> dict[str, Any]:
-        config, folder = self.config, self.folder
-        groups = folder.load_groups()
-        rule = self.options.selection
+        groups, rule = self.folder.load_groups(), self.options.selection
         validation = Validation.of(rule, self.val.observed, groups["val"], groups["train_counts"])
         if self.dataset.scored_groups and rule != "inferred":
             validation = validation.over(self.dataset.scored_groups, self.dataset.rows("val"))
-        resumed = folder.load_checkpoint()[0] if folder.checkpoint_file.exists() else None
         about = self._about()
-        with self.logging() as log:
+        progress, outputs = self._trained(groups["train"], validation, about)
 
-            def save(progress: Progress) -> None:
-                folder.save_checkpoint(progress, about)
-                log(progress.records)
-
-            progress = fit_model(
-                self.train, groups["train"], self.val, validation, config, resumed, save
-            )
-            save(progress)
-        outputs = {name: class_logits(progress.model, split) for name, split in self.splits.items()}
         predictions = {name: validation.target.predictions(out) for name, out in outputs.items()}
-        if self._classes:
-            about["calibration"] = fit_calibration(outputs["val"], self.val.observed.y)
-            folder.save_checkpoint(progress, about)
-        denoised, test = None if self.has_truth else self.groups.denoised, self.splits["test"]
-        scorer, shown = Scorer(self.dataset, denoised, predictions), Outputs(predictions["test"])
-        if self._classes:
-            chances = probabilities(outputs["test"], about["calibration"])
-            shown = replace(shown, scores=log_softmax(outputs["test"], 1), probabilities=chances)
-        if not self.dataset.scored_groups:
-            plain = _plain_model.plain_predictions(
-                self.train, self.val, test, typed(ModelOptions, config)
-            )
-            shown = replace(shown, baseline=plain, baseline_name=_plain_model.NAME)
-        report = scorer.report(shown, test)
-        rows, has_own_groups = self.dataset.rows("test"), bool(self.dataset.scored_groups)
-        given = self.dataset.given(rows)
-        save_test_predictions(folder.path, rows, given, predictions["test"], has_own_groups)
-        if report is not None:
-            report.to_html(folder.path / "report.html", f"Test rows of {self.dataset.name}")
+        scorer = Scorer(self.dataset, None if self.has_truth else self.groups.denoised, predictions)
+        shown = self._test_outputs(predictions["test"], outputs["test"], about.get("calibration"))
+        if report := scorer.report(shown, self.splits["test"]):
+            report.to_html(self.folder.path / "report.html", f"Test rows of {self.dataset.name}")
         self._write_predictions(predictions)
-        reads_labels = estimator_for(config, self.algorithm).reads_labels
-        estimated = groups["train"] if self.supplied is None and reads_labels else None
+        is_estimate = self.supplied is None and self.estimator.reads_labels
+        estimated = groups["train"] if is_estimate else None
         return {
-            **summary_header(config),
-            "revisions": revisions_of(config, not self.has_truth),
+            **summary_header(self.config),
+            "revisions": revisions_of(self.config, not self.has_truth),
             "dataset": self.dataset.name,
             "classes": self._classes,
             "attribute_values": self.dataset.attribute_values,
@@ -216,23 +190,45 @@ class _Run:
             "selection": self._selection(validation, progress),
             "fits_on_validation": self.algorithm.fits_on_validation,
             **groups["figures"],
-            **figures_by_split(scorer, self.splits, predictions, validation, estimated),
+            **scorer.by_split(self.splits, predictions, validation, estimated),
             "report": report and report.to_dict(),
             "feature_effects": effects_of(progress.model, self.val, about),
         }
 
-    @contextmanager
-    def logging(self) -> Iterator[Callable[[list[dict[str, Any]]], None]]:
-        """Gives a function that takes the records so far."""
-        if not self.options.tensorboard:
-            yield lambda records: None
-            return
-        with closing(_tensorboard.Board(self.folder.path, self._group_names)) as board:
-            yield board.show
+    def _trained(
+        self, memberships: np.ndarray, validation: Validation, about: dict[str, Any]
+    ) -> tuple[Progress, dict[str, np.ndarray]]:
+        """Also the chosen model's outputs, by split. `about` gains its calibration."""
+        folder, train, val = self.folder, self.train, self.val
+        resumed = folder.load_checkpoint()[0] if folder.checkpoint_file.exists() else None
+        with _tensorboard.log(folder.path, self._group_names, self.options.tensorboard) as log:
+
+            def save(progress: Progress) -> None:
+                folder.save_checkpoint(progress, about)
+                log(progress.records)
+
+            progress = fit_model(train, memberships, val, validation, self.config, resumed, save)
+            outputs = {name: class_logits(progress.model, own) for name, own in self.splits.items()}
+            if self._classes:
+                about["calibration"] = fit_calibration(outputs["val"], val.observed.y)
+            save(progress)
+        return progress, outputs
+
+    def _test_outputs(
+        self, predictions: np.ndarray, logits: np.ndarray, calibration: Calibration | None
+    ) -> Outputs:
+        shown = Outputs(predictions)
+        if calibration:
+            chances = probabilities(logits, calibration)
+            shown = replace(shown, scores=log_softmax(logits, 1), probabilities=chances)
+        if self.dataset.scored_groups:
+            return shown
+        plain = plain_predictions(self.train, self.val, self.splits["test"], self.model_options)
+        return replace(shown, baseline=plain, baseline_name="the plain model")
 
     @property
     def _group_names(self) -> list[str]:
-        if estimator_for(self.config, self.algorithm).selection == "inferred":
+        if self.estimator.selection == "inferred":
             return inferred_names(self.dataset.space)
         return self.dataset.group_names
 
@@ -256,7 +252,10 @@ class _Run:
         return {**rule, "score": progress.best_score[0], **progress.best_position}
 
     def _write_predictions(self, predictions: dict[str, np.ndarray]) -> None:
-        """In the form of a WILDS submission."""
+        """The test rows', and for a WILDS dataset each split's in the form of a submission."""
+        rows, has_own_groups = self.dataset.rows("test"), bool(self.dataset.scored_groups)
+        given = self.dataset.given(rows)
+        save_test_predictions(self.folder.path, rows, given, predictions["test"], has_own_groups)
         if not self.options.dataset or self.dataset.n_unseen:
             return
         for name, predicted in predictions.items():

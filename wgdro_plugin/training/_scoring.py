@@ -11,6 +11,7 @@ from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.data.noise._simulation import is_simulated, with_classes
 from wgdro_plugin.groups import _by_group
+from wgdro_plugin.groups._estimate import inferred_names
 from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.groups.label_model._denoised import Denoised
 from wgdro_plugin.reports._checked import Scored
@@ -18,13 +19,14 @@ from wgdro_plugin.reports._conditioning import Belief
 from wgdro_plugin.reports._grouping import Grouping
 from wgdro_plugin.reports._measures import Outputs, group_figure
 from wgdro_plugin.reports._report import GroupReport, report_on
+from wgdro_plugin.training._config import TEST_GROUPS
 
 _MOST_CELLS_RANKED = 100_000_000  # rows × classes × values; more would take long for the AUC
 
 
 def scores_on_given_groups(dataset: Dataset, config: Config) -> bool:
     """Simulating noise takes the given labels for the truth."""
-    choice = config.get("test_groups", "auto")
+    choice = TEST_GROUPS.of(config) or "auto"
     if choice == "given" or not dataset.attribute_values or dataset.n_unseen:
         return True
     return choice == "auto" and (dataset.labels_are_true or is_simulated(config))
@@ -54,6 +56,31 @@ class Scorer:
     denoised: Denoised | None = None  # where there are no true groups
     # A finished model's, by split. The checked rows of the others then help to score the test.
     predictions: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def by_split(
+        self,
+        splits: dict[str, Split],
+        predictions: dict[str, np.ndarray],
+        validation: Validation,
+        memberships: np.ndarray | None,  # of the training rows, if they estimate the true groups
+    ) -> dict[str, Any]:
+        """A summary's figures, in our own runs and in DomainBed's."""
+        dataset, is_inferred = self.dataset, validation.rule == "inferred"
+        names = inferred_names(dataset.space) if is_inferred else dataset.scored_names
+        figures = self._label_figures(splits["train"], memberships) | {
+            "train": self.figures("train", predictions["train"], splits["train"]),
+            "val": validation.figures(predictions["val"], names),
+            "test": self.figures("test", predictions["test"], splits["test"]),
+        }
+        if not dataset.attribute_values and not is_inferred:
+            figures["val"]["groups_are"] = figures["test"]["groups_are"]
+        if dataset.official_metrics is not None:
+            figures["official"] = {
+                name: dataset.official_metrics(dataset.rows(name), predicted)
+                for name, predicted in predictions.items()
+                if name != "train"
+            }
+        return figures
 
     def figures(
         self, name: str, predictions: np.ndarray, split: Split | None = None
@@ -113,7 +140,7 @@ class Scorer:
                 )
         return Grouping.of(given, predictions, (denoised.estimate, belief), others)
 
-    def label_figures(self, train: Split, memberships: np.ndarray | None) -> dict[str, Any]:
+    def _label_figures(self, train: Split, memberships: np.ndarray | None) -> dict[str, Any]:
         """How wrong the training labels were, and how well `memberships` recover the truth."""
         dataset, seen = self.dataset, train.observed
         truth = dataset.given(dataset.rows("train"))

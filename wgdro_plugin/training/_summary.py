@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from wgdro_plugin import __version__
-from wgdro_plugin._errors import InputError
+from wgdro_plugin._files import parsing
 from wgdro_plugin._render import text_table
 from wgdro_plugin._settings import Config
 from wgdro_plugin.groups._by_group import worse_small_groups
@@ -25,11 +25,8 @@ def summary_header(config: Config) -> dict[str, Any]:
 
 def read_summary(path: Path) -> dict[str, Any]:
     """A summary.json or audit.json, in today's form."""
-    try:
-        content = dict(json.loads(path.read_bytes()))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged. Delete it and run the same command again") from error
-    return upgraded("summary", content, path)
+    with parsing(path, "Delete it and run the same command again"):
+        return upgraded("summary", dict(json.loads(path.read_bytes())), path)
 
 
 def group_table(summary: dict[str, Any]) -> str:

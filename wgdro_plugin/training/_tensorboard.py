@@ -1,5 +1,7 @@
 """The records of results.jsonl as TensorBoard's event files."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -16,38 +18,41 @@ def check_installed() -> None:
         )
 
 
-class Board:
-    """It starts afresh, so that a resumed run shows no record twice."""
+@contextmanager
+def log(
+    run_folder: Path, group_names: list[str], is_on: bool = True
+) -> Iterator[Callable[[list[dict[str, Any]]], None]]:
+    """A function of all records so far. It starts afresh, so a resumed run shows none twice."""
+    if not is_on:
+        yield lambda records: None
+        return
+    from torch.utils.tensorboard import SummaryWriter
 
-    def __init__(self, run_folder: Path, group_names: list[str]) -> None:
-        from torch.utils.tensorboard import SummaryWriter
+    folder, n_written = run_folder / "tensorboard", 0
+    for stale in folder.glob("events.out.tfevents.*.wgdro"):
+        stale.unlink()
 
-        folder = run_folder / "tensorboard"
-        for stale in folder.glob("events.out.tfevents.*.wgdro"):
-            stale.unlink()
-        self._writer = SummaryWriter(str(folder), filename_suffix=".wgdro")
-        self._names, self._n_written = group_names, 0
-
-    def show(self, records: list[dict[str, Any]]) -> None:
-        """`records` are all so far."""
-        for number, record in enumerate(records[self._n_written :], self._n_written):
+    def show(records: list[dict[str, Any]]) -> None:
+        nonlocal n_written
+        for number, record in enumerate(records[n_written:], n_written):
             step = record.get("step", record.get("epoch", number))
             head = f", weight_decay {record['weight_decay']}" if "weight_decay" in record else ""
-            for tag, value in self._scalars(record).items():
-                self._writer.add_scalar(tag + head, value, int(step))
-        self._n_written = len(records)
-        self._writer.flush()
+            for tag, value in _scalars(record, group_names).items():
+                writer.add_scalar(tag + head, value, int(step))
+        n_written = len(records)
+        writer.flush()
 
-    def close(self) -> None:
-        self._writer.close()
+    with SummaryWriter(str(folder), filename_suffix=".wgdro") as writer:
+        yield show
 
-    def _scalars(self, record: dict[str, Any]) -> dict[str, float]:
-        scalars: dict[str, Any] = {}
-        for key, value in record.items():
-            if isinstance(value, list):
-                is_named = len(value) == len(self._names)
-                names = self._names if is_named else [f"group {i}" for i in range(len(value))]
-                scalars |= {f"{key}/{name}": v for name, v in zip(names, value, strict=True)}
-            elif key not in _POSITION:
-                scalars[f"{key}/all rows"] = value
-        return {tag: value for tag, value in scalars.items() if isinstance(value, int | float)}
+
+def _scalars(record: dict[str, Any], group_names: list[str]) -> dict[str, float]:
+    scalars: dict[str, Any] = {}
+    for key, value in record.items():
+        if isinstance(value, list):
+            is_named = len(value) == len(group_names)
+            names = group_names if is_named else [f"group {i}" for i in range(len(value))]
+            scalars |= {f"{key}/{name}": v for name, v in zip(names, value, strict=True)}
+        elif key not in _POSITION:
+            scalars[f"{key}/all rows"] = value
+    return {tag: value for tag, value in scalars.items() if isinstance(value, int | float)}

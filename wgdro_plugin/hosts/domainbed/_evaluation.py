@@ -12,7 +12,6 @@ from wgdro_plugin.data._options import by_domain
 from wgdro_plugin.groups._pipeline import Groups
 from wgdro_plugin.hosts.domainbed._rows import Subset, outputs
 from wgdro_plugin.hosts.domainbed._run import Run, tell
-from wgdro_plugin.training._figures import figures_by_split
 from wgdro_plugin.training._scoring import Scorer, scores_on_given_groups
 from wgdro_plugin.training._summary import group_table
 
@@ -96,7 +95,7 @@ class Evaluation:
             "attribute_values": dataset.attribute_values,
             "selection": self.validation.describe() | {"score": best.score, "step": best.step},
             "fits_on_validation": False,
-            **figures_by_split(self.scorer, splits, best.predictions, self.validation, memberships),
+            **self.scorer.by_split(splits, best.predictions, self.validation, memberships),
         }
         self.run.save(self.groups, summary)
         tell(f"step {best.step} has the best {summary['selection']['description']}")

@@ -22,7 +22,7 @@ from wgdro_plugin.hosts._groups import (
 )
 from wgdro_plugin.hosts._patching import DOMAINBED, wrap
 from wgdro_plugin.hosts.domainbed._host import host_has_backbone, host_module
-from wgdro_plugin.models._small_options import implied_groups
+from wgdro_plugin.models._options import implied_groups
 from wgdro_plugin.training._config import MEMBERSHIPS, N_COMPONENTS, all_settings
 
 DATASETS = ("GroupedFile", "Waterbirds", "CelebA")
