@@ -25,13 +25,13 @@ from trees._instability import find_unstable
 from trees._selection import AIMS, WEIGHTS, choose_weight
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._limits import MAX_CLASSES, check_limit
-from wgdro_plugin.pickles import Pickled
-from wgdro_plugin.tables import (
+from wgdro_plugin.data._arguments import (
     check_no_totals,
     check_target_codes,
     warn_of_classes,
     warn_of_indexes,
 )
+from wgdro_plugin.pickles import Pickled
 
 COUNT = Interval(Integral, 1, None, closed="left")
 AMOUNT = Interval(Real, 0, None, closed="left")

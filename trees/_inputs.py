@@ -11,13 +11,8 @@ from trees._engine.binned import Binning
 from trees._engine.state import RECORD
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._limits import check_limit
-from wgdro_plugin.tables import (
-    FeatureRule,
-    check_weights,
-    checked_subjects,
-    native,
-    warn_of_spellings,
-)
+from wgdro_plugin.data._arguments import check_weights, native, warn_of_spellings
+from wgdro_plugin.tables import FeatureRule, checked_subjects
 
 MAX_ENVIRONMENTS = 4096
 MAX_ROWS = 2**31 - 1

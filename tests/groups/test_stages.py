@@ -14,10 +14,10 @@ from sklearn.preprocessing import scale
 from tests.synthetic import flipped, shortcut
 from wgdro_plugin.data._components import Components
 from wgdro_plugin.data._observed import MISSING
+from wgdro_plugin.data._units import originals
 from wgdro_plugin.groups._folds import N_FOLDS, Folds
 from wgdro_plugin.groups.label_model import _kernel_probe, _likelihood, _linear_probe, _prior
 from wgdro_plugin.groups.label_model._likelihood import NEVER, Likelihood
-from wgdro_plugin.tables import originals
 
 SIZES = {"seed": st.integers(0, 999), "classes": st.integers(1, 3), "values": st.integers(2, 4)}
 

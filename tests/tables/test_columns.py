@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.tables import (
+    ReadOptions,
     Table,
     TableEncoder,
     _encoder,
@@ -107,7 +108,7 @@ def test_a_new_table_in_other_spellings(caplog):
 def test_categories_that_look_like_numbers_in_a_new_file(tmp_path):
     encoder = TableEncoder.fit(pd.DataFrame({"doors": ["2", "4", "5+", "none"]}))
     (tmp_path / "new.csv").write_text("doors\n4.0\n2\nNone\n")
-    assert Table(tmp_path / "new.csv", {}).encoded(encoder).tolist() == [
+    assert Table(tmp_path / "new.csv", ReadOptions()).encoded(encoder).tolist() == [
         [0, 1, 0, 0],
         [1, 0, 0, 0],
         [0, 0, 0, 1],
@@ -176,5 +177,5 @@ def test_a_written_table_encodes_as_before(tmp_path_factory, rows):
     path = tmp_path_factory.getbasetemp() / "encoded.csv"
     write_csv(frame, path)
     restored = TableEncoder.from_json(json.loads(json.dumps(encoder.to_json())))
-    again = Table(path, {}).encoded(restored)
+    again = Table(path, ReadOptions()).encoded(restored)
     np.testing.assert_array_equal(again, encoder.transform(frame))

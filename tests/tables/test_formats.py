@@ -9,7 +9,7 @@ import pytest
 from sweeps._names import digest
 from tests.tables.reading import read_table
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.tables import Table
+from wgdro_plugin.tables import ReadOptions, Table
 
 FRAME = pd.DataFrame(
     {
@@ -76,14 +76,14 @@ def test_an_archive_of_several_files_is_refused(tmp_path):
 def test_a_flag_without_effect_is_refused_unless_it_comes_from_training(tmp_path):
     FRAME.to_feather(path := tmp_path / "t.feather")
     with pytest.raises(InputError, match="--separator has no effect on a Feather"):
-        Table(path, {"separator": "tab"})
-    assert len(Table(path, {}, {"separator": "tab", "encoding": "cp1252"}).cells) == 3
+        Table(path, ReadOptions(separator="tab"))
+    assert len(Table(path, ReadOptions(), {"separator": "tab", "encoding": "cp1252"}).cells) == 3
 
 
 def test_celebas_attribute_list(tmp_path):
     path = written(tmp_path, "2\nBald Male \n01.jpg -1  1\n02.jpg  1 -1\n")
     with pytest.raises(InputError, match="--separator space"):
-        Table(path, {}).find("Bald", "target")
+        Table(path, ReadOptions()).find("Bald", "target")
     assert read_table(path, separator="space").to_dict("list") == {"Bald": [-1, 1], "Male": [1, -1]}
     table = read_table(path, ["column_1"], separator="space")
     assert table["column_1"].tolist() == ["01.jpg", "02.jpg"]
@@ -100,7 +100,7 @@ def test_celebas_attribute_list(tmp_path):
 def test_ucis_files_without_a_header(tmp_path, text, flags):
     path = written(tmp_path, text)
     with pytest.raises(InputError, match="--header no"):
-        Table(path, flags).find("y", "target")
+        Table(path, ReadOptions(**flags)).find("y", "target")
     table = read_table(path, header="no", **flags)
     assert list(table) == ["column_1", "column_2", "column_3"]
     assert rows(table) == [["A1", 6, 1], ["A2", 48, 2], ["A1", 12, 1]]
@@ -108,7 +108,7 @@ def test_ucis_files_without_a_header(tmp_path, text, flags):
 
 def test_equal_twins_are_one_column_and_others_can_be_dropped(tmp_path):
     assert rows(read_table(written(tmp_path, "u,y,u\n1,a,1\n2,b,2\n"))) == [[1, "a"], [2, "b"]]
-    table = Table(written(tmp_path, "u,y,u\n1,a,1\n2,b,3\n"), {})
+    table = Table(written(tmp_path, "u,y,u\n1,a,1\n2,b,3\n"), ReadOptions())
     assert rows(table.values(table.roles({"drop": ["u"]})["features"])) == [["a"], ["b"]]
 
 

@@ -11,14 +11,14 @@ from wgdro_plugin import WeightedGroupDROClassifier, estimate_groups
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data import _labels
 from wgdro_plugin.data._label_encoding import LabelEncoding
-from wgdro_plugin.tables import Table, TableEncoder
+from wgdro_plugin.tables import ReadOptions, Table, TableEncoder
 
 Y = np.array([0, 0, 1, 1])
 
 
 def from_file(tmp_path, cells):
     (tmp_path / "t.csv").write_text("n;site\n" + "".join(f"1;{cell}\n" for cell in cells))
-    return Table(tmp_path / "t.csv", {}).labels("site")
+    return Table(tmp_path / "t.csv", ReadOptions()).labels("site")
 
 
 @pytest.mark.parametrize(
@@ -133,12 +133,15 @@ def test_a_target_with_units_is_not_taken_for_classes(tmp_path, form):
     rows = "".join(f"1;{form.format(i % 30 + 0.5)}\n" for i in range(300))
     (tmp_path / "t.csv").write_text("n;y\n" + rows)
     with pytest.raises(InputError, match="without a unit"):
-        Table(tmp_path / "t.csv", {}).target("y", None)
+        Table(tmp_path / "t.csv", ReadOptions()).target("y", None)
 
 
 def test_a_target_takes_its_decimal_mark_from_the_other_columns(tmp_path):
     (tmp_path / "t.csv").write_text("n;y\n0,5;1.234\n1;2.500\n")
-    assert Table(tmp_path / "t.csv", {}).target("y", "regression")[0].tolist() == [1234, 2500]
+    assert Table(tmp_path / "t.csv", ReadOptions()).target("y", "regression")[0].tolist() == [
+        1234,
+        2500,
+    ]
 
 
 def test_split_numbers():

@@ -8,9 +8,10 @@ import trees._cli
 from tests.synthetic import benchmark_arrays, people, shortcut
 from wgdro_plugin import WeightedGroupDROClassifier
 from wgdro_plugin._errors import InputError
+from wgdro_plugin.data._units import originals
 from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.estimator import _base
-from wgdro_plugin.tables import TableEncoder, _encoder, originals, warn_of_copied_labels
+from wgdro_plugin.tables import TableEncoder, _encoder, warn_of_copied_labels
 from wgdro_plugin.training._config import resolve_config
 
 

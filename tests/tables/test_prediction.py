@@ -9,6 +9,7 @@ import pytest
 import trees._cli
 from tests.synthetic import train, wgdro
 from wgdro_plugin._errors import InputError
+from wgdro_plugin.data._options import DataOptions
 from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.data.loaders._unlabeled import read_unlabeled
 from wgdro_plugin.training._config import resolve_config
@@ -65,9 +66,11 @@ def trained_on(path, **flags):
         resolve_config({"data": str(path), "target": "y", "attribute": "site"} | flags)
     )
     stored = json.loads(json.dumps(dataset.preprocessing))
-    return dataset.inputs, lambda new, **flags: read_unlabeled({"data": str(new), **flags}, stored)[
-        0
-    ]
+
+    def reread(new, **flags):
+        return read_unlabeled(DataOptions(data=str(new), **flags), stored)[0]
+
+    return dataset.inputs, reread
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tests.tables.reading import read_table
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.tables import Table, _layout, warn_once, write_csv
+from wgdro_plugin.tables import ReadOptions, Table, _layout, warn_once, write_csv
 
 CLEAN = """\
 day,city,amount,n
@@ -271,12 +271,12 @@ def test_parquet_lists_are_refused_unless_left_alone(tmp_path):
     pd.DataFrame({"x": [1], "box": [[1, 2]]}).to_parquet(tmp_path / "a.parquet")
     with pytest.raises(InputError, match="'box' holds list"):
         read_table(tmp_path / "a.parquet")
-    assert values(Table(tmp_path / "a.parquet", {}).values(["x"]))["x"] == [1]
+    assert values(Table(tmp_path / "a.parquet", ReadOptions()).values(["x"]))["x"] == [1]
 
 
 def test_find_column(path):
     path.write_text("Hours per Week,a,A\n1,2,3\n")
-    table = Table(path, {})
+    table = Table(path, ReadOptions())
     assert table.find("hours_per_week", "target") == "Hours per Week"
     assert table.find("A", "target") == "A"
     with pytest.raises(InputError, match="any of the columns"):
@@ -285,7 +285,7 @@ def test_find_column(path):
         table.find("hour per week", "target")
     path.write_text("x y\n1 2\n")
     with pytest.raises(InputError, match="--separator space"):
-        Table(path, {}).find("y", "target")
+        Table(path, ReadOptions()).find("y", "target")
 
 
 def test_written_cells_are_no_formulas(path):

@@ -14,7 +14,7 @@ from wgdro_plugin import _limits
 from wgdro_plugin._arrays import read_arrays
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data.loaders._load import load_dataset
-from wgdro_plugin.tables import Table, TableEncoder, _formats
+from wgdro_plugin.tables import ReadOptions, Table, TableEncoder, _formats
 from wgdro_plugin.training._config import resolve_config
 
 N = 200
@@ -125,10 +125,10 @@ def test_a_code_is_no_target_and_falls_in_no_bin(tmp_path):
 
 
 def rereader(path):
-    table = Table(path, {})
+    table = Table(path, ReadOptions())
     encoder = TableEncoder.fit(table.values(["age", "site"]))
     reading = json.loads(json.dumps(table.reading(), allow_nan=False))
-    return lambda new, **flags: Table(new, flags, reading).encoded(encoder)
+    return lambda new, **flags: Table(new, ReadOptions(**flags), reading).encoded(encoder)
 
 
 def test_new_rows_are_read_by_the_codes_and_the_range_of_training(tmp_path):
@@ -205,7 +205,7 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch, na
     monkeypatch.setattr(_limits, "MAX_UNPACKED_RATIO", 2)
     monkeypatch.setattr(_limits, "MAX_UNPACKED_BYTES", 100_000)
     with pytest.raises(InputError, match=r"unpacks to about .* the limit is"):
-        Table(tmp_path / name, {})
+        Table(tmp_path / name, ReadOptions())
 
 
 def test_the_size_is_told_from_the_first_part_of_a_file(tmp_path):
@@ -213,7 +213,7 @@ def test_the_size_is_told_from_the_first_part_of_a_file(tmp_path):
     member = gzip.compress(b"1.5,a\n" * 2_000_000, 1)
     (tmp_path / "t.csv.gz").write_bytes(member * 50 + bytes(range(1, 256)) * len(member))
     with pytest.raises(InputError, match="the limit is 1 GB or 20 times"):
-        Table(tmp_path / "t.csv.gz", {})
+        Table(tmp_path / "t.csv.gz", ReadOptions())
 
 
 def test_an_archive_of_arrays_has_the_same_limit(tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ from trees._storage import read_model
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._overwriting import check_file, is_tree_predictions
 from wgdro_plugin._settings import Config, typed
-from wgdro_plugin.tables import Table, TableEncoder, write_csv
+from wgdro_plugin.tables import ReadOptions, Table, TableEncoder, write_csv
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,9 @@ def run(config: Config) -> None:
     check_file(given.output, is_own, "python -m trees predict")
     model, stored = read_model(given.model)
     encoder = TableEncoder.from_json(stored["encoder"]) if stored else _numeric_encoder(model)
-    table = Table(given.file, config, stored.get("reading", {}) if stored else {})
+    table = Table(
+        given.file, typed(ReadOptions, config), stored.get("reading", {}) if stored else {}
+    )
     features = {table.find(name, "feature") for name in encoder.source_columns}
     for name in features.intersection(table.find(name, "--drop") for name in given.drop):
         raise InputError(f"the model needs the column {name!r}. Do not --drop it")

@@ -11,6 +11,7 @@ import trees
 from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.tables import (
     FeatureRule,
+    ReadOptions,
     Table,
     TableEncoder,
     bad_cell,
@@ -74,7 +75,7 @@ class Problem(NamedTuple):
 
 def read_problem(config: Config) -> Problem:
     given = typed(Roles, config)
-    table = Table(given.file, config)
+    table = Table(given.file, typed(ReadOptions, config))
     environment = [given.environment] if given.environment is not None else []
     wanted = {"target": [given.target], "environment": environment, "drop": given.drop}
     wanted["subject"] = [given.subject] if given.subject else []

@@ -11,8 +11,8 @@ from PIL import Image, ImageOps
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._runtime import progress_bar
+from wgdro_plugin.backbones._image_listing import UNREADABLE_IMAGE
 from wgdro_plugin.backbones._preprocessing import DeepScale
-from wgdro_plugin.tables import UNREADABLE_IMAGE
 
 _DEEP_COLOURS = re.compile("RGB[AX]?;16[BLN]")  # Pillow's names for a file's layout
 _FURTHEST = 4  # times the training images' lightest value; beyond it an image has other units

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.tables import list_images
+from wgdro_plugin.backbones._image_listing import list_images
 
 
 class _Items:

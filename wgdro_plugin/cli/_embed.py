@@ -3,8 +3,13 @@
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._flags import Parser
 from wgdro_plugin._overwriting import check_file, is_features_file
-from wgdro_plugin._settings import SEED, Config, resolve
-from wgdro_plugin.data._options import DATA_SETTINGS, FORECAST_SETTINGS, is_image_folder
+from wgdro_plugin._settings import SEED, Config, resolve, typed
+from wgdro_plugin.data._options import (
+    DATA_SETTINGS,
+    FORECAST_SETTINGS,
+    DataOptions,
+    is_image_folder,
+)
 
 _TRAINING_ONLY = (
     "as_feature",
@@ -57,7 +62,7 @@ def main(arguments: list[str]) -> None:
         inputs, columns = dataset.inputs, dataset.preprocessing
     else:
         columns = {key: config[key] for key in ("image_column", "text_column") if config.get(key)}
-        inputs = read_unlabeled(config, columns)[0]
+        inputs = read_unlabeled(typed(DataOptions, config), columns)[0]
     backbone = backbone_for(inputs, config, dataset.rows("train") if dataset else None)
     assert backbone is not None
     x = Examples(inputs, backbone).features
@@ -70,11 +75,11 @@ def main(arguments: list[str]) -> None:
 
 def _has_a_class_for_each(config: Config) -> bool:
     """Whether a folder could be trained on whole. Otherwise it is embedded without labels."""
+    from wgdro_plugin.data.loaders._image_folder import open_table
     from wgdro_plugin.data.loaders._load import load_dataset
-    from wgdro_plugin.tables import Table
 
     try:
-        table = Table(config["data"], {})
+        table = open_table(DataOptions(data=config["data"]))
         is_whole = table.typed(table.find(config["target"], "target")).notna().all()
         return bool(is_whole) and len(load_dataset(config).y) == len(table.cells)
     except InputError:

@@ -21,6 +21,7 @@ from wgdro_plugin.data._options import DataOptions
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.data.loaders._answers import CHANCE, AnswerSheet
 from wgdro_plugin.data.loaders._columns import Columns, raw_inputs
+from wgdro_plugin.data.loaders._image_folder import open_table
 from wgdro_plugin.data.loaders._row_checks import RowChecks
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._pipeline import denoise
@@ -62,7 +63,7 @@ class _Options:
 def evaluate_table(config: Config, folder: Path) -> tuple[GroupReport, str]:
     """Any rows to check are written to `folder`, and the text says what to do with them."""
     options = typed(_Options, config)
-    table = Table(options.data, config)
+    table = open_table(typed(DataOptions, config))
     more = {"prediction": [options.prediction], "score": list(options.score)}
     more["baseline"] = [options.baseline] if options.baseline else []
     columns = Columns.of(table, typed(DataOptions, config), **more)

@@ -15,12 +15,13 @@ from wgdro_plugin.backbones._inputs import Images, Texts
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._labels import held_out_rows
 from wgdro_plugin.data._options import DataOptions
-from wgdro_plugin.data._units import units_of
+from wgdro_plugin.data._units import originals, units_of
 from wgdro_plugin.data.loaders._columns import Columns, raw_inputs
+from wgdro_plugin.data.loaders._image_folder import open_table
 from wgdro_plugin.discovery._slice_features import SliceFeatures
 from wgdro_plugin.discovery._slices import Failures, Finding, search_slices
 from wgdro_plugin.reports import _outputs
-from wgdro_plugin.tables import Table, label_key, originals, warn_once
+from wgdro_plugin.tables import Table, label_key, warn_once
 
 _RESERVED_SHARE = 0.25
 
@@ -52,7 +53,7 @@ class SliceTable:
         """None for a table without features."""
         options = typed(_Options, config)
         table, baseline = (
-            Table(options.data, config),
+            open_table(typed(DataOptions, config)),
             [options.baseline] if options.baseline else [],
         )
         more = {"prediction": [options.prediction], "score": [*options.score], "baseline": baseline}

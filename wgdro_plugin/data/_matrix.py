@@ -10,13 +10,12 @@ import pandas as pd
 from scipy import sparse
 
 from wgdro_plugin._errors import InputError
+from wgdro_plugin.data._arguments import native, warn_caller
 from wgdro_plugin.tables import (
     TableEncoder,
     described_codes,
     has_leading_zeros,
-    native,
     usual_ranges,
-    warn_caller,
     without_codes,
 )
 

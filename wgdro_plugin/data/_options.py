@@ -10,11 +10,13 @@ from pathlib import Path
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Condition, Config, Job, Setting, typed
 from wgdro_plugin.data.wilds._catalog import BENCHMARKS
-from wgdro_plugin.tables import FOLDER_CLASS, FOLDER_PATH, READING_SETTINGS, is_parquet_folder
+from wgdro_plugin.tables import READING_SETTINGS, ReadOptions, is_parquet_folder
+
+FOLDER_PATH, FOLDER_CLASS = "file_name", "label"  # a folder of images as a table, in Hugging Face
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataOptions:
+class DataOptions(ReadOptions):
     """What the loaders read of DATA_SETTINGS, which describe each."""
 
     data: str = ""
@@ -44,6 +46,11 @@ class DataOptions:
     split_at: Sequence[str] = ()
     labels: str = ""
     seed: int = 0
+    keep: Sequence[str] = ()  # of `predict`
+
+    @property
+    def is_table(self) -> bool:
+        return bool(self.data) and Path(self.data).suffix.lower() != ".npz"
 
     @property
     def has_domains(self) -> bool:
@@ -55,7 +62,7 @@ def absolute_path(path: str) -> str:
 
 
 def is_table(config: Config) -> bool:
-    return bool(config.get("data")) and Path(config["data"]).suffix.lower() != ".npz"
+    return DataOptions(data=config.get("data") or "").is_table
 
 
 def is_image_folder(path: str) -> bool:

@@ -8,8 +8,7 @@ import numpy as np
 from wgdro_plugin.backbones._inputs import Inputs
 from wgdro_plugin.data._components import Components
 from wgdro_plugin.data._observed import Observed
-from wgdro_plugin.data._units import units_of
-from wgdro_plugin.tables import originals
+from wgdro_plugin.data._units import originals, units_of
 
 if TYPE_CHECKING:
     from wgdro_plugin.backbones._base import Backbone

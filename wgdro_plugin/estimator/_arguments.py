@@ -12,6 +12,13 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import SEED, Config, resolve
+from wgdro_plugin.data._arguments import (
+    check_no_totals,
+    check_target_codes,
+    check_weights,
+    native,
+    warn_caller,
+)
 from wgdro_plugin.data._evidence import MISSING
 from wgdro_plugin.data._evidence_columns import EvidenceColumns
 from wgdro_plugin.data._label_encoding import LabelEncoding, as_frame, is_blank
@@ -22,16 +29,7 @@ from wgdro_plugin.estimator._evidence import check_not_among_features
 from wgdro_plugin.groups._estimate import INFERRED_VALUES, GroupEstimate
 from wgdro_plugin.groups._estimators import with_estimators
 from wgdro_plugin.groups._options import estimator_setting
-from wgdro_plugin.tables import (
-    FeatureRule,
-    check_no_totals,
-    check_target_codes,
-    check_weights,
-    checked_subjects,
-    native,
-    warn_caller,
-    warn_of_copied_labels,
-)
+from wgdro_plugin.tables import FeatureRule, checked_subjects, warn_of_copied_labels
 from wgdro_plugin.training._config import N_COMPONENTS, resolve_config
 
 Array = Any  # whatever scikit-learn takes: an array, a list, a data frame or a sparse matrix

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
+from wgdro_plugin.data._arguments import warn_of_indexes
 from wgdro_plugin.data._components import Components
 from wgdro_plugin.data._label_encoding import LabelEncoding
 from wgdro_plugin.data._matrix import MatrixEncoding
@@ -30,7 +31,7 @@ from wgdro_plugin.groups._supplied import checked_memberships
 from wgdro_plugin.groups.label_model._model import PARTS
 from wgdro_plugin.models._reweighting import MOST_ROUNDS, Committee, Reweighting
 from wgdro_plugin.pickles import Pickled
-from wgdro_plugin.tables import FeatureRule, TableEncoder, warn_of_indexes
+from wgdro_plugin.tables import FeatureRule, TableEncoder
 from wgdro_plugin.tasks import Regression
 from wgdro_plugin.training._fit import fit_model
 

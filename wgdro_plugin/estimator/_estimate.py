@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from wgdro_plugin._errors import InputError
+from wgdro_plugin.data._arguments import warn_of_indexes
 from wgdro_plugin.data._label_encoding import is_blank
 from wgdro_plugin.data._observed import MISSING
 from wgdro_plugin.estimator._arguments import (
@@ -22,7 +23,6 @@ from wgdro_plugin.estimator._evidence import evidence_columns
 from wgdro_plugin.groups._estimate import GroupEstimate
 from wgdro_plugin.groups._pipeline import find_groups
 from wgdro_plugin.labelling._choice import choose_rows
-from wgdro_plugin.tables import warn_of_indexes
 
 
 def estimate_groups(

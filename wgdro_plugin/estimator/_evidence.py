@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from wgdro_plugin._errors import InputError
+from wgdro_plugin.data._arguments import warn_of_indexes
 from wgdro_plugin.data._evidence_columns import EvidenceColumns
 from wgdro_plugin.data._label_encoding import as_frame
-from wgdro_plugin.tables import warn_of_indexes
 
 
 def evidence_columns(y: Any, votes: Any, proxy: Any, checked: Any, known: Any) -> EvidenceColumns:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from wgdro_plugin._errors import InputError
+from wgdro_plugin.data._arguments import check_no_totals, warn_caller, warn_of_indexes
 from wgdro_plugin.data._options import TASK
 from wgdro_plugin.estimator._arguments import (
     Array,
@@ -26,7 +27,6 @@ from wgdro_plugin.reports import _outputs
 from wgdro_plugin.reports._conditioning import Belief
 from wgdro_plugin.reports._grouping import Grouping, check_rate_is_open
 from wgdro_plugin.reports._report import GroupReport, report_on
-from wgdro_plugin.tables import check_no_totals, warn_caller, warn_of_indexes
 
 
 def group_report(

@@ -18,6 +18,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config
 from wgdro_plugin.backbones._base import Backbone
 from wgdro_plugin.backbones._inputs import Images, Texts
+from wgdro_plugin.data._options import DataOptions
 from wgdro_plugin.data.loaders._features_file import load_features
 from wgdro_plugin.data.loaders._unlabeled import read_unlabeled
 from wgdro_plugin.export._table import Column, columns_of
@@ -82,8 +83,8 @@ def _around_thresholds(trees: Weights, feature: int) -> np.ndarray:
 
 def _real_rows(data: str, columns: list[Column], preprocessing: dict[str, Any]) -> pd.DataFrame:
     with suppress(InputError, OSError):  # it is gone, or has changed
-        read_unlabeled({"data": data}, preprocessing)
-        table, found = Table(data, {}, preprocessing.get("reading", {})), {}
+        read_unlabeled(DataOptions(data=data), preprocessing)
+        table, found = Table(data, DataOptions(), preprocessing.get("reading", {})), {}
         for column in columns:
             name = table.find(column.name, "feature")
             cells = table.typed(name) if column.kind == "category" else table.values([name])[name]
@@ -113,7 +114,7 @@ def backbone_sample(
 
     kind, real = preprocessing["input"], []
     with suppress(InputError, OSError, KeyError):  # a benchmark's run names no column
-        inputs = read_unlabeled({"data": data}, preprocessing)[0]
+        inputs = read_unlabeled(DataOptions(data=data), preprocessing)[0]
         if isinstance(inputs, Images | Texts):
             drawn = inputs.items[_spread(len(inputs), _ITEMS)].tolist()
             backbone.batch(drawn)

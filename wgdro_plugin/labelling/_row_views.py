@@ -36,7 +36,7 @@ class RowViews:
 
     @classmethod
     def of(cls, dataset: Dataset, config: Config) -> "RowViews":
-        checks = row_checks(dataset, config)
+        checks = row_checks(dataset, typed(DataOptions, config))
         items = None if isinstance(dataset.inputs, np.ndarray) else dataset.inputs
         if checks.table is None:
             return cls(

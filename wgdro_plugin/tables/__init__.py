@@ -8,18 +8,9 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from wgdro_plugin.tables._arguments import (
-        check_no_totals,
-        check_target_codes,
-        check_weights,
-        native,
-        warn_caller,
-        warn_of_classes,
-        warn_of_indexes,
-        warn_of_spellings,
-    )
-    from wgdro_plugin.tables._cells import ALL_NA_WORDS, NA_WORDS, bad_cell, warn_once
+    from wgdro_plugin.tables._cells import ALL_NA_WORDS, NA_WORDS, TEXT, bad_cell, warn_once
     from wgdro_plugin.tables._encoder import BOOLEANS, TableEncoder, without_identifiers
+    from wgdro_plugin.tables._formats import read_cells
     from wgdro_plugin.tables._identifiers import (
         FeatureRule,
         check_no_subject_divided,
@@ -28,7 +19,6 @@ if TYPE_CHECKING:
         has_leading_zeros,
         subject_codes,
     )
-    from wgdro_plugin.tables._image_listing import UNREADABLE_IMAGE, list_images
     from wgdro_plugin.tables._labels import (
         NEGATIVE_NINES,
         as_labels,
@@ -38,24 +28,23 @@ if TYPE_CHECKING:
         warn_of_lone_class,
     )
     from wgdro_plugin.tables._leaks import (
-        originals,
         warn_of_copied_labels,
     )
     from wgdro_plugin.tables._missing_codes import (
         described_codes,
+        is_missing_code,
         missing_codes,
         usual_ranges,
         without_codes,
     )
     from wgdro_plugin.tables._names import name_key
     from wgdro_plugin.tables._settings import (
-        FOLDER_CLASS,
-        FOLDER_PATH,
         READING_SETTINGS,
         REREADING_SETTINGS,
+        ReadOptions,
         is_parquet_folder,
     )
-    from wgdro_plugin.tables._table import Table
+    from wgdro_plugin.tables._table import Table, with_names
     from wgdro_plugin.tables._target import (
         MANY_VALUES,
         as_numbers,
@@ -64,10 +53,11 @@ if TYPE_CHECKING:
         is_quantity,
         numeric_target,
     )
+    from wgdro_plugin.tables._totals import rows_of_totals
     from wgdro_plugin.tables._write import write_csv
 
-_MODULES = """settings names cells labels write leaks missing_codes arguments target encoder table
-    identifiers image_listing"""
+_MODULES = """settings names cells labels write leaks missing_codes totals target encoder table
+    identifiers"""
 
 
 def __getattr__(name: str) -> object:

@@ -57,7 +57,7 @@ def read_cells(path: Path, flags: dict[str, str], given: Collection[str]) -> tup
     if not path.exists():
         raise InputError("no such file. Check the path")
     if not (path.is_file() or is_parquet_folder(path)):
-        raise InputError("it is a pipe or a device. Name a file, or a folder of Parquet or images")
+        raise InputError("it is no file, nor a folder of Parquet files. Name one")
     kind = "Parquet" if path.is_dir() else "compressed"
     try:
         source: Any = path

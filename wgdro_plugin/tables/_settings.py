@@ -1,6 +1,7 @@
 """The flags that say how a table is read. `--help` reads them: import nothing heavy."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -8,7 +9,21 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Setting
 
 PARQUET = (".parquet", ".pq")
-FOLDER_PATH, FOLDER_CLASS = "file_name", "label"  # a folder of images as a table, in Hugging Face
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """The flags below. Where one is None, the file or the training table decides."""
+
+    encoding: str | None = None
+    decimal: str | None = None
+    separator: str | None = None
+    header: str | None = None
+    quoting: str | None = None
+    date_order: str | None = None
+    sheet: str | None = None
+    missing_codes: str | None = None
+    allow_unknown: Sequence[str] = ()
 
 
 def _separator(text: str) -> str:

@@ -22,11 +22,10 @@ from wgdro_plugin.tables._cells import (
 from wgdro_plugin.tables._dates import DATE
 from wgdro_plugin.tables._encoder import TableEncoder, check_informative
 from wgdro_plugin.tables._formats import read_cells
-from wgdro_plugin.tables._image_folder import ImageFolder
 from wgdro_plugin.tables._labels import as_labels, warn_of_changes
 from wgdro_plugin.tables._missing_codes import described_codes, is_missing_code, usual_ranges
 from wgdro_plugin.tables._names import Names, name_key
-from wgdro_plugin.tables._settings import FOLDER_PATH, READING_SETTINGS, is_parquet_folder
+from wgdro_plugin.tables._settings import READING_SETTINGS, ReadOptions
 from wgdro_plugin.tables._stray_rows import check_rows
 from wgdro_plugin.tables._target import MANY_VALUES, is_quantity
 from wgdro_plugin.tables._totals import rows_of_totals
@@ -38,31 +37,32 @@ _NAMELESS = re.compile(r"(Unnamed: 0(\.\d+)*)?")  # how pandas and R head their 
 class Table:
     """A file's cells. A column is read, and can be refused, only when it is asked for.
 
-    `config` holds any READING_SETTINGS; for new rows, `trained` is the training's `reading`.
+    For new rows, `trained` is the training's `reading`.
     """
 
     def __init__(
-        self, path: str | Path, config: Mapping[str, Any], trained: Mapping[str, Any] | None = None
+        self, path: str | Path, options: ReadOptions, trained: Mapping[str, Any] | None = None
     ) -> None:
         self.path, self._trained, self._is_new = Path(path), trained or {}, trained is not None
-        self._may_be_unknown = config.get("allow_unknown") or ()
+        self._may_be_unknown = options.allow_unknown
+        self.folder = self.path.parent  # where the paths of images start
         self._ranges: dict[str, list[float]] = dict(self._trained.get("ranges", {}))
         self._blank_shares: dict[str, float] = {}
-        given, before = _flags(config), _flags(self._trained)
+        given, before = _flags(vars(options)), _flags(self._trained)
         self._flags = flags = before | given
         if kept := [f"--{k} {v}" for k, v in before.items() if k not in given and v != "utf-8"]:
             warn_once(f"{self.path.name} is read as in training, with {' '.join(kept)}")
         if flags.get("decimal", ".") not in (".", ","):
             raise unknown_name("--decimal", flags["decimal"], ["'.'", "','"])
         with self._naming_the_file():
-            cells, kind, separator = self._read(config, given)
+            cells, kind, separator = self._read([*given])
             self._row_labels: list[str] = []
             self._unusable: dict[str, InputError] = {}
             if not self._is_new and kind != "folder":
                 cells = self._without_totals(cells)
             self.cells = self._without_twins(self._named(cells))
             if kind in ("text", "Excel"):
-                check_rows(_with_names(cells), flags.get("header", "yes" if trained else None))
+                check_rows(with_names(cells), flags.get("header", "yes" if trained else None))
         shown = self._trained.get("notation", {}).items()
         self._notation = Notation(
             flags.get("decimal"),
@@ -87,9 +87,6 @@ class Table:
         try:
             return self.names.find(name, role)
         except InputError as error:
-            if self._images:
-                cure = f"Other columns come from a metadata.csv in {self.path}, beside file_name"
-                raise InputError(f"{error}. {cure}") from None
             top, hint = self.cells.head(50), ""
             if top.shape[1] == 1 or any(column.count(" ") > 4 for column in top):
                 hint = ". If its cells stand between spaces, add --separator space"
@@ -146,8 +143,6 @@ class Table:
 
     def target(self, name: str, task: str | None) -> tuple[pd.Series, str]:
         """The column to predict, and its task: "regression" or "classification"."""
-        if task is None and self._images and self._images.is_folder_name(name):
-            task = "classification"
         if task is None:
             has_many = self._column(name).nunique() >= MANY_VALUES
             is_numeric = has_many and is_quantity(self.numbers_or_labels(name))
@@ -190,23 +185,8 @@ class Table:
                 check_informative(frame[names[name]], shares.get(name_key(name)), categories)
         return encoder.transform(frame)
 
-    def _read(self, config: Mapping[str, Any], given: Iterable[str]) -> tuple[Any, str, str]:
-        self.folder = self.path.parent  # where the paths of images start
-        self._images: ImageFolder | None = None
-        if not self.path.is_dir() or is_parquet_folder(self.path):
-            return read_cells(self.path, self._flags, [*given])
-        self.folder, separators = self.path, []
-
-        def read(file: Path) -> pd.DataFrame:
-            cells, _, separator = read_cells(file, self._flags, [*given])
-            separators.append(separator)
-            return _with_names(cells)
-
-        self._images = ImageFolder(self.path, config.get("image_column") or FOLDER_PATH, read)
-        idle = [flag for flag in given if self._flags[flag] != "utf-8"]
-        if idle and not separators:
-            raise InputError(f"--{idle[0]} has no effect without a metadata.csv. Leave it out")
-        return self._images.cells(config.get("target")), "folder", "".join(separators[:1])
+    def _read(self, given: list[str]) -> tuple[pd.DataFrame, str, str]:
+        return read_cells(self.path, self._flags, given)
 
     def _parsed(self, names: Iterable[str]) -> dict[str, pd.Series]:
         columns = {name: self._column(name) for name in names}
@@ -228,7 +208,7 @@ class Table:
         return column.mask(found)
 
     def _without_totals(self, cells: pd.DataFrame) -> pd.DataFrame:
-        if not len(places := cells.index[rows_of_totals(_with_names(cells))]):
+        if not len(places := cells.index[rows_of_totals(with_names(cells))]):
             return cells
         where = " and ".join(f"{places.name} {place}" for place in places)
         warn_once(f"{self.path.name}: skipped {where}, with the sums or means of the other rows")
@@ -284,7 +264,7 @@ def _flags(config: Mapping[str, Any]) -> dict[str, str]:
     return {s.name: config[s.name] for s in READING_SETTINGS if config.get(s.name)}
 
 
-def _with_names(cells: pd.DataFrame) -> pd.DataFrame:
+def with_names(cells: pd.DataFrame) -> pd.DataFrame:
     return _only(cells, [not _NAMELESS.fullmatch(name) for name in cells])
 
 

@@ -13,7 +13,7 @@ from wgdro_plugin._runtime import full_precision
 from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.backbones._backbone import backbone_with
 from wgdro_plugin.backbones._preprocessing import stored_preprocessing
-from wgdro_plugin.data._options import is_image_folder, is_table
+from wgdro_plugin.data._options import DataOptions, is_image_folder, is_table
 from wgdro_plugin.data._split import Examples
 from wgdro_plugin.data.loaders._unlabeled import read_unlabeled
 from wgdro_plugin.models._base import Weights
@@ -46,7 +46,7 @@ def predict_table(run_dir: str, config: Config) -> pd.DataFrame:
     finetuned = layout is None and any(name.startswith("featurizer.") for name in model)
     form = "folder" if is_image_folder(new.data) else "table" if is_table(config) else "npz"
     preprocessing = _preprocessing(about["preprocessing"], new, form, finetuned)
-    inputs, table = read_unlabeled(config, preprocessing)
+    inputs, table = read_unlabeled(typed(DataOptions, config), preprocessing)
     shape = input_shape(model)
     if isinstance(inputs, np.ndarray) and inputs.shape[1:] != shape:
         has, takes = (" × ".join(f"{n:,}" for n in sides) for sides in (inputs.shape[1:], shape))

@@ -11,14 +11,15 @@ import numpy as np
 import pandas as pd
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._settings import SEED, Config
+from wgdro_plugin._settings import SEED
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._evidence import MISSING, MODEL
 from wgdro_plugin.data._labels import attribute_codes
-from wgdro_plugin.data._options import is_table
+from wgdro_plugin.data._options import DataOptions
 from wgdro_plugin.data._splitting import random_split
+from wgdro_plugin.data.loaders._image_folder import open_table
 from wgdro_plugin.data.loaders._row_checks import FOR_CLASS, FORMAT, RowChecks, seed_in
-from wgdro_plugin.tables import Table, label_key, name_key, warn_once
+from wgdro_plugin.tables import ReadOptions, Table, label_key, name_key, warn_once
 
 POSSIBLE = "possible_answers"
 CHANCE = "sample_chance"  # with which a report drew the row; blank for one chosen as hard
@@ -52,17 +53,17 @@ def listed(values: Iterable[str]) -> str:
     return " | ".join(value.replace("|", r"\|") for value in values)
 
 
-def row_checks(dataset: Dataset, config: Config) -> RowChecks:
-    table = Table(config["data"], config) if is_table(config) else None
+def row_checks(dataset: Dataset, options: DataOptions) -> RowChecks:
+    table = open_table(options) if options.is_table else None
     is_encoded = table is not None and isinstance(dataset.inputs, np.ndarray)
     y = dataset.y if dataset.y_in_file is None else dataset.y_in_file
     targets = np.array(dataset.classes)[y] if dataset.numbers is None else dataset.numbers
     return RowChecks(len(dataset.y), table, None if is_encoded else dataset.inputs, targets)
 
 
-def with_answers(dataset: Dataset, config: Config) -> Dataset:
-    sheet = AnswerSheet.read(config["labels"])
-    sheet.check_against(row_checks(dataset, config))
+def with_answers(dataset: Dataset, options: DataOptions) -> Dataset:
+    sheet = AnswerSheet.read(options.labels)
+    sheet.check_against(row_checks(dataset, options))
     is_test = dataset.split == "test"
     if n_in_test := is_test[sheet.rows].sum():
         warn_once(
@@ -116,7 +117,7 @@ class AnswerSheet:
         if not Path(path).is_file():
             raise InputError(f"there is no file of answers {path}. `wgdro label` writes one")
         try:
-            table = Table(path, {"header": "yes"})
+            table = Table(path, ReadOptions(header="yes"))
             columns = {name: table.typed(name).astype(object).fillna("") for name in table.cells}
         except InputError as error:
             cause = str(error).partition(". ")[0]  # the cures are flags that concern the data

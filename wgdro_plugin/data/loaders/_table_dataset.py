@@ -11,14 +11,13 @@ from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._hold_out import domain_split, unseen_values
 from wgdro_plugin.data._matrix import encode, imputed
 from wgdro_plugin.data._splitting import random_split, without_copies
-from wgdro_plugin.data._units import units_of
+from wgdro_plugin.data._units import originals, units_of
 from wgdro_plugin.data.loaders._answers import split_around_answers
 from wgdro_plugin.data.loaders._columns import Columns, raw_inputs
 from wgdro_plugin.tables import (
     Table,
     TableEncoder,
     check_no_subject_divided,
-    originals,
     warn_of_copied_labels,
     warn_once,
 )

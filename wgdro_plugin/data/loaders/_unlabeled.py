@@ -6,34 +6,36 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wgdro_plugin._settings import Config
 from wgdro_plugin.backbones._inputs import Images, Inputs
 from wgdro_plugin.backbones._preprocessing import check_alike, stored_preprocessing
-from wgdro_plugin.data._options import is_image_folder, is_table
+from wgdro_plugin.data._options import DataOptions, is_image_folder
 from wgdro_plugin.data.loaders._features_file import load_features
+from wgdro_plugin.data.loaders._image_folder import open_table
 from wgdro_plugin.data.loaders._series import forecast_inputs
 from wgdro_plugin.data.loaders._table_dataset import table_inputs
 from wgdro_plugin.tables import Table
 
 
-def read_unlabeled(config: Config, preprocessing: dict[str, Any]) -> tuple[Inputs, pd.DataFrame]:
-    """The inputs in ``config["data"]``, and columns that tell a user which row is which."""
-    path, columns = config["data"], {}
+def read_unlabeled(
+    options: DataOptions, preprocessing: dict[str, Any]
+) -> tuple[Inputs, pd.DataFrame]:
+    """The inputs in `options.data`, and columns that tell a user which row is which."""
+    path, columns = options.data, {}
     inputs: Inputs
     kept: list[pd.Series] = []
     if is_image_folder(path):
         inputs = Images.under(path)
-        if config.get("keep"):
-            kept = _kept(table := Table(path, config), table.cells.index, config["keep"])
-    elif is_table(config):
-        table = Table(path, config, preprocessing.get("reading", {}))
+        if options.keep:
+            kept = _kept(table := open_table(options), table.cells.index, options.keep)
+    elif options.is_table:
+        table = Table(path, options, preprocessing.get("reading", {}))
         if "window" in preprocessing:
             inputs, lines = forecast_inputs(table, preprocessing)
             columns = {"after_line": lines}
         else:
             inputs, lines = table_inputs(table, preprocessing), table.cells.index
             columns = {"line": lines}
-        kept = _kept(table, lines, config.get("keep") or ())
+        kept = _kept(table, lines, options.keep)
     else:
         inputs, made = load_features(path)
         if "backbone" in made and "backbone" in preprocessing:

@@ -8,7 +8,7 @@ from pathlib import Path
 from PIL import Image
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.tables._cells import warn_once
+from wgdro_plugin.tables import warn_once
 
 METADATA_FILES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")  # Hugging Face's names
 UNREADABLE_IMAGE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)

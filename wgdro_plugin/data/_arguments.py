@@ -7,10 +7,15 @@ import numpy as np
 import pandas as pd
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.tables._cells import NA_WORDS
-from wgdro_plugin.tables._labels import label_key, warn_of_lone_class
-from wgdro_plugin.tables._missing_codes import described_codes, is_missing_code, usual_ranges
-from wgdro_plugin.tables._totals import rows_of_totals
+from wgdro_plugin.tables import (
+    NA_WORDS,
+    described_codes,
+    is_missing_code,
+    label_key,
+    rows_of_totals,
+    usual_ranges,
+    warn_of_lone_class,
+)
 
 _MOST_COLUMNS = 30
 

@@ -5,17 +5,14 @@ The layouts are those of torchvision's ImageFolder and Hugging Face's imagefolde
 
 import os
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.tables._cells import TEXT, warn_once
-from wgdro_plugin.tables._image_listing import Listing, list_images, some
-from wgdro_plugin.tables._labels import label_key
-from wgdro_plugin.tables._names import name_key
-from wgdro_plugin.tables._settings import FOLDER_CLASS, FOLDER_PATH
+from wgdro_plugin.backbones._image_listing import Listing, list_images, some
+from wgdro_plugin.data._options import FOLDER_CLASS, FOLDER_PATH, DataOptions, is_image_folder
+from wgdro_plugin.tables import TEXT, Table, label_key, name_key, read_cells, warn_once, with_names
 
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -24,14 +21,34 @@ _SPLITS = {
 }
 
 
-class ImageFolder:
-    """`read` gives the cells of a metadata file, whose column `path_column` names the images."""
+def open_table(options: DataOptions) -> Table:
+    """The file or the folder of images that `options` name."""
+    return ImageFolder(options) if is_image_folder(options.data) else Table(options.data, options)
 
-    def __init__(self, path: Path, path_column: str, read: Callable[[Path], pd.DataFrame]) -> None:
-        self.path, self._path_column = path, path_column
-        self._listing = listing = list_images(path)
-        self._metadata = self._read_metadata(read)
-        self._splits = _split_folders(path, listing)
+
+class ImageFolder(Table):
+    def __init__(self, options: DataOptions) -> None:
+        self._path_column, self._target = options.image_column or FOLDER_PATH, options.target
+        super().__init__(options.data, options)
+        self.folder = self.path
+
+    def find(self, name: str, role: str) -> str:
+        try:
+            return self.names.find(name, role)
+        except InputError as error:
+            cure = f"Other columns come from a metadata.csv in {self.path}, beside file_name"
+            raise InputError(f"{error}. {cure}") from None
+
+    def target(self, name: str, task: str | None) -> tuple[pd.Series, str]:
+        is_class = task is None and name in self._of_folders()
+        return super().target(name, "classification" if is_class else task)
+
+    def _read(self, given: list[str]) -> tuple[pd.DataFrame, str, str]:
+        self._listing = listing = list_images(self.path)
+        if not listing.metadata and (idle := [f for f in given if self._flags[f] != "utf-8"]):
+            raise InputError(f"--{idle[0]} has no effect without a metadata.csv. Leave it out")
+        self._metadata, separator = self._read_metadata(given)
+        self._splits = _split_folders(self.path, listing)
         below = [name.split("/")[bool(self._splits) : -1] for name in listing.images]
         levels = pd.DataFrame([[*names, "", ""][:2] for names in below], listing.images)
         self._folder, self._subfolder = levels[0], levels[1]
@@ -41,9 +58,10 @@ class ImageFolder:
         self._has_classes = len({*self._folder} - {""}) > 1
         is_named = name_key(FOLDER_CLASS) in map(name_key, self._metadata)
         self._class_column = "folder" if self._is_crossed or is_named else FOLDER_CLASS
+        return self._joined(), "folder", separator
 
-    def cells(self, target: str | None) -> pd.DataFrame:
-        """With a `target`, only the images that have one."""
+    def _joined(self) -> pd.DataFrame:
+        """With a target, only the images that have one."""
         columns = {self._path_column: self._listing.images} | self._of_folders()
         cells = pd.DataFrame(columns, self._listing.images, dtype=TEXT)
         for name, column in self._metadata.items():
@@ -52,13 +70,10 @@ class ImageFolder:
             else:
                 column = column.reindex(cells.index)
                 cells[name] = column.fillna("") if column.dtype == TEXT else column
-        if target:
-            cells = self._with_target(cells, target)
+        if self._target:
+            cells = self._with_target(cells, self._target)
             cells = self._with_a_test(cells) if self._splits else cells
         return cells.set_axis(pd.RangeIndex(1, len(cells) + 1, name="row"))
-
-    def is_folder_name(self, column: str) -> bool:
-        return column in self._of_folders()
 
     def _of_folders(self) -> dict[str, pd.Series | list[str]]:
         columns: dict[str, pd.Series | list[str]] = {}
@@ -78,7 +93,7 @@ class ImageFolder:
         if name is None:
             return cells  # the table names the columns that it has
         is_listed = cells.index.isin(self._metadata.index)
-        if self.is_folder_name(name):
+        if name in self._of_folders():
             kept, lack = cells[name] != "", "lie in no folder of a class"
         else:
             kept, lack = is_listed, "are not in the metadata"
@@ -93,7 +108,7 @@ class ImageFolder:
                 f"{self.path}: {len(unlisted):,} image(s) are not in the metadata, so its columns "
                 f"are blank for them: {some(unlisted)}"
             )
-        if name == self._class_column and self.is_folder_name(name):
+        if name == self._class_column and name in self._of_folders():
             self._check_classes(cells[kept], name)
         return cells[kept]
 
@@ -140,14 +155,15 @@ class ImageFolder:
             f"{FOLDER_CLASS}"
         )
 
-    def _read_metadata(self, read: Callable[[Path], pd.DataFrame]) -> pd.DataFrame:
-        """Indexed by image. A file's paths start at its own folder."""
-        parts, images = [], set(self._listing.images)
+    def _read_metadata(self, given: list[str]) -> tuple[pd.DataFrame, str]:
+        """Indexed by image, and its separator. A file's paths start at its own folder."""
+        parts, images, separator = [], set(self._listing.images), ""
         for file in self._listing.metadata:
             try:
-                cells = read(self.path / file)
+                cells, _, separator = read_cells(self.path / file, self._flags, given)
             except InputError as error:
                 raise InputError(f"{file}: {error}") from error
+            cells = with_names(cells)
             keys = [name_key(name) for name in cells]
             if len(set(keys)) < len(keys):
                 raise InputError(f"{file} has two columns of one name. Rename one")
@@ -172,7 +188,7 @@ class ImageFolder:
         whole = pd.concat(parts) if parts else pd.DataFrame()
         if len(twice := whole.index[whole.index.duplicated()]):
             raise InputError(f"the metadata lists {twice[0]} twice. Keep one row for each image")
-        return whole
+        return whole, separator
 
     def _from_top(self, file: str, name: str) -> str:
         path = (self.path / file).parent / name.replace("\\", "/")
