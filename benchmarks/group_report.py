@@ -10,6 +10,7 @@ import argparse
 import tempfile
 import time
 import warnings
+from itertools import product
 from pathlib import Path
 from unittest import mock
 
@@ -183,13 +184,18 @@ def few_labels(data_dir, draws=20):
 
 
 def paired(data_dir, draws=200):
-    """200 subjects with ten like rows each. The two models' mistakes are independent."""
+    """200 subjects with ten like rows each, in four groups."""
     subjects = np.arange(200).repeat(10)
     y, site = subjects % 2, subjects // 2 % 2
-    for case, accuracies in {"equal": (0.75, 0.75), "20 points better": (0.85, 0.65)}.items():
+    gains = {"equal": (0.75, 0.75), "20 points better": (0.85, 0.65)}
+    for (case, accuracies), is_shared in product(gains.items(), (False, True)):
+        case += ", mostly the same hard subjects" if is_shared else ", independent mistakes"
         for seed in range(draws):
-            rng = np.random.default_rng(seed)
-            ours, theirs = (y ^ (rng.random(200) > a)[subjects] for a in accuracies)
+            first, second, choice = np.random.default_rng(seed).random((3, 200))
+            hardness = first, np.where(choice < 0.8 * is_shared, first, second)
+            ours, theirs = (
+                y ^ (h > a)[subjects] for h, a in zip(hardness, accuracies, strict=True)
+            )
             found = group_report(y, ours, site, baseline=theirs, subjects=subjects).against_baseline
             claims = (found["low"] > 0) | (found["high"] < 0)
             yield {"case": case, "a group": claims[:-2].mean(), **claims[-2:] * 1.0}
@@ -205,6 +211,7 @@ def worst_pairs(data_dir, draws=500):
         "small groups": ([0.7, 0.8, 0.9, 0.9], [0.7, 0.8, 0.9, 0.9], [8, 12, 200, 200], 0.5),
         "one small bad group": ([0.85] * 12, [0.55] + [0.9] * 11, [15] + [300] * 11, 0.5),
         "robust, plain": ([0.85, 0.86, 0.87, 0.88], [0.6, 0.75, 0.97, 0.98], [60, 200] * 2, 0.8),
+        "4 tied against 1 bad, same misses": ([0.85] * 4, [0.65] + [0.85] * 3, 50, 1),
         "1 worst against 4 tied": ([0.7] + [0.85] * 3, [0.7] * 4, 50, 0),
         "1 worst against 12 tied": ([0.7] + [0.9] * 11, [0.7] * 12, 50, 0),
         "1 worst against 30 tied": ([0.7] + [0.9] * 29, [0.7] * 30, 50, 0.5),

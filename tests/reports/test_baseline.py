@@ -58,12 +58,13 @@ def share_of_claims(draw):
     return np.mean((ends[:, 0] > 0) | (ends[:, 1] < 0))
 
 
-def test_the_least_of_many_tied_groups_is_not_taken_for_a_loss():
-    group = np.arange(12).repeat(50)
+@pytest.mark.parametrize("others", [0.82, 0.9])
+def test_the_least_of_many_tied_groups_is_not_taken_for_a_loss(others):
+    group = np.arange(30).repeat(50)
 
     def draw(seed):
-        ours, theirs = np.random.default_rng(seed).random((2, 600))
-        y, misses = group % 2, ours > np.where(group == 0, 0.7, 0.82)
+        ours, theirs = np.random.default_rng(seed).random((2, 1500))
+        y, misses = group % 2, ours > np.where(group == 0, 0.7, others)
         return group_report(y, y ^ misses, group // 2, baseline=y ^ (theirs > 0.7))
 
     assert share_of_claims(draw) < 0.1

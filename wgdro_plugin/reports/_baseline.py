@@ -1,18 +1,20 @@
 """A model against another on the same rows: paired differences, with intervals."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.special import ndtri
 
 from wgdro_plugin.data._observed import Observed
-from wgdro_plugin.groups._by_group import is_present
+from wgdro_plugin.groups._by_group import group_means, is_present
 from wgdro_plugin.groups._ridge import indicator
 from wgdro_plugin.groups._shares import Z_95
 from wgdro_plugin.reports._intervals import Figure
 from wgdro_plugin.reports._measures import as_one_group, group_figure
-from wgdro_plugin.reports._tally import Tally, n_draws
+from wgdro_plugin.reports._tally import Tally
 
 WORST, AVERAGE = "worst group", "average"
 
@@ -33,8 +35,10 @@ def differences(
     by_group, overall = (np.column_stack([f.value, *f.bounds()]) for f in (change, average))
     worst = by_group[counted]
     if len(worst) > 1:
-        noise = _noise(observed, pair, tally, counted)
-        worst = _of_worst(ours, theirs, change, counted, noise, bool(observed.space.regression))
+        sign = -1 if observed.space.regression else 1
+        estimates = (_Estimates.of(figure, counted, sign) for figure in (ours, theirs, change))
+        value, *ends = sign * _of_worst(*estimates, _loadings(observed, pair, tally, counted))
+        worst = np.array([value, *sorted(ends)])
     present = is_present(change.rows)
     index = pd.Index([*np.array(names, object)[present], WORST, AVERAGE], name="group")
     rows = np.vstack([by_group[present], np.clip(worst, *change.limits), overall])
@@ -56,23 +60,20 @@ def _paired(
     return ours, theirs, mean.normal(imagined, (-np.inf, np.inf))
 
 
-def _noise(
+def _loadings(
     observed: Observed, pair: tuple[np.ndarray, np.ndarray], tally: Tally, counted: np.ndarray
-) -> np.ndarray:
-    """(2, draws, groups), standard normal. Groups that share subjects err together."""
-    k = counted.sum()
-    noise = np.random.default_rng(0).standard_normal((2, n_draws(k), k))
+) -> Any:
+    """L, such that LᵀL correlates the groups' errors. Groups that share subjects err together."""
     if tally.subjects is None:
-        return noise
+        return sparse.identity(counted.sum())
     members = observed.space.spread(observed.y, tally.posterior)[:, counted]
-    of_subject, covariance = indicator(tally.subjects, tally.subjects.max() + 1), 1e-100 * np.eye(k)
+    of_subject = indicator(tally.subjects, tally.subjects.max() + 1)
+    totals = [1e-50 * np.eye(counted.sum())]  # for a group without any miss
     for predictions in pair:
-        scores = observed.space.target.scores(predictions, observed.targets)
-        totals = of_subject @ (members * (scores[:, None] - scores @ members / members.sum(0)))
-        covariance += totals.T @ totals
-    scale = np.sqrt(covariance.diagonal())
-    variances, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
-    return noise @ (axes * np.sqrt(variances.clip(min=0)) @ axes.T)
+        scores = 1.0 * observed.space.target.scores(predictions, observed.targets)
+        totals.append(of_subject @ (members * (scores[:, None] - group_means(scores, members))))
+    stacked = np.vstack(totals)
+    return stacked / np.linalg.norm(stacked, axis=0)
 
 
 @dataclass(frozen=True)
@@ -94,32 +95,35 @@ class _Estimates:
         return np.maximum((self.below + self.above) / 2, 1e-100)
 
 
-def _of_worst(
-    ours: Figure, theirs: Figure, change: Figure, counted: np.ndarray, noise: np.ndarray, flip: bool
-) -> np.ndarray:
-    """The difference and its ends, where each model is scored on its own worst group."""
-    sign = -1 if flip else 1
-    a, b, d = (_Estimates.of(figure, counted, sign) for figure in (ours, theirs, change))
-    correlation = ((a.error**2 + b.error**2 - d.error**2) / (2 * a.error * b.error)).clip(-1, 1)
-    noise = np.array([noise[0], correlation * noise[0] + np.sqrt(1 - correlation**2) * noise[1]])
+def _of_worst(a: _Estimates, b: _Estimates, change: _Estimates, loadings: Any) -> np.ndarray:
+    """min(a) − min(b), and its ends: each model is scored on its own worst group."""
+    covariance = (a.error**2 + b.error**2 - change.error**2) / 2
+    correlation = (covariance / (a.error * b.error)).clip(-1, 1)
     value = a.value.min() - b.value.min()
-    low = min(_least_lead(a, b, correlation, noise), value)
-    high = max(-_least_lead(b, a, correlation, noise[::-1]), value)
-    return np.array([sign * value, *sorted([sign * low, sign * high])])
+    low = min(_least_lead(a, b, correlation, loadings), value)
+    high = max(-_least_lead(b, a, correlation, loadings), value)
+    return np.array([value, low, high])
 
 
-def _least_lead(a: _Estimates, b: _Estimates, correlation: np.ndarray, noise: np.ndarray) -> float:
-    """The lower end for min(a) − min(b).
+def _least_lead(a: _Estimates, b: _Estimates, correlation: np.ndarray, loadings: Any) -> float:
+    """The lower end for min(a) − min(b), by an intersection-union test.
 
-    The least of several estimates is too low, most of all where they are tied. So each of a's
-    groups counts by its chance of being the worst. And min(b) is at most any mean of b's groups:
-    that of those tied for worst, or the very group of a's, whose errors cancel.
+    Each of a's groups must lead by so much, since its true worst may look like any other. And
+    min(b) is at most any mean of b's groups: that of those tied for worst, or the very group of
+    a's, whose errors cancel. The more groups tie, the more rarely the upper end is too low, so
+    this end takes more of the 5%.
     """
-    drawn = a.value + a.below * noise[0]
-    chance = np.bincount(drawn.argmin(1), minlength=len(a.value)) / len(drawn)
     margin = ndtri(1 - 0.025 / len(b.value)) * np.hypot(b.error, b.error[b.value.argmin()])
-    weight = (b.value - b.value.min() <= margin) / b.error**2
+    is_tied = b.value - b.value.min() <= margin
+    weight = is_tied / b.error**2
     weight /= weight.sum()
-    against_tied = weight @ b.value + Z_95 * np.std(drawn.min(1) - b.above * noise[1] @ weight)
-    paired = np.sqrt((a.below**2 + b.above**2 - 2 * correlation * a.below * b.above).clip(min=0))
-    return float(chance @ a.value - min(against_tied, chance @ (b.value + Z_95 * paired)))
+    z = ndtri(0.95 + 0.025 / is_tied.sum())
+
+    def lead(theirs: Any, variance: Any, covariance: np.ndarray) -> np.ndarray:
+        error = np.sqrt((a.below**2 + variance - 2 * covariance).clip(min=0))
+        return a.value - theirs - z * error
+
+    pooled, paired = loadings @ (weight * b.above), correlation * b.above
+    shared = loadings.T @ (loadings @ (weight * paired))
+    against_tied = lead(weight @ b.value, pooled @ pooled, a.below * shared)
+    return float(np.maximum(against_tied, lead(b.value, b.above**2, a.below * paired)).min())
