@@ -15,7 +15,7 @@ from sweeps._folder import Run, SweepFolder
 from sweeps._names import has_same_files, hashed
 from wgdro_plugin import __version__
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.groups._by_group import DENOISED_GROUPS
+from wgdro_plugin.groups._by_group import UNVERIFIED_GROUPS
 from wgdro_plugin.training._identity import (
     Identity,
     changed_methods,
@@ -45,7 +45,7 @@ def with_stored_runs(planned: list[Run], folder: SweepFolder, ours: Set[str]) ->
             _refuse(folder, run, [f"the default {old}" for old in run.other_defaults(today.config)])
         if run.algorithm in incomplete and folder.is_done(run):
             summary = read_summary(folder.run_dir(run) / "summary.json")
-            revisions = revisions_of(run.config, summary["test"]["groups_are"] == DENOISED_GROUPS)
+            revisions = revisions_of(run.config, summary["test"]["groups_are"] in UNVERIFIED_GROUPS)
             _refuse(folder, run, changed_methods(summary["revisions"], revisions))
             _refuse(folder, run, summary.get("outdated", []))
     _check_data(folder, runs, {run.data for run in missing})

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from sweeps._report._comparison import Cell, Comparison
 from sweeps._roles import spelled
 from wgdro_plugin._render import printable
-from wgdro_plugin.groups._by_group import FEWEST_ROWS
+from wgdro_plugin.groups._by_group import DENOISED_GROUPS, FEWEST_ROWS
 
 _MOST_RUNS_NAMED = 10
 
@@ -35,9 +35,11 @@ def notes(comparisons: list[Comparison]) -> list[str]:
     if tuned := _tuned_names(cell for c in comparisons for cell in c.cells.values()):
         found.append(f"Chosen by that rule, for each seed: {', '.join(tuned)} (see runs.csv).")
     if any(run.is_estimate for run in done):
+        kinds = {run.groups_are for run in done if run.is_estimate}
+        basis = " or ".join(f"a {k}" if k == DENOISED_GROUPS else k for k in sorted(kinds))
         found.append(
-            "† The true test groups are unknown: group figures are a denoised estimate. The "
-            "worst group has an interval only where each run's report gives one."
+            f"† The true test groups are unknown: group figures are {basis}. The worst group has "
+            "an interval only where each run's report gives one."
         )
     elif any(run.groups("test") and not run.is_held_out for run in done):
         found.append("Test groups are the true ones.")

@@ -15,7 +15,7 @@ from wgdro_plugin._render import printable
 from wgdro_plugin._settings import Config
 from wgdro_plugin.data.noise._simulation import GROUP_NOISE
 from wgdro_plugin.data.wilds._catalog import BENCHMARKS
-from wgdro_plugin.groups._by_group import DENOISED_GROUPS
+from wgdro_plugin.groups._by_group import UNVERIFIED_GROUPS
 from wgdro_plugin.groups._report import rate_is_unknown
 from wgdro_plugin.training._identity import Revisions, read_record
 from wgdro_plugin.training._summary import read_summary
@@ -44,7 +44,7 @@ class Result:
 
     @property
     def is_estimate(self) -> bool:
-        return self.groups_are == DENOISED_GROUPS
+        return self.groups_are in UNVERIFIED_GROUPS
 
     @property
     def is_oracle(self) -> bool:

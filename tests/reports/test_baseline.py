@@ -90,6 +90,7 @@ def test_each_model_is_scored_on_its_own_worst_group():
     ]
     assert list(report.against_baseline.index[-2:]) == ["worst group", "average"]
     assert report.against_baseline["difference"].tolist() == pytest.approx(expected)
+    assert f"that of the baseline is “{other.worst_group}”" in str(report)
 
 
 def test_a_run_says_what_it_gained_and_a_sweep_pairs_runs_by_their_rows(tmp_path, capsys):

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -95,6 +96,46 @@ def test_without_a_sample_true_groups_get_no_interval_and_the_report_says_what_t
     assert (
         json.dumps(report.to_dict(), allow_nan=False) and "Going by the labels" in report.to_html()
     )
+
+
+def test_the_report_and_the_noise_sentence_ask_for_the_same_number_of_rows():
+    with pytest.warns(UserWarning, match="check 300 rows"):
+        report = group_report(Y, GUESS, np.arange(N) % 7, SCORE[:, None])
+    assert set(re.findall(r"(\d+) rows(?:,| drawn)", str(report))) == {"300"}
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_reports_own_rows_are_taken_as_a_sample_beside_features():
+    rows, x = group_report(Y, GUESS, LABELS).rows_to_check(300), SCORE[:, None]
+    report = group_report(Y, GUESS, LABELS, x, checked=checked(rows))
+    assert report.note.endswith("It is measured on the checked rows.")
+    assert report.estimate.attribute_values == (0, 1)
+
+
+def test_a_checked_column_alone_names_the_groups():
+    report = group_report(Y, GUESS, checked=pd.Series(checked(np.arange(300)), name="race"))
+    assert report.attribute == "race" and "race=" in report.worst_group
+
+
+@pytest.mark.parametrize("is_numeric", [False, True])
+def test_a_runs_summary_has_the_figures_of_its_report(tmp_path, is_numeric):
+    y = SCORE * (1 + TRUTH) if is_numeric else Y
+    table = {"y": y, "x": SCORE, "site": LABELS, "true": checked(np.arange(0, N, 5))}
+    pd.DataFrame(table).to_csv(tmp_path / "a.csv", index=False)
+    flags = {"data": tmp_path / "a.csv", "target": "y", "attribute": "site", "checked": "true"}
+    summary = train(tmp_path / "run", **flags, steps=10)
+    figure = "error" if is_numeric else "accuracy"
+    assert summary["report"]["basis"] == "checked"
+    assert [group[figure] for group in summary["test"]["groups"]] == pytest.approx(
+        [group[figure] for group in summary["report"]["by_group"]]
+    )
+
+
+def test_labels_that_were_kept_are_not_called_denoised(tmp_path, capsys):
+    pd.DataFrame({"y": Y, "x": SCORE, "site": LABELS}).to_csv(tmp_path / "a.csv", index=False)
+    summary = train(tmp_path / "run", data=tmp_path / "a.csv", target="y", attribute="site")
+    assert summary["val"]["groups_are"] == summary["test"]["groups_are"] == "as labelled"
+    assert "denoised estimate" not in capsys.readouterr().out
 
 
 def test_rows_that_were_chosen_for_being_hard_are_no_sample():

@@ -6,18 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._files import write_json, written_together
+from wgdro_plugin._files import remove_file, write_json, written_together
 from wgdro_plugin._flags import Parser
 from wgdro_plugin._overwriting import check_folder
-from wgdro_plugin._settings import SEED, Condition, Job, Setting, resolve
-from wgdro_plugin.cli._found_slices import ZERO_SHOT_MODEL, write_slices
-from wgdro_plugin.data._options import DATA_SETTINGS, is_table, takes_answers
+from wgdro_plugin._settings import SEED, Condition, Config, Job, Setting, resolve
+from wgdro_plugin.data._options import DATA_SETTINGS, LABELS, is_table, takes_answers
 from wgdro_plugin.groups._options import NOISE_MODEL_SETTINGS
 from wgdro_plugin.tables import READING_SETTINGS
 from wgdro_plugin.training._config import N_COMPONENTS
 
+_EVIDENCE = ("attribute", "votes", "proxy", "checked", "known", "labels")
 _OF_TRAIN = {
-    *("target", "task", "attribute", "bins", "split_column", "drop", "labels"),
+    *("target", "task", "attribute", "bins", "split_column", "drop"),
     *("subject", "as_feature", "votes", "proxy", "checked", "known"),
     *("image_column", "text_column", "backbone", "image_size"),
     *(setting.name for setting in READING_SETTINGS),
@@ -69,6 +69,7 @@ _SETTINGS = (
         choices=("train", "val", "test", "all"),
     ),
     *(setting for setting in DATA_SETTINGS if setting.name in _OF_TRAIN),
+    replace(LABELS, help="the answers.csv of --check, `wgdro label` or `wgdro audit`, filled in"),
     Setting(
         "test_groups", str, "denoised", "given: trust the labels", choices=("denoised", "given")
     ),
@@ -76,9 +77,21 @@ _SETTINGS = (
     replace(
         N_COMPONENTS, only=Condition("when denoising", lambda c: c["test_groups"] == "denoised")
     ),
-    ZERO_SHOT_MODEL,
+    Setting(
+        "zero_shot_model",
+        str,
+        None,
+        "put each slice of images into words, with a model such as google/siglip-base-patch16-224",
+        only=Condition(
+            "to images without an attribute", lambda c: c.get("image_column") and _seeks_slices(c)
+        ),
+    ),
     SEED,
 )
+
+
+def _seeks_slices(config: Config) -> bool:
+    return not any(map(config.get, _EVIDENCE)) and config.get("test_groups") != "given"
 
 
 def main(arguments: list[str]) -> None:
@@ -101,17 +114,21 @@ def main(arguments: list[str]) -> None:
         check_folder(given["output_dir"], "wgdro evaluate --check")
 
     from wgdro_plugin._runtime import SHOW_PROGRESS
-    from wgdro_plugin.cli._evaluation import evaluate_table
+    from wgdro_plugin.cli._evaluated_table import EvaluatedTable
+    from wgdro_plugin.cli._evaluation import evaluate
+    from wgdro_plugin.cli._found_slices import write_slices
 
     SHOW_PROGRESS.set(True)
-    folder = Path(given["output_dir"])
+    folder, table = Path(given["output_dir"]), EvaluatedTable.read(config)
     with written_together():
-        report, asked = evaluate_table(config, folder)
+        report, asked = evaluate(table, folder)
         write_json(folder / "report.json", report.to_dict())
         report.to_html(
             folder / "report.html", f"{config['prediction']} in {Path(config['data']).name}"
         )
-        slices = write_slices(config, folder)
+        for outdated in ("slices.json", "slices.html"):
+            remove_file(folder / outdated)
+        slices = write_slices(table, folder) if _seeks_slices(config) else ""
     if given.get("json"):
         print(json.dumps(report.to_dict(), indent=2))
     else:

@@ -3,50 +3,29 @@
 import shlex
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._files import remove_file, write_json, write_text
+from wgdro_plugin._files import write_json, write_text
 from wgdro_plugin._render import text_table
-from wgdro_plugin._settings import Condition, Config, Setting
-
-if TYPE_CHECKING:
-    from wgdro_plugin.cli._slice_table import SliceTable
-    from wgdro_plugin.discovery._slices import Finding
+from wgdro_plugin.backbones._inputs import Images, Texts
+from wgdro_plugin.cli._evaluated_table import EvaluatedTable
+from wgdro_plugin.cli._slice_table import SliceTable
+from wgdro_plugin.discovery._slices import Finding
+from wgdro_plugin.labelling._slice_page import figures, slice_page
 
 FORMAT = 1
-_EVIDENCE = ("attribute", "votes", "proxy", "checked", "known", "labels")
 
 
-def _seeks_slices(config: Config) -> bool:
-    return not any(map(config.get, _EVIDENCE)) and config.get("test_groups") != "given"
-
-
-ZERO_SHOT_MODEL = Setting(
-    "zero_shot_model",
-    str,
-    None,
-    "put each slice of images into words, with a model such as google/siglip-base-patch16-224",
-    only=Condition(
-        "to images without an attribute", lambda c: c.get("image_column") and _seeks_slices(c)
-    ),
-)
-
-
-def write_slices(config: Config, folder: Path) -> str:
-    """Writes slices.json and slices.html, or removes outdated ones. Returns what to print."""
-    from wgdro_plugin.cli._slice_table import SliceTable
-    from wgdro_plugin.labelling._slice_page import figures, slice_page
-
-    for name in ("slices.json", "slices.html"):
-        remove_file(folder / name)
+def write_slices(evaluated: EvaluatedTable, folder: Path) -> str:
+    """Writes slices.json and slices.html, and returns what to print."""
     try:
-        if not _seeks_slices(config) or (table := SliceTable.read(config)) is None:
+        if (table := SliceTable.of(evaluated)) is None:
             return ""
         findings = table.findings()
     except InputError as error:  # the report by class needs no feature, and stands
         return f"\nNo slices were sought: {error}"
-    if model := config.get("zero_shot_model"):
+    if model := evaluated.options.zero_shot_model:
         findings = [_with_phrase(finding, table, model) for finding in findings]
     commands = [_command(table, folder, n) for n in range(1, len(findings) + 1)]
     n_rows, n_reserved = len(table.failures.rows), int(table.reserved.sum())
@@ -55,7 +34,7 @@ def write_slices(config: Config, folder: Path) -> str:
         "are kept for comparing a retrained model."
     )
     stored = {"format": FORMAT, "rows_searched": n_rows, "slices": list(map(_stored, findings))}
-    write_json(folder / "slices.json", stored | {"config": dict(config)})
+    write_json(folder / "slices.json", stored | {"config": dict(evaluated.config)})
     page = slice_page(
         table.columns, table.dataset, table.inputs, table.failures, findings, commands, method
     )
@@ -74,16 +53,14 @@ def write_slices(config: Config, folder: Path) -> str:
     )
 
 
-def _command(table: "SliceTable", folder: Path, number: int) -> str:
-    from wgdro_plugin.backbones._inputs import Texts
-
+def _command(table: SliceTable, folder: Path, number: int) -> str:
     words = ["wgdro", "retrain", "--evaluation", str(folder), "--slice", str(number)]
     if isinstance(table.inputs, Texts) and table.backbone is None:
         words += ["--backbone", "sentence-transformers/all-MiniLM-L6-v2"]
     return shlex.join(words)
 
 
-def _stored(finding: "Finding") -> dict[str, Any]:
+def _stored(finding: Finding) -> dict[str, Any]:
     found = finding.slice
     return {
         "description": found.description,
@@ -97,9 +74,8 @@ def _stored(finding: "Finding") -> dict[str, Any]:
     }
 
 
-def _with_phrase(finding: "Finding", table: "SliceTable", model: str) -> "Finding":
+def _with_phrase(finding: Finding, table: SliceTable, model: str) -> Finding:
     from wgdro_plugin.backbones._image_phrases import N_IMAGES, telling_phrase
-    from wgdro_plugin.backbones._inputs import Images
 
     assert isinstance(table.inputs, Images) and table.backbone is not None
     sides = table.inputs[finding.typical[:N_IMAGES]], table.inputs[finding.rest[:N_IMAGES]]

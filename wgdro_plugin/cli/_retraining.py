@@ -18,6 +18,7 @@ from wgdro_plugin._files import atomic_write, check_format, write_json
 from wgdro_plugin._settings import Config
 from wgdro_plugin.backbones._inputs import Images
 from wgdro_plugin.cli import _train
+from wgdro_plugin.cli._evaluated_table import EvaluatedTable
 from wgdro_plugin.cli._found_slices import FORMAT
 from wgdro_plugin.cli._slice_comparison import compare
 from wgdro_plugin.cli._slice_table import SliceTable
@@ -62,7 +63,7 @@ class Retraining:
         if not 1 <= number <= len(rows):
             cure = f"Choose one from 1 to {len(rows)}" if rows else "None was beyond chance"
             raise InputError(f"{file} has no slice {number}. {cure}")
-        table = SliceTable.read(config)
+        table = SliceTable.of(EvaluatedTable.read(config))
         findings = table.findings() if table else []
         if table is None or [each.slice.rows.tolist() for each in findings] != rows:
             raise InputError(

@@ -92,14 +92,9 @@ def group_report(
     """
     arrays = {"y_score": y_score, "baseline": baseline, "subjects": subjects}
     warn_of_indexes(y=y, y_pred=y_pred, attributes=attributes, X=X, **arrays)
-    target, predictions = _column(y, "y"), _column(y_pred, "y_pred")
     scores = None if y_score is None else _named_scores(y_score)
     theirs = None if baseline is None else _column(baseline, "baseline")
-    for name, other in {"y_pred": predictions, "y_score": scores, "baseline": theirs}.items():
-        if other is not None and len(other) != len(target):
-            raise InputError(f"{name} has {len(other):,} rows, and y {len(target):,}. Match them")
-    task = TASK.parse(task) if task else _outputs.likely_task(target, predictions)
-    is_numeric = task == "regression"
+    predictions, is_numeric = checked_predictions(y, y_pred, task, y_score=scores, baseline=theirs)
     if is_numeric and (scores is not None or pos_label is not None):
         raise InputError("y_score and pos_label apply only to classes. Leave them out")
     given = given_settings(
@@ -107,7 +102,7 @@ def group_report(
     )
     denoised, evidence = None, evidence_columns(y, votes, proxy, checked, known)
     if X is None and (evidence.votes or evidence.proxy):
-        X = np.zeros((len(target), 1))  # they say something without any feature
+        X = np.zeros((len(predictions), 1))  # they say something without any feature
     has_labels = attributes is not None or bool(evidence)
     if X is None or not has_labels:
         if idle := given.keys() - {"seed"} | ({"as_feature"} if as_feature else set()):
@@ -131,16 +126,29 @@ def group_report(
         label_encoding, observed = rows.label_encoding, rows.split.observed
         check_rate_is_open(observed, noise_rate)
         found = denoise(rows.split, None, estimator_config("em", given))
-        denoised = named(found.estimate, label_encoding), Belief.of(found)
-    observed = with_column_names(observed, y, attributes)
+        denoised = found.estimate, Belief.of(found)
+    observed = with_column_names(observed, y, checked if attributes is None else attributes)
     classes = label_encoding.classes.tolist()
-    known_classes = None if is_numeric else classes
-    outputs = _outputs.read(predictions, observed.y, known_classes, scores, pos_label, warn_caller)
-    if theirs is not None:
-        other_outputs = _outputs.read(theirs, observed.y, known_classes, None, None, warn_caller)
-        outputs = replace(outputs, baseline=other_outputs.predictions)
+    choices = None if is_numeric else classes
+    outputs = _outputs.read(
+        predictions, observed.y, choices, warn_caller, scores, pos_label, theirs
+    )
     grouping = Grouping.of(observed, outputs.predictions, denoised)
+    if grouping.estimate is not None:
+        grouping = replace(grouping, estimate=named(grouping.estimate, label_encoding))
     return report_on(grouping, outputs, classes, label_encoding.values if has_labels else [])
+
+
+def checked_predictions(
+    y: Array, y_pred: Array, task: str | None, **others: Array
+) -> tuple[pd.Series, bool]:
+    """`y_pred` as a column, and whether it is numeric. The `others` must have as many rows."""
+    target, predictions = _column(y, "y"), _column(y_pred, "y_pred")
+    for name, other in {"y_pred": predictions, **others}.items():
+        if other is not None and (n_rows := other.shape[0]) != len(target):
+            raise InputError(f"{name} has {n_rows:,} rows, and y {len(target):,}. Match them")
+    task = TASK.parse(task) if task else _outputs.likely_task(target, predictions)
+    return predictions, task == "regression"
 
 
 def _named_scores(y_score: Array) -> pd.DataFrame:

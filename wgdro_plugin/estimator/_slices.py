@@ -7,11 +7,11 @@ from scipy import sparse
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._arguments import native, warn_caller, warn_of_indexes
 from wgdro_plugin.data._matrix import MatrixEncoding
-from wgdro_plugin.data._options import TASK
 from wgdro_plugin.data._units import originals, units_of
 from wgdro_plugin.discovery._slice_features import SliceFeatures
 from wgdro_plugin.discovery._slices import Failures, Slice, search_slices
 from wgdro_plugin.estimator._arguments import Array, Names, Seed, checked_target, given_settings
+from wgdro_plugin.estimator._report import checked_predictions
 from wgdro_plugin.reports import _outputs
 from wgdro_plugin.tables import FeatureRule, checked_subjects
 
@@ -79,37 +79,22 @@ def find_slices(
     y=1, age > 60 and site = b 0.0
     """
     warn_of_indexes(y=y, y_pred=y_pred, X=X, subjects=subjects)
-    X, target, predictions = _as_rows(X), _column(y, "y"), _column(y_pred, "y_pred")
-    for name, n_rows in {"y_pred": len(predictions), "X": X.shape[0]}.items():
-        if n_rows != len(target):
-            raise InputError(f"{name} has {n_rows:,} rows, and y {len(target):,}. Match them")
-    task = TASK.parse(task) if task else _outputs.likely_task(target, predictions)
-    truth = checked_target(y, task == "regression")
-    if task == "regression":
-        classes, codes = None, np.zeros(len(truth), int)
-        loss = np.abs(
-            _outputs.read(predictions, codes, None, None, None, warn_caller).predictions - truth
-        )
-    else:
-        labels, codes = np.unique(truth, return_inverse=True)
-        classes = labels.tolist()
-        outputs = _outputs.read(predictions, codes, classes, None, None, warn_caller)
-        loss = (outputs.predictions != codes).astype(float)
+    X = _as_rows(X)
+    predictions, is_numeric = checked_predictions(y, y_pred, task, X=X)
+    targets = checked_target(y, is_numeric)
+    classes, codes = None, np.zeros(len(targets), int)
+    if not is_numeric:
+        labels, codes = np.unique(targets, return_inverse=True)
+        classes, targets = labels.tolist(), codes
+    loss = _outputs.losses(predictions, targets, classes, warn_caller)
     rule = FeatureRule.of_frame(X, as_feature, has_subjects=subjects is not None)
-    features, contents = _features(X, rule, truth if classes is None else codes)
-    subjects = None if subjects is None else checked_subjects(subjects, len(truth))
+    features, contents = _features(X, rule, targets)
+    subjects = None if subjects is None else checked_subjects(subjects, len(targets))
     units = units_of(originals(contents, codes), subjects)
     name = own if isinstance(own := getattr(y, "name", None), str) and own else "y"
-    failures = Failures(np.arange(len(truth)), codes, loss, units, classes, name)
+    failures = Failures(np.arange(len(targets)), codes, loss, units, classes, name)
     seed = given_settings("auto", random_state)["seed"]
     return [finding.slice for finding in search_slices(failures, features, seed)]
-
-
-def _column(values: Array, name: str) -> pd.Series:
-    array = np.asarray(values)
-    if array.ndim == 0 or array.size != len(array) or not array.size:
-        raise InputError(f"{name} has shape {array.shape}. Give one class or number for each row")
-    return pd.Series(array.ravel(), name=name)
 
 
 def _as_rows(X: Array) -> Array:

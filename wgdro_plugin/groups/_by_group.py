@@ -12,6 +12,8 @@ from wgdro_plugin.tasks import Classification, Target
 TRUE_GROUPS = "true"
 OBSERVED_GROUPS = "observed"
 DENOISED_GROUPS = "denoised estimate"
+KEPT_GROUPS = "as labelled"  # where denoising changed no label
+UNVERIFIED_GROUPS = (DENOISED_GROUPS, KEPT_GROUPS)
 CLASSES = "classes"  # where the data has no attribute
 FEWEST_ROWS = 5  # the figure of a smaller group is too coarse to stand as the worst
 _ANY_CLASSES = Classification(2)
@@ -48,10 +50,14 @@ def without_chosen_labels(observed: Observed) -> Observed:
     return replace(observed, group=np.where(chosen_rows(observed), MISSING, observed.group))
 
 
-def group_means(scores: np.ndarray, memberships: np.ndarray) -> np.ndarray:
-    """Each group's membership-weighted mean score; 0 for an empty group."""
+def group_means(scores: np.ndarray, memberships: Any) -> np.ndarray:
+    """Each group's weighted mean score, in selection and in every report; 0 for an empty group.
+
+    `memberships` is (rows, groups), dense or sparse.
+    """
     counts = memberships.sum(0)
-    return np.minimum(scores @ memberships / np.where(counts > 0, counts, 1), 1)
+    means = scores @ memberships / np.where(counts > 0, counts, 1)
+    return np.minimum(means, scores.max(initial=0))  # rounding could give an accuracy above 1
 
 
 def split_figures(
@@ -76,6 +82,7 @@ def split_figures(
     if labeled is not None:
         means = np.where(present, means, group_means(scores, labeled))
         listed = present | is_present(labeled.sum(0))
+        groups_are = KEPT_GROUPS if np.array_equal(memberships, labeled) else groups_are
 
     def shown(score: Any) -> float:
         return float(target.shown(score))

@@ -12,7 +12,7 @@ _ASSUMPTIONS = {
     "clusters": "The inputs form distinct clusters, and we take those for the attribute's values. "
     "If your attribute is something else, pass noise_model constant.",
 }
-_WANTED_MARGIN = 0.04  # of a rate that checked rows measure
+ROWS_TO_CHECK = 300  # they measure any rate to within 6 points
 
 
 def estimate_figures(estimate: GroupEstimate) -> dict[str, Any]:
@@ -51,20 +51,18 @@ def noise_sentence(figures: dict[str, Any]) -> str:
         return f"Noise rate: {rate:.1%}."
     if interval[0] == rate == 0 and figures.get("identified_by") != "checked":
         bound = f"The data bound the noise rate only from above, at {interval[1]:.1%}."
-        return f"No wrong label was found. {bound} {rows_to_verify(interval[1])}"
+        return f"No wrong label was found. {bound} {rows_to_verify()}"
     return (
         f"Estimated noise rate: {rate:.1%} (95% interval {interval[0]:.1%} to {interval[1]:.1%}). "
         f"{_ASSUMPTIONS[figures.get('identified_by') or 'features']}"
     )
 
 
-def rows_to_verify(most: float, n_rows: float = math.inf) -> str:
-    """The cure for a rate that may be as high as `most`."""
-    rate = min(most, 0.5)
-    n = min(max(math.ceil(1.96**2 * rate * (1 - rate) / _WANTED_MARGIN**2 / 50) * 50, 300), n_rows)
+def rows_to_verify(n_rows: int = ROWS_TO_CHECK) -> str:
+    """The cure for an unknown rate among `n_rows` labels."""
     return (
-        f"To measure it, check {n:,} rows drawn at random, and give their values as --checked "
-        "COLUMN (in Python, checked=)."
+        f"To measure it, check {min(n_rows, ROWS_TO_CHECK):,} rows drawn at random, and give their "
+        "values as --checked COLUMN (in Python, checked=)."
     )
 
 

@@ -36,8 +36,8 @@ def differences(
     worst = by_group[counted]
     if len(worst) > 1:
         sign = -1 if observed.space.regression else 1
-        estimates = (_Estimates.of(figure, counted, sign) for figure in (ours, theirs, change))
-        value, *ends = sign * _of_worst(*estimates, _loadings(observed, pair, tally, counted))
+        a, b, d = (_Estimates.of(figure, counted, sign) for figure in (ours, theirs, change))
+        value, *ends = sign * _of_worst(a, b, d, _loadings(observed, pair, tally, counted))
         worst = np.array([value, *sorted(ends)])
     present = is_present(change.rows)
     index = pd.Index([*np.array(names, object)[present], WORST, AVERAGE], name="group")

@@ -79,12 +79,16 @@ class Sample:
         cell, truth = cells.of_row[rows], one_hot(sources.verified[rows], self.k)
         posterior = shares[cells.of_row]
         posterior[rows] = truth
-        members, of_outcome = (
-            indicator(cells.of_row, len(shares)),
-            indicator(cells.outcome, n_outcomes),
-        )
+        members, to_cells = indicator(cells.of_row, len(shares)), indicator(cell, len(shares))
         sizes = np.bincount(cells.of_row, minlength=len(shares))
         unchecked = sizes - np.bincount(cell, minlength=len(shares))
+        each = sizes.clip(min=1)[:, None]
+        # Residuals correct what varies within a cell, as in prediction-powered inference.
+        weight = cells.weight[: len(rows)]
+        n = np.bincount(cell, weight, len(shares)) + 1
+        residuals = ((unchecked / n)[cell] * weight)[:, None] * (truth - shares[cell])
+        correction = -(to_cells @ residuals / each)[cells.of_row]
+        correction[rows] += residuals
 
         def draw() -> np.ndarray:
             rng, n = np.random.default_rng(0), n_draws(shares.size)
@@ -94,26 +98,24 @@ class Sample:
                 counts[:, cells.outcome[c]] += rng.multinomial(unchecked[c], chances)
             return counts
 
-        def correct(quantity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            """Where it varies within cells, as in prediction-powered inference."""
-            each = sizes.clip(min=1)[:, None]
+        def variance(quantity: np.ndarray) -> np.ndarray:
             centred = quantity - (members @ quantity / each)[cells.of_row]
-            weight = cells.weight[: len(rows)]
-            n = np.bincount(cell, weight, len(shares)) + 1
-            terms = ((unchecked / n)[cell] * weight)[:, None] * (truth - shares[cell])
-            terms, to_cells = terms * centred[rows], indicator(cell, len(shares))
             usual = shares * (1 - shares) * (members @ centred**2 / each)
-            variance = np.maximum(to_cells @ terms**2, usual * (unchecked**2 / n)[:, None])
-            return of_outcome @ (to_cells @ terms), of_outcome @ variance
+            found = to_cells @ (residuals * centred[rows]) ** 2
+            by_cell = np.maximum(found, usual * (unchecked**2 / n)[:, None])
+            return indicator(cells.outcome, n_outcomes) @ by_cell
 
-        return Tally(posterior, own.outcomes, own.observed.subjects, draw, correct)
+        return Tally(posterior, own.outcomes, own.observed.subjects, draw, correction, variance)
 
     def with_noise_rate(self, estimate: GroupEstimate | None, tally: Tally) -> GroupEstimate:
         """Each checked row stands for its share of its cell, whatever its chance was."""
         observed, cells = self.own.observed, self._cells
-        estimate = estimate or GroupEstimate(
-            memberships=observed.space.spread(observed.y, tally.posterior)
-        )
+        if estimate is None:
+            estimate = GroupEstimate(memberships=observed.space.spread(observed.y, tally.posterior))
+        # What the model of the labels says of the attribute does not hold for this estimate.
+        classes = estimate.class_noise_rate
+        note = f"About {classes:.1%} of the classes look wrong, which lowers every figure."
+        estimate = replace(estimate, note=note if classes > 0 else "", _warns=False)
         given = np.hstack([_cheap_labels(s)[:, s.observed.sources.is_checked] for s in self.splits])
         n_given = (given != MISSING).sum(0)
         if not n_given.any() or (self.own.label == MISSING).all():

@@ -22,6 +22,12 @@ _MEANINGS = {
     "precision": "the share of the rows called positive that truly are.",
     "calibration": "its mean probability minus the true rate. Above 0, it overestimates.",
 }
+_VIEWS = {
+    "as labelled": "going by the attribute's labels in the data.",
+    "corrected": "for the true groups, as the checked rows show them.",
+    "denoised": "for the true groups, as the other columns show them.",
+    "estimated": "for groups that are guessed from the other columns.",
+}
 
 
 def text(report: Row) -> str:
@@ -44,7 +50,8 @@ def page(report: Row, title: str) -> str:
         return round(100 * min(max((value - ticks[0]) / (ticks[-1] - ticks[0]), 0), 1), 2)
 
     shown = (name for name in HEADINGS if name in report["by_attribute"][0])
-    meanings = {HEADINGS[name]: _MEANINGS[name] for name in shown}
+    meanings = {view: _VIEWS[view] for view in views.values() if view}
+    meanings |= {HEADINGS[name]: _MEANINGS[name] for name in shown}
     if report["equalized_odds_gap"] is not None:
         meanings["equalised-odds gap"] = "the widest gap in accuracy between groups of one class."
     return render_page(
@@ -95,15 +102,16 @@ def _tables(reading: Reading) -> dict[str, _Table]:
     def count(row: Row, view: str) -> tuple[str, str]:
         return f"{row[f'rows{view}']:,.0f}", ""
 
-    groups = [
-        _plain("group", *(f"{h} {v}" for v in views.values() for h in ("rows", HEADINGS[figure])))
-    ]
+    groups = [_plain("group")]
+    for words in views.values():
+        size = f"rows {words}" if words in ("as labelled", "") else "estimated rows"
+        groups[0] += _plain(size.strip(), f"{HEADINGS[figure]} {words}".strip())
     for row in reading.groups:
         cells = (cell for view in views for cell in (count(row, view), _cell(row, figure, view)))
         groups.append([*_plain(_marked(reading, row)), *cells])
     tables = {"By group": groups}
     if reading.differences:
-        title = f"Against {report['baseline']}, {views[reading.view]}"
+        title = f"Against {report['baseline']}, {views[reading.view]}".removesuffix(", ")
         tables[title] = _differences(reading)
     has_values = len(report["by_attribute"]) > 1
     shown = {*report["by_attribute"][0]} - (set() if has_values else {"impact_ratio"})
@@ -151,7 +159,10 @@ def _footnotes(reading: Reading) -> list[str]:
     if reading.differences:
         notes.append("Under “worst group”, each model is scored on its own worst group.")
     if report["positive_class"] is not None:
-        notes.append(f"The positive class is {report['positive_class']!r}.")
+        notes.append(
+            f"The positive class is {report['positive_class']!r}. `wgdro evaluate --positive` "
+            "names the other (in Python, pos_label)."
+        )
     elif figure == "accuracy":
         notes.append(
             "Recall, false-positive rate, precision and AUC are means over the classes. "

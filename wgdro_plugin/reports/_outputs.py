@@ -13,6 +13,7 @@ from wgdro_plugin.reports._measures import Outputs
 from wgdro_plugin.reports._scores import scores_by_class
 from wgdro_plugin.tables import as_numbers, is_quantity, label_key
 
+Warn = Callable[[str], None]
 _AS_NUMBER = {"false": "0", "true": "1"}
 
 
@@ -32,39 +33,56 @@ def read(
     predictions: pd.Series,
     y: np.ndarray,
     classes: Sequence[Any] | None,  # None for a numeric target
+    warn: Warn,
     scores: pd.DataFrame | None,
     positive: Any,
-    warn: Callable[[str], None],
+    baseline: pd.Series | None,
 ) -> Outputs:
     """`y` holds positions in `classes`. `scores` has a column for each class, or one for two."""
+    predicted = _predicted(predictions, y, classes, warn)
+    theirs = None if baseline is None else _predicted(baseline, y, classes, warn)
     if classes is None:
-        return Outputs(_complete(predictions, "regression needs numbers"))
-    _check_no_blank(predictions, predictions.isna().to_numpy())
-    codes, labels = pd.factorize(predictions)
-    known = _positions(labels, classes)
-    predicted = known[codes]
-    if (unknown := predicted < 0).any():
-        first = f"{predictions.name!r} holds {predictions[unknown].tolist()[0]!r}"
-        found = f"{first} at {place(predictions, unknown)}, which is no class of the target"
-        if (known < 0).sum() > max(len(classes), 5) or _is_coded_otherwise(predicted, y):
-            raise InputError(
-                f"{found} ({', '.join(map(str, classes[:10]))}). Give the predicted class, spelled "
-                "or numbered as there; a probability goes beside it, as the score"
-            )
-        warn(f"{found}. {unknown.sum():,} such row(s) count as wrong")
-    chosen = None
+        return Outputs(predicted, baseline=theirs)
+    chosen = by_class = chances = None
     if positive is not None:
         if len(classes) != 2:
             raise InputError(f"there are {len(classes)} classes, so none is positive. Name none")
         if (chosen := int(_positions([positive], classes)[0])) < 0:
             raise unknown_name("positive class", positive, classes)
-    by_class = chances = None
     if scores is not None:
         numbers = np.column_stack([_complete(c, "a score is a number") for _, c in scores.items()])
         numeric = pd.DataFrame(numbers, columns=scores.columns)
         by_class = scores_by_class(numeric, classes, y, predicted, chosen)
         chances = _as_probabilities(numbers, by_class)
-    return Outputs(predicted, by_class, 1 if chosen is None else chosen, chances)
+    return Outputs(predicted, by_class, 1 if chosen is None else chosen, chances, theirs)
+
+
+def losses(
+    predictions: pd.Series, targets: np.ndarray, classes: Sequence[Any] | None, warn: Warn
+) -> np.ndarray:
+    """1 for a miss, or the absolute error."""
+    predicted = _predicted(predictions, targets, classes, warn)
+    return np.abs(predicted - targets) if classes is None else 1.0 * (predicted != targets)
+
+
+def _predicted(
+    predictions: pd.Series, y: np.ndarray, classes: Sequence[Any] | None, warn: Warn
+) -> np.ndarray:
+    if classes is None:
+        return _complete(predictions, "regression needs numbers")
+    _check_no_blank(predictions, predictions.isna().to_numpy())
+    predicted = codes_of(predictions, classes)
+    if (unknown := predicted < 0).any():
+        first = f"{predictions.name!r} holds {predictions[unknown].tolist()[0]!r}"
+        found = f"{first} at {place(predictions, unknown)}, which is no class of the target"
+        has_many = predictions[unknown].nunique() > max(len(classes), 5)
+        if has_many or _is_coded_otherwise(predicted, y):
+            raise InputError(
+                f"{found} ({', '.join(map(str, classes[:10]))}). Give the predicted class, spelled "
+                "or numbered as there; a probability goes beside it, as the score"
+            )
+        warn(f"{found}. {unknown.sum():,} such row(s) count as wrong")
+    return predicted
 
 
 def codes_of(predictions: pd.Series, classes: Sequence[Any]) -> np.ndarray:

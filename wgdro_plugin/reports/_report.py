@@ -14,7 +14,7 @@ from wgdro_plugin._files import write_text
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.groups._by_group import FEWEST_ROWS, counted_groups, is_present
 from wgdro_plugin.groups._estimate import GroupEstimate
-from wgdro_plugin.groups._report import estimate_figures
+from wgdro_plugin.groups._report import ROWS_TO_CHECK, estimate_figures
 from wgdro_plugin.pickles import Pickled
 from wgdro_plugin.reports import _display
 from wgdro_plugin.reports._baseline import AVERAGE, differences
@@ -23,6 +23,7 @@ from wgdro_plugin.reports._intervals import Figure, worst_interval
 from wgdro_plugin.reports._measures import Measures, Outputs, as_one_group, group_figure
 from wgdro_plugin.reports._sampling import Design
 from wgdro_plugin.reports._tally import Outcomes, Tally
+from wgdro_plugin.reports._words import NO_ATTRIBUTE
 
 FORMAT = 1
 _ONLY_CHOSEN = (
@@ -119,7 +120,7 @@ class GroupReport(Pickled):
     against_baseline_as_labeled: pd.DataFrame | None = None
     _design: dict[str, np.ndarray] | None = None
 
-    def rows_to_check(self, n: int = 300, random_state: int | None = 0) -> np.ndarray:
+    def rows_to_check(self, n: int = ROWS_TO_CHECK, random_state: int | None = 0) -> np.ndarray:
         """Positions of the `n` rows whose true values would narrow the intervals most.
 
         Pass their values as `checked` to `group_report`, with the same predictions and labels.
@@ -205,7 +206,7 @@ def report_on(
     return GroupReport(
         by_group=_table(pd.Index(names, name="group"), [*groups], masks),
         by_attribute=_table(
-            pd.Index(words or ["all rows"], name="attribute"),
+            pd.Index(words or [NO_ATTRIBUTE], name="attribute"),
             [found.by_value, labeled.by_value],
             by_value,
         ),

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import stdtrit
 
 from wgdro_plugin.data._observed import Observed
+from wgdro_plugin.groups._by_group import group_means
+from wgdro_plugin.groups._ridge import indicator
 from wgdro_plugin.groups._shares import Z_95, ratio
 from wgdro_plugin.reports._intervals import Figure
 
@@ -76,28 +79,32 @@ class Tally:
     subjects: np.ndarray | None = None
     # (draws, outcomes, values): what the true counts may be. None where the values are known.
     draw: Callable[[], np.ndarray] | None = None
-    # From a quantity (rows, 1 or values): what checked rows add to its totals, and the variance
-    # of that, each (outcomes, values).
-    correct: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]] | None = None
+    # (rows, values): what checked rows add to each row's weight. It sums to 0 in each outcome.
+    correction: np.ndarray | None = None
+    # From a quantity (rows, 1 or values): the variance that they leave in its totals, by outcome.
+    variance: Callable[[np.ndarray], np.ndarray] | None = None
 
     @cached_property
-    def _entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        row, value = np.nonzero(self.posterior)
-        return row, value, self.posterior[row, value]
+    def weights(self) -> np.ndarray:
+        """(rows, values). Every figure is a mean under these."""
+        return self.posterior if self.correction is None else self.posterior + self.correction
 
     @cached_property
     def counts(self) -> np.ndarray:
         """(outcomes, values)."""
-        return self._totals(np.ones(1))
+        return indicator(self.outcomes.code, len(self.outcomes)) @ self.posterior
+
+    @cached_property
+    def _entries(self) -> tuple[np.ndarray, np.ndarray, csr_array]:
+        """The row and value of each weight, and as (entries, outcomes × values) that weight."""
+        row, value = np.nonzero(np.logical_or(self.posterior, self.weights))
+        cell = self.outcomes.code[row] * self.posterior.shape[1] + value
+        arrays = self.weights[row, value].astype(float), cell, np.arange(len(row) + 1)
+        return row, value, csr_array(arrays, shape=(len(row), self.counts.size))
 
     @cached_property
     def _drawn(self) -> np.ndarray | None:
         return self.draw() if self.draw else None
-
-    def _totals(self, quantity: np.ndarray) -> np.ndarray:
-        (row, value, weight), k = self._entries, self.posterior.shape[1]
-        cell = self.outcomes.code[row] * k + value
-        return np.bincount(cell, weight * quantity, len(self.outcomes) * k).reshape(-1, k)
 
     def mean(
         self, quantity: np.ndarray, among: np.ndarray | None = None, *, by_class: bool = False
@@ -106,7 +113,7 @@ class Tally:
 
         `quantity` has a number for each row, or for each row and value.
         """
-        (row, value, weight), k, outcomes = self._entries, self.posterior.shape[1], self.outcomes
+        (row, value, members), k, outcomes = self._entries, self.posterior.shape[1], self.outcomes
         quantity = quantity.reshape(len(quantity), -1).astype(float)
         own = np.broadcast_to(quantity, self.posterior.shape)[row, value]
         among = np.ones(len(outcomes), bool) if among is None else among
@@ -115,18 +122,15 @@ class Tally:
         def by_group(table: np.ndarray) -> np.ndarray:
             return (table * among[:, None]).reshape(*table.shape[:-2], -1, n_groups).sum(-2)
 
-        totals, rows, variance = self._totals(own), by_group(self.counts), np.zeros(n_groups)
-        if self.correct:
-            more, variances = self.correct(quantity)
-            totals, variance = totals + more, by_group(variances)
-        mean, draws = ratio(by_group(totals), rows), None
+        each, rows = group_means(own, members).reshape(-1, k), by_group(self.counts)
+        mean, draws = ratio(by_group(self.counts * each), rows), None
         if self._drawn is not None:
-            each = np.nan_to_num(ratio(totals, self.counts, 0))
             draws = ratio(by_group(self._drawn * each), by_group(self._drawn))
-            noise = np.random.default_rng(1).standard_normal((len(draws), 1))
-            draws += noise * ratio(np.sqrt(variance), rows)
-        code = outcomes.code[row]
-        group, weight = (code * k + value) % n_groups, weight * among[code]
+            if self.variance:
+                noise = np.random.default_rng(1).standard_normal((len(draws), 1))
+                draws += noise * ratio(np.sqrt(by_group(self.variance(quantity))), rows)
+        group = members.indices % n_groups
+        weight = self.posterior[row, value] * among[outcomes.code[row]]
         deviation = own - np.nan_to_num(mean)[group]
         squares = np.bincount(group, weight * deviation**2, n_groups)
         effect = np.ones(n_groups)

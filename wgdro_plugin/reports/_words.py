@@ -7,9 +7,11 @@ from functools import cached_property
 from typing import Any
 
 from wgdro_plugin.groups._by_group import worse_small_groups
+from wgdro_plugin.groups._report import ROWS_TO_CHECK
 
 Row = dict[str, Any]
 AS_LABELED = "_as_labeled"
+NO_ATTRIBUTE = "all rows"  # the one row of `by_attribute` then
 HEADINGS = {
     "accuracy": "accuracy",
     "recall": "recall",
@@ -23,7 +25,6 @@ HEADINGS = {
 }
 _FORMATS = {"error": ".4g", "auc": ".3f", "impact_ratio": ".2f", "calibration": "+.1%"}
 _MOST_NAMED = 5
-_ROWS_TO_CHECK, _ROWS_A_GROUP = 300, 50
 
 
 def number(value: float | None, figure: str) -> str:
@@ -43,6 +44,10 @@ class Reading:
     def figure(self) -> str:
         return "accuracy" if self.report["average_error"] is None else "error"
 
+    @property
+    def has_attribute(self) -> bool:
+        return self.report["by_attribute"][0]["attribute"] != NO_ATTRIBUTE
+
     @cached_property
     def views(self) -> dict[str, str]:
         """The suffix of each view's columns, and its name. The first one leads.
@@ -51,7 +56,7 @@ class Reading:
         """
         basis = self.report["basis"]
         if basis == "given":
-            return {"": "as labelled"}
+            return {"": "as labelled" if self.has_attribute else ""}
         has_labels = any(group["rows_as_labeled"] for group in self.report["by_group"])
         labeled = {AS_LABELED: "as labelled"} if has_labels else {}
         if basis == "unknown":
@@ -88,17 +93,20 @@ class Reading:
         return bool(row.get(f"too_small{self.view}", row["too_small"]))
 
     @cached_property
+    def counted(self) -> list[Row]:
+        known = [g for g in self.groups if g[self.figure + self.view] is not None]
+        return [group for group in known if not self.is_small(group)] or known
+
+    @cached_property
     def candidates(self) -> list[Row]:
         """The worst group, then each one whose interval lets it be the worst."""
-        known = [g for g in self.groups if g[self.figure + self.view] is not None]
-        counted = [group for group in known if not self.is_small(group)] or known
-        ends = [self.ends(group) for group in counted]
+        ends = [self.ends(group) for group in self.counted]
         if any(low is None for low, _ in ends):
-            return counted[:1]
+            return self.counted[:1]
         if self.figure == "error":
             ends = [(-high, -low) for low, high in ends]
         best = min(high for _, high in ends)
-        return [g for g, (low, _) in zip(counted, ends, strict=True) if low <= best]
+        return [g for g, (low, _) in zip(self.counted, ends, strict=True) if low <= best]
 
     def opening(self) -> list[str]:
         """Who is served worst, how sure we are, and what to do next."""
@@ -108,13 +116,13 @@ class Reading:
         is_labeled = self.views[self.view] == "as labelled"
         first = (
             f"{'Going by the labels, the' if is_labeled else 'The'} model does worst for "
-            f"{self.name(worst)}, where {result}{' of the rows' * (figure == 'accuracy')}, "
+            f"“{self.name(worst)}”, where {result}{' of the rows' * (figure == 'accuracy')}, "
             f"against {number(report[f'average_{figure}'], figure)} over all rows."
         )
         low, high = (number(end, figure) for end in self.ends(worst))
         sure = f"we are 95% sure that this group's figure lies between {low} and {high}"
         second = {
-            "given": f"If the labels are right, {sure}",
+            "given": f"If the labels are right, {sure}" if is_labeled else sure.capitalize(),
             "checked": f"From {report['checked_rows']:,} checked rows, {sure}",
             "denoised": f"If wrong labels fall at random, as they seem to, {sure}",
             "unknown": "No sample of the labels is checked, so the true groups' figures are unknown"
@@ -159,14 +167,19 @@ class Reading:
             ends = "" if self.view else between(report["equalized_odds_gap_interval"], figure)
             aside = f"95% interval {ends}" if ends else self.views[self.view]
             lines.append(f"Equalised-odds gap: {number(gap, figure)} ({aside}).")
-        if self.differences:
-            worst, average = (self._change(row) for row in self.differences[-2:])
-            labeled = " as labelled" * bool(self.view)
-            lines.append(
-                f"Against {report['baseline']}, the worst group{labeled} {worst}, and the average "
-                f"{average}."
-            )
-        return lines
+        return [*lines, self._against_baseline()] if self.differences else lines
+
+    def _against_baseline(self) -> str:
+        name, key = self.report["baseline"], self.figure + self.view
+        worst, average = (self._change(row) for row in self.differences[-2:])
+        labeled = " as labelled" * bool(self.view)
+        words = f"Against {name}, the worst group{labeled} {worst}, and the average {average}."
+        change = {row["group"]: row["difference"] for row in self.differences}
+        paired = (group for group in self.counted if group["group"] in change)
+        before = self.worst_first([g | {key: g[key] - change[g["group"]]} for g in paired])
+        if before and (theirs := self.name(before[0])) != self.name(self.counted[0]):
+            words += f" Each model has its own worst group: that of {name} is “{theirs}”."
+        return words
 
     @property
     def differences(self) -> list[Row]:
@@ -192,20 +205,20 @@ class Reading:
         return " or ".join(names)
 
     @property
-    def rows_to_check(self) -> int:
-        return min(max(_ROWS_TO_CHECK, _ROWS_A_GROUP * len(self.groups)), self.report["rows"])
+    def _rows_to_check(self) -> int:
+        return min(ROWS_TO_CHECK, self.report["rows"] - self.report["checked_rows"])
 
     def how_to_check(self) -> str:
-        n, each = self.rows_to_check, ", for one attribute" * (", " in self.report["attribute"])
+        n, each = self._rows_to_check, ", for one attribute" * (", " in self.report["attribute"])
         return (
             f"`wgdro evaluate --check {n}` or `report.rows_to_check({n})` chooses them{each}. "
-            "If you know that the labels are right, add --test_groups given (in Python, pass no X)."
+            "If you know that the labels are right, add --test_groups given (in Python, pass "
+            "`attributes` and no X)."
         )
 
     def _next_step(self) -> str:
-        report, is_open = self.report, len(self.candidates) > 1
-        check = f"Next, check the true {report['attribute'] or 'attribute'} of"
-        n = min(self.rows_to_check, report["rows"] - report["checked_rows"])
+        report, is_open, n = self.report, len(self.candidates) > 1, self._rows_to_check
+        check = f"Next, check the true value of {report['attribute'] or 'attribute'!r} in"
         if report["basis"] == "unknown":
             return f"{check} {n:,} rows, to get the true groups' figures."
         if is_open and report["basis"] != "given" and n > 0:

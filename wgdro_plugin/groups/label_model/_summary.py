@@ -208,7 +208,7 @@ def _notes(
         what = "proxy's probabilities" if model.scope.sources == (PROXY,) else "given labels"
         (notes if fitted.has_few_labels else warnings).append(
             f"The noise cannot be identified: {why}{f', so the {what} are kept' * kept}. "
-            + rows_to_verify(high, n_labels)
+            + rows_to_verify(n_labels)
         )
     if finding and model.correction is None and not finding.unseen.all():
         warnings += _kept_values(fitted, splits[0], evidence.best_label())

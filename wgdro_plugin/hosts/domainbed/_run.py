@@ -15,7 +15,7 @@ from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.algorithms._method import Method
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data._split import Split
-from wgdro_plugin.groups._by_group import DENOISED_GROUPS
+from wgdro_plugin.groups._by_group import UNVERIFIED_GROUPS
 from wgdro_plugin.groups._pipeline import Groups, estimator_for, find_groups
 from wgdro_plugin.groups._report import estimate_figures
 from wgdro_plugin.groups._supplied import read_memberships
@@ -103,7 +103,7 @@ class Run(Environments):
         folder.save_groups(groups, groups.validation, rows=self.draws.train_rows)
         name = self.args.algorithm
         algorithm = algorithm_class(name) if is_our_algorithm(name) else None
-        denoises = figures.get("test", {}).get("groups_are") == DENOISED_GROUPS
+        denoises = figures.get("test", {}).get("groups_are") in UNVERIFIED_GROUPS
         summary = {
             **summary_header(self.config),
             "revisions": revisions_of_methods(self.config, algorithm, denoises),
