@@ -84,6 +84,11 @@ class Comparison:
         done = (run.seed for run in self.cell(row, column).runs if run.state == "done")
         return set(Counter(done).values())
 
+    def parts(self, column: str) -> tuple[str, str]:
+        """What was done to its labels, or "", and its held-out domain."""
+        labels = column_label({k: v for k, v in self.columns[column].items() if k != "test_env"})
+        return ("", column) if labels == "none" else (labels, column.removeprefix(labels).strip())
+
     def shown(self, label: str) -> str:
         return self.names.get(label, label)
 
@@ -135,14 +140,14 @@ class Comparison:
 def compare(results: list[Result], options: ReportOptions) -> list[Comparison]:
     tuned = dict.fromkeys(name for result in results for name in result.settings["tuned"])
     check_keys("hyperparameter for `by`", options.by, tuned)
-    revised = _revised_methods(results)
+    titles = _labels(results, lambda result: result.dataset, lambda r: r.settings["table"])
+    revised = _revised_methods(results, titles)
 
     def row_settings(result: Result) -> Config:
         kept = {k: v for k, v in result.settings["tuned"].items() if k in options.by}
         revisions = {f"revision of {name}": result.revisions.get(name, 1) for name in revised}
         return result.settings["row"] | kept | revisions
 
-    titles = _labels(results, lambda result: result.dataset, lambda r: r.settings["table"])
     rows = _labels(results, lambda result: result.method, row_settings)
     for option, named in {"baseline": options.baseline, "examples": options.examples}.items():
         check_keys(f"row for `{option}`", filter(None, [named]), dict.fromkeys(rows))
@@ -162,11 +167,12 @@ def compare(results: list[Result], options: ReportOptions) -> list[Comparison]:
     return list(comparisons.values())
 
 
-def _revised_methods(results: list[Result]) -> list[str]:
+def _revised_methods(results: list[Result], titles: list[str]) -> list[str]:
     """Those that differ between runs which would share a cell, and so must get a row each."""
     cells = defaultdict(list)
-    for run in (result for result in results if result.state == "done"):
-        cells[run.dataset, run.method, column_label(run.settings["column"])].append(run.revisions)
+    for run, title in zip(results, titles, strict=True):
+        if run.state == "done":
+            cells[title, run.method, column_label(run.settings["column"])].append(run.revisions)
     changed = (
         name
         for first, *others in cells.values()
@@ -234,9 +240,7 @@ def _mean_of(runs: list[Result]) -> Result:
     figures = {metric: fmean(run.figures[metric] for run in runs) for metric in shared}
     unknown = tuple({metric for run in runs for metric in run.unknown})
     intervals = {
-        metric: mean_interval(
-            [(r.figures[metric], r.intervals[metric]) for r in runs], [1] * len(runs)
-        )
+        metric: mean_interval([(run.figures[metric], run.intervals[metric]) for run in runs])
         for metric in shared
         # Only test rows differ from one held-out domain to the next.
         if METRICS[metric].keys[0] == "test" and all(metric in run.intervals for run in runs)

@@ -37,6 +37,13 @@ _MOST_METHODS = 20
 _MOST_PANELS = 12
 _COLOURS = [colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2))]
 _MARKERS = "osD^vP<X>"
+_LINES = {  # by plot: the setting that varies, in the caption's words and in the axis's
+    "noise": ("group_noise", "noise in the group labels", "noise rate"),
+    "class_noise": ("class_noise", "noise in the classes", "share of wrong classes"),
+    "labeled": ("labeled_fraction", "the share of labelled rows", "labelled share"),
+}
+# The value that changes no label, and its place on the axis.
+_CLEAN = {"group_noise": ("none", 0.0), "class_noise": (0.0, 0.0), "labeled_fraction": (1.0, 1.0)}
 _Panels = dict[str, list[tuple[float, str]]]  # by title: each column and its place on the axis
 
 
@@ -52,15 +59,10 @@ def comparison_plots(comparison: Comparison) -> Iterator[Plot]:
     metric, cut = METRICS[comparison.metric], _what_is_cut(comparison)
     what = f"Test {metric.heading}" if metric.keys[0] == "test" else f"The {metric.heading}"
     bars = "Bars are one standard deviation over seeds."
-    if panels := _noise_panels(comparison):
-        figure = _lines(comparison, panels, "noise rate")
-        yield Plot("noise", f"{what} against noise in the group labels. {bars}{cut}", figure)
-    if panels := _panels_along(comparison, "class_noise", 0.0):
-        figure = _lines(comparison, panels, "share of wrong classes")
-        yield Plot("class_noise", f"{what} against noise in the classes. {bars}{cut}", figure)
-    if panels := _panels_along(comparison, "labeled_fraction", 1.0):
-        figure = _lines(comparison, panels, "labelled share", logarithmic=True)
-        yield Plot("labeled", f"{what} against the share of labelled rows. {bars}{cut}", figure)
+    for name, (setting, subject, axis) in _LINES.items():
+        if panels := _panels_along(comparison, setting):
+            figure = _lines(comparison, panels, axis, logarithmic=name == "labeled")
+            yield Plot(name, f"{what} against {subject}. {bars}{cut}", figure)
     if any("test_env" in settings for settings in comparison.columns.values()):
         caption = f"{what}, by the domain that was held out. {bars}{cut}"
         yield Plot("domains", caption, _domain_bars(comparison))
@@ -83,36 +85,27 @@ def _what_is_cut(comparison: Comparison) -> str:
     return f" Only the first {_MOST_METHODS} methods and {_MOST_PANELS} panels are drawn."
 
 
-def _noise_panels(comparison: Comparison) -> _Panels:
-    """One for each kind of noise; the clean labels are the first point of each."""
+def _panels_along(comparison: Comparison, name: str) -> _Panels:
+    """Along the setting `name`, with a panel for each kind of noise. Clean labels are in each."""
     panels: _Panels = defaultdict(list)
+    clean, origin = _CLEAN[name]
     for column, settings in comparison.columns.items():
-        kind, _, rate = settings["group_noise"].partition(":")
-        if rate and not matrix_file(settings["group_noise"]):
-            clean = column_label(settings | {"group_noise": "none"})
-            points = panels[f"{kind} noise" + ("" if clean == "none" else f", {clean}")]
-            if not points and clean in comparison.columns:
-                points.append((0.0, clean))
-            points.append((float(rate), column))
+        if (value := settings.get(name, clean)) == clean:
+            continue
+        whole = column_label(settings | {name: clean})
+        title = column.replace(f"{name}={value}", "").replace("  ", " ").strip() or "no noise"
+        if name == "group_noise":
+            kind, _, rate = value.partition(":")
+            if not rate or matrix_file(value):
+                continue
+            title, value = f"{kind} noise" + ("" if whole == "none" else f", {whole}"), float(rate)
+        if not panels[title] and whole in comparison.columns:
+            panels[title].append((origin, whole))
+        panels[title].append((value, column))
     return {title: sorted(points) for title, points in panels.items() if len(points) > 1}
 
 
-def _panels_along(comparison: Comparison, name: str, clean: float) -> _Panels:
-    """Along the setting `name`, which changes no label at `clean`."""
-    panels: _Panels = defaultdict(list)
-    for column, settings in comparison.columns.items():
-        if (share := settings.get(name, clean)) != clean:
-            whole = column_label(settings | {name: clean})
-            title = column.replace(f"{name}={share}", "").replace("  ", " ").strip() or "no noise"
-            if not panels[title] and whole in comparison.columns:
-                panels[title].append((clean, whole))
-            panels[title].append((share, column))
-    return {title: sorted(points) for title, points in panels.items() if len(points) > 1}
-
-
-def _lines(
-    comparison: Comparison, panels: _Panels, label: str, logarithmic: bool = False
-) -> Figure:
+def _lines(comparison: Comparison, panels: _Panels, label: str, logarithmic: bool) -> Figure:
     figure, axes = _panel_figure(comparison, list(panels), label, _metric_label(comparison))
     highest = max(points[-1][0] for points in panels.values())
     for title, panel in axes.items():
@@ -152,10 +145,9 @@ def _group_bars(comparison: Comparison) -> Figure:
 def _domain_bars(comparison: Comparison) -> Figure:
     """A panel for each treatment of the labels."""
     panels: dict[str, dict[str, str]] = defaultdict(dict)
-    for column, settings in comparison.columns.items():
-        labels = column_label({k: v for k, v in settings.items() if k != "test_env"})
-        labels = "" if labels == "none" else labels
-        panels[labels][column.removeprefix(labels).strip()] = column
+    for column in comparison.columns:
+        labels, domain = comparison.parts(column)
+        panels[labels][domain] = column
     y_label = _metric_label(comparison)
     figure, axes = _panel_figure(comparison, list(panels), "held out", y_label, across=2)
     for title, panel in axes.items():

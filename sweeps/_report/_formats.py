@@ -1,12 +1,34 @@
-"""Tables as text for a terminal and Markdown. Users' words stay words in both."""
+"""A table of plain cells, as text for a terminal and as Markdown. Users' words stay words."""
 
 import re
 import textwrap
+from dataclasses import dataclass, field
 
-from sweeps._report._table import Table
 from wgdro_plugin._render import text_table
 
 _LINE_WIDTH = 100
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str  # stands alone
+    group: str = ""  # a heading over several columns, where a format has those
+    short: str = ""  # under that heading
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: list[Column]
+    rows: list[list[str]]
+    caption: str  # of this table
+    notes: list[str]  # of all tables on the same runs
+    best: set[tuple[int, int]] = field(default_factory=set)  # rows and columns
+    n_labels: int = 2  # leading columns of words, not figures
+
+    @property
+    def header(self) -> list[str]:
+        return [column.name for column in self.columns]
 
 
 def as_terminal(tables: list[Table]) -> str:

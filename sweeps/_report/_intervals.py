@@ -11,7 +11,7 @@ from typing import Any
 from sweeps._report import _statistics
 from sweeps._report._metrics import AVERAGE, RATES, WEIGHTED, WORST, Metric, entry
 from sweeps._report._statistics import Interval
-from wgdro_plugin.groups._by_group import UNVERIFIED_GROUPS, is_present
+from wgdro_plugin.groups._by_group import DENOISED_GROUPS, is_present
 
 
 def listed_groups(summary: dict[str, Any], split: str) -> list[dict[str, Any]]:
@@ -26,8 +26,9 @@ def run_interval(summary: dict[str, Any], metric: Metric) -> Interval | None:
     own = {WORST: "worst_group_interval", AVERAGE: "average_interval"}.get(kind, "")
     if metric.keys[0] == "test" and report.get(own) and math.isclose(report[kind], value):
         low, high = report[own]  # it allows for subjects, and for groups that are not known
-        return None if low is None else (low, high)
-    is_estimate = entry(summary, (metric.split, "groups_are")) in UNVERIFIED_GROUPS
+        if low is not None:
+            return low, high
+    is_estimate = entry(summary, (metric.split, "groups_are")) == DENOISED_GROUPS
     if kind not in RATES and (report.get("subjects") or (is_estimate and kind != AVERAGE)):
         return None
     if kind == WORST and groups:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from sweeps._report._table import Table
+from sweeps._report._formats import Table
 
 _MOST_ROWS = 32  # of one float
 _MOST_FIGURES_ACROSS = 8

@@ -6,9 +6,14 @@ from collections.abc import Iterable
 from sweeps._report._comparison import Cell, Comparison
 from sweeps._roles import spelled
 from wgdro_plugin._render import printable
-from wgdro_plugin.groups._by_group import DENOISED_GROUPS, FEWEST_ROWS
+from wgdro_plugin.groups._by_group import DENOISED_GROUPS, FEWEST_ROWS, KEPT_GROUPS
 
 _MOST_RUNS_NAMED = 10
+_UNVERIFIED = {
+    KEPT_GROUPS: "Where a run kept the labels, its figures and intervals are as labelled.",
+    DENOISED_GROUPS: "Where a run changed the labels, its group figures are a denoised estimate, "
+    "and the worst has an interval only if the run's report gives one.",
+}
 
 
 def marks(*cells: Cell) -> str:
@@ -34,13 +39,9 @@ def notes(comparisons: list[Comparison]) -> list[str]:
     found += [f"Selection {rule}: {words}." for rule, words in sorted(rules.items())]
     if tuned := _tuned_names(cell for c in comparisons for cell in c.cells.values()):
         found.append(f"Chosen by that rule, for each seed: {', '.join(tuned)} (see runs.csv).")
-    if any(run.is_estimate for run in done):
-        kinds = {run.groups_are for run in done if run.is_estimate}
-        basis = " or ".join(f"a {k}" if k == DENOISED_GROUPS else k for k in sorted(kinds))
-        found.append(
-            f"† The true test groups are unknown: group figures are {basis}. The worst group has "
-            "an interval only where each run's report gives one."
-        )
+    if kinds := {run.groups_are for run in done if run.is_estimate}:
+        words = " ".join(_UNVERIFIED[kind] for kind in sorted(kinds))
+        found.append(f"† The true test groups are unknown. {words}")
     elif any(run.groups("test") and not run.is_held_out for run in done):
         found.append("Test groups are the true ones.")
     if any(group.get("too_small") for run in done for group in run.groups("test")):

@@ -13,7 +13,7 @@ from sweeps._report._results import Result
 from sweeps._report._statistics import Interval
 from wgdro_plugin._limits import MAX_ATTRIBUTE_VALUES
 from wgdro_plugin.data._observed import GroupSpace, Observed, one_hot
-from wgdro_plugin.groups._by_group import counted_groups
+from wgdro_plugin.groups._by_group import DENOISED_GROUPS, counted_groups
 from wgdro_plugin.reports._baseline import differences
 from wgdro_plugin.reports._tally import Outcomes, Tally
 from wgdro_plugin.tasks import Regression
@@ -24,7 +24,7 @@ def paired_interval(ours: Cell, theirs: Cell, metric: str) -> Interval | None:
     """The 95% interval of the mean difference. None unless every pair of runs kept the same rows.
 
     Seeds may share their rows, so the rows' part is averaged over them, and does not shrink.
-    It adds in squares to the t interval over seeds. The worst group has one only on true groups.
+    It adds in squares to the t interval over seeds. A denoised worst group has none.
     """
     found = _statistics.paired_difference(ours.values(metric), theirs.values(metric))
     if found is None or metric not in (WORST, AVERAGE, WORST_ERROR, AVERAGE_ERROR):
@@ -40,13 +40,13 @@ def paired_interval(ours: Cell, theirs: Cell, metric: str) -> Interval | None:
 
 def _reach(ours: Result, theirs: Result, metric: str) -> Interval | None:
     """From one seed's difference to the ends of its interval. Held-out domains are independent."""
-    if metric in (WORST, WORST_ERROR) and (ours.is_estimate or theirs.is_estimate):
+    if metric in (WORST, WORST_ERROR) and DENOISED_GROUPS in (ours.groups_are, theirs.groups_are):
         return None
     pairs = zip(ours.parts or [ours.path], theirs.parts or [theirs.path], strict=True)
     parts = [_on_rows(*pair, metric) for pair in pairs]
     if None in parts:
         return None
-    return _statistics.mean_interval([(0, part) for part in parts if part], [1] * len(parts))
+    return _statistics.mean_interval([(0, part) for part in parts if part])
 
 
 def _on_rows(our_run: Path, their_run: Path, metric: str) -> Interval | None:

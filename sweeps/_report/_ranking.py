@@ -4,9 +4,9 @@ from statistics import fmean
 
 from sweeps._report import _statistics
 from sweeps._report._comparison import Comparison
+from sweeps._report._formats import Column, Table
 from sweeps._report._metrics import METRICS
 from sweeps._report._notes import marks, notes, row_start
-from sweeps._report._table import Column, Table
 
 _ARROWS = {1: " ↑", 0: "", -1: " ↓"}
 

@@ -23,11 +23,10 @@ def cell_records(comparison: Comparison, options: ReportOptions) -> Iterator[dic
             if not values and metric != comparison.metric:
                 continue
             low, high = cell.interval(metric) or (None, None)
-            theirs = comparison.cell(baseline, column).values(metric)
-            difference, half, _ = _statistics.paired_difference(values, theirs) or (None,) * 3
-            ends = row != baseline and paired_interval(
-                cell, comparison.cell(baseline, column), metric
-            )
+            theirs = comparison.cell(baseline, column)
+            found = _statistics.paired_difference(values, theirs.values(metric))
+            difference, half, _ = found or (None,) * 3
+            ends = row != baseline and paired_interval(cell, theirs, metric)
             yield {
                 "dataset": comparison.title,
                 "method": row,

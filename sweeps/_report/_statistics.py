@@ -30,11 +30,14 @@ def share_interval(share: float, count: float) -> Interval:
     return worst_group_interval([(share, count)])
 
 
-def mean_interval(parts: Sequence[tuple[float, Interval]], weights: Sequence[float]) -> Interval:
+def mean_interval(
+    parts: Sequence[tuple[float, Interval]], weights: Sequence[float] = ()
+) -> Interval:
     """Of a weighted mean of independent figures, from each one's value and interval.
 
     The distances to each end add in squares, as in Newcombe's square-and-add method.
     """
+    weights = weights or [1] * len(parts)
     shares = [weight / sum(weights) for weight in weights]
     mean = fmean([value for value, _ in parts], weights)
     below, above = (

@@ -6,12 +6,12 @@ from statistics import fmean
 from typing import Any
 
 from sweeps._report import _statistics
-from sweeps._report._comparison import Cell, Comparison, column_label
+from sweeps._report._comparison import Cell, Comparison
+from sweeps._report._formats import Column, Table
 from sweeps._report._metrics import AVERAGE, METRICS, OFFICIAL, RATES, WORST
 from sweeps._report._notes import marks, notes, row_start
 from sweeps._report._options import ReportOptions
 from sweeps._report._pairs import paired_interval
-from sweeps._report._table import Column, Table
 from wgdro_plugin._render import printable
 
 _MOST_COLUMNS_SIDE_BY_SIDE = 6
@@ -170,11 +170,9 @@ class _Tables:
 
     def _column(self, metric: str, column: str, names_metric: bool = False) -> Column:
         comparison, heading = self.comparison, METRICS[metric].heading
-        name, settings = comparison.shown(column), comparison.columns[column]
-        group, short = heading, name
-        labels = column_label({k: v for k, v in settings.items() if k != "test_env"})
-        if "test_env" in settings and labels != "none" and name == column:
-            group, short = f"{heading}, {labels}", column.removeprefix(labels).strip()
+        name, (labels, domain) = comparison.shown(column), comparison.parts(column)
+        is_parted = labels and domain and name == column
+        group, short = (f"{heading}, {labels}", domain) if is_parted else (heading, name)
         if names_metric:
             name = f"{heading.removesuffix(' accuracy')}, {name}"
         return Column(name, group, short)

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sweeps._report._comparison import Cell
+from sweeps._report._comparison import Cell, compare
+from sweeps._report._options import report_options
 from sweeps._report._pairs import paired_interval
 from sweeps._report._results import train_result
 from tests.synthetic import people, train
@@ -110,3 +111,19 @@ def test_a_run_says_what_it_gained_and_a_sweep_pairs_runs_by_their_rows(tmp_path
         assert paired_interval(*cells, name) == pytest.approx(tuple(table.loc[row, "low":]))
     (tmp_path / "plain" / "test_predictions.npz").unlink()
     assert paired_interval(*cells, "average_accuracy") is None
+
+
+def test_a_sweep_on_labels_that_are_kept_has_intervals_as_labelled(tmp_path):
+    x = np.random.default_rng(0).normal(size=2000)
+    table = {"x": x, "y": np.tile(Y, 10) | (x > 1), "site": np.tile(SITE, 10)}
+    pd.DataFrame(table).to_csv(tmp_path / "a.csv", index=False)
+    flags = {"data": tmp_path / "a.csv", "target": "y", "attribute": "site"}
+    ours = train(tmp_path / "ours", **flags, algorithm="GroupDRO")["report"]
+    train(tmp_path / "plain", **flags, algorithm="ERM", selection="average", weight_decay=0.003)
+    train(tmp_path / "given", **flags, algorithm="GroupDRO", test_groups="given")
+    runs = [train_result(tmp_path / name) for name in ("ours", "plain", "given")]
+    cells, worst = [Cell([run]) for run in runs], "worst_group_accuracy"
+    expected = ours["against_baseline_as_labeled"][-2]
+    assert paired_interval(*cells[:2], worst) == pytest.approx((expected["low"], expected["high"]))
+    assert cells[0].interval(worst) == pytest.approx(cells[2].interval(worst))
+    assert [c.rows for c in compare(runs[::2], report_options({}))] == [["GroupDRO"]] * 2

@@ -71,7 +71,7 @@ class Grouping:
         if self.estimate is not None:
             return noise_remark(estimate_figures(self.estimate))
         if self.basis == "unknown":
-            return f"Under {FEWEST_CHECKED} checked rows are too few to correct the labels."
+            return f"Correcting the labels needs features, or {FEWEST_CHECKED} checked rows."
         observed, note = self.scored.observed, "The attribute labels are taken as true."
         if observed.space.n_attributes == 1 and observed.labeled.all():
             return ""  # there is no attribute

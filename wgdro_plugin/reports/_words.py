@@ -218,7 +218,8 @@ class Reading:
 
     def _next_step(self) -> str:
         report, is_open, n = self.report, len(self.candidates) > 1, self._rows_to_check
-        check = f"Next, check the true value of {report['attribute'] or 'attribute'!r} in"
+        name = report["attribute"] or "attribute"
+        check = f"Next, check the true {name if name == 'attribute' else f'value of {name!r}'} in"
         if report["basis"] == "unknown":
             return f"{check} {n:,} rows, to get the true groups' figures."
         if is_open and report["basis"] != "given" and n > 0:
