@@ -12,7 +12,8 @@ from trees._engine.state import RECORD
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._limits import check_limit
 from wgdro_plugin.data._arguments import check_weights, native, warn_of_spellings
-from wgdro_plugin.tables import FeatureRule, checked_subjects
+from wgdro_plugin.data._units import checked_subjects
+from wgdro_plugin.tables import FeatureRule
 
 MAX_ENVIRONMENTS = 4096
 MAX_ROWS = 2**31 - 1

@@ -79,8 +79,8 @@ def test_encoding():
     np.testing.assert_array_equal(encoder.transform(TRAINING), MATRIX)
     assert encoder.feature_names == ["age", "smokes", "seen", "ward=A", "ward=b", "ward=(missing)"]
     assert encoder.source_columns == ["age", "smokes", "seen", "ward", "ward", "ward"]
-    assert encoder.is_indicator.tolist() == [False, True, False, True, True, True]
-    assert encoder.categories == {"ward": ("A", "b")}
+    assert [column.kind for column in encoder.columns] == ["number", "boolean", "date", "category"]
+    assert encoder.columns[-1].categories == ("A", "b")
 
 
 def test_types_of_a_frame_in_memory():

@@ -316,16 +316,17 @@ def test_text_survives(path, texts):
 
 
 @given(st.lists(st.lists(st.sampled_from(["", " ", "a ", '"b,""c"', ' "d"', '"e\nf"', 'g"']))))
-def test_tidying_the_rows_changes_nothing(rows):
+def test_arrow_and_the_csv_module_agree(rows):
     text = "x,y\n1,2\n" + "\n".join(",".join([*row, ""][:2]) for row in rows)
 
     def cells():
-        table, _ = _layout.cells_of_text(io.StringIO(text), {})
+        table, _ = _layout.cells_of_text(io.StringIO(text), ReadOptions())
         return table.index.tolist(), values(table)
 
     fast = cells()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_layout, "_SEPARATORS", "")
+        patch.setattr(_layout, "_BATCH_ROWS", 2)
         patch.setattr(_layout, "_separator", lambda *_: ",")
         assert cells() == fast
 

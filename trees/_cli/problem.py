@@ -9,6 +9,7 @@ import pandas as pd
 
 import trees
 from wgdro_plugin._settings import Config, typed
+from wgdro_plugin.data._units import subject_codes
 from wgdro_plugin.tables import (
     FeatureRule,
     ReadOptions,
@@ -17,10 +18,8 @@ from wgdro_plugin.tables import (
     bad_cell,
     check_classes,
     check_complete,
-    feature_cells,
     numeric_target,
     sorted_labels,
-    subject_codes,
     warn_of_copied_labels,
     warn_once,
 )
@@ -93,7 +92,7 @@ def read_problem(config: Config) -> Problem:
         environments = pd.Categorical(labels, sorted_labels(labels))
         codes["the environment"] = environments.codes.astype(int)
     rule = FeatureRule.of_table(table, roles, given.as_feature)
-    features = rule.for_model(feature_cells(table, roles["features"]), codes.get("the target", y))
+    features = rule.for_model(table.features(roles["features"]), codes.get("the target", y))
     subjects = subject_codes(table.typed(roles["subject"][0])) if roles["subject"] else None
     encoder = TableEncoder.fit(features)
     X = as_float32(encoder.transform(features), encoder, table)

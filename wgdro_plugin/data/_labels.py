@@ -18,6 +18,7 @@ from wgdro_plugin.tables import (
     is_quantity,
     label_key,
     numeric_target,
+    place,
     sorted_labels,
 )
 
@@ -132,11 +133,6 @@ def held_out_rows(
     held_out = np.zeros(len(strata), bool)
     held_out[order] = np.arange(len(strata)) < np.repeat(starts + taken, sizes)
     return held_out
-
-
-def place(column: pd.Series, rows: np.ndarray) -> str:
-    """Where the first of `rows` is, such as "line 7"."""
-    return f"{column.index.name or 'row'} {column.index[np.argmax(rows)]}"
 
 
 def _is_identifier(n_values: int, n_rows: int) -> bool:

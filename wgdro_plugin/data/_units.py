@@ -1,9 +1,13 @@
 """Rows that must stay together: those of one subject, and copies of each other."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from wgdro_plugin._errors import InputError
+from wgdro_plugin.tables import ALL_NA_WORDS, label_key
 
 _BY_CHANCE = 0.2  # equal rows are copies if chance explains under this share of them
 
@@ -60,3 +64,24 @@ def units_of(original: np.ndarray, subjects: np.ndarray | None) -> np.ndarray:
     links = np.tile(np.arange(n), 2), np.append(original, first_rows(subjects))
     graph = coo_array((np.ones(2 * n), links), shape=(n, n))
     return first_rows(csgraph.connected_components(graph, directed=False)[1])
+
+
+def subject_codes(column: pd.Series) -> np.ndarray:
+    """The same code for all spellings of a subject. A row without one is a subject of its own."""
+    codes, values = pd.factorize(column)
+    keys = pd.Series([label_key(value) for value in values], dtype=object)
+    codes = np.append(pd.factorize(keys.mask(keys.isin(ALL_NA_WORDS)))[0], -1)[codes]
+    if (codes == -1).all():
+        raise InputError(f"{column.name!r} names no subject at all. Give another column")
+    return pd.factorize(np.where(codes == -1, -1 - np.arange(len(codes)), codes))[0]
+
+
+def checked_subjects(subjects: Any, n_rows: int) -> np.ndarray:
+    """The codes of the argument `subjects`."""
+    values = np.asarray(subjects)
+    if values.shape not in ((n_rows,), (n_rows, 1)):
+        raise InputError(
+            f"subjects has shape {values.shape}. Give one identifier for each of the {n_rows:,} "
+            "rows, as in subjects=X.pop('patient')"
+        )
+    return subject_codes(pd.Series(values.ravel(), name="subjects"))

@@ -25,11 +25,12 @@ from wgdro_plugin.data._label_encoding import LabelEncoding, as_frame, is_blank
 from wgdro_plugin.data._matrix import MatrixEncoding
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data._split import Split
+from wgdro_plugin.data._units import checked_subjects
 from wgdro_plugin.estimator._evidence import check_not_among_features
 from wgdro_plugin.groups._estimate import INFERRED_VALUES, GroupEstimate
 from wgdro_plugin.groups._estimators import with_estimators
 from wgdro_plugin.groups._options import estimator_setting
-from wgdro_plugin.tables import FeatureRule, checked_subjects, warn_of_copied_labels
+from wgdro_plugin.tables import FeatureRule, warn_of_copied_labels
 from wgdro_plugin.training._config import N_COMPONENTS, resolve_config
 
 Array = Any  # whatever scikit-learn takes: an array, a list, a data frame or a sparse matrix

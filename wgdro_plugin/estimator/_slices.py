@@ -7,13 +7,13 @@ from scipy import sparse
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._arguments import native, warn_caller, warn_of_indexes
 from wgdro_plugin.data._matrix import MatrixEncoding
-from wgdro_plugin.data._units import originals, units_of
+from wgdro_plugin.data._units import checked_subjects, originals, units_of
 from wgdro_plugin.discovery._slice_features import SliceFeatures
 from wgdro_plugin.discovery._slices import Failures, Slice, search_slices
 from wgdro_plugin.estimator._arguments import Array, Names, Seed, checked_target, given_settings
 from wgdro_plugin.estimator._report import checked_predictions
 from wgdro_plugin.reports import _outputs
-from wgdro_plugin.tables import FeatureRule, checked_subjects
+from wgdro_plugin.tables import FeatureRule
 
 _WORDS_OF_A_TEXT = 3  # on average; shorter strings are categories
 

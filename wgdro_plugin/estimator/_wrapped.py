@@ -18,7 +18,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin.estimator._accepted import accepted_names, parts_of
 from wgdro_plugin.estimator._arguments import Array
 from wgdro_plugin.models._quantile_binning import quantile_binned
-from wgdro_plugin.tables import without_identifiers
+from wgdro_plugin.tables import is_encodable
 
 
 def check_estimator(estimator: Any, is_numeric: bool) -> None:
@@ -60,7 +60,7 @@ def reader_for(estimator: Any, X: Array, y: Array) -> tuple[Any, Array]:
         estimator = estimator.estimator
     if isinstance(estimator, Pipeline) and len(estimator) > 1:
         if isinstance(X, pd.DataFrame):
-            is_readable = without_identifiers(X, lambda why: None).shape == X.shape
+            is_readable = is_encodable(X)
         else:
             is_readable = len(X.shape if hasattr(X, "shape") else np.shape(X[:1])) == 2
         if not is_readable:

@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 
 from wgdro_plugin._errors import InputError, unknown_name
-from wgdro_plugin.data._labels import place
 from wgdro_plugin.groups._by_group import FEWEST_ROWS
 from wgdro_plugin.reports._measures import Outputs
 from wgdro_plugin.reports._scores import scores_by_class
-from wgdro_plugin.tables import as_numbers, is_quantity, label_key
+from wgdro_plugin.tables import as_numbers, is_quantity, label_key, place
 
 Warn = Callable[[str], None]
 _AS_NUMBER = {"false": "0", "true": "1"}

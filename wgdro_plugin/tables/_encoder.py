@@ -13,6 +13,7 @@ from wgdro_plugin._files import check_format
 from wgdro_plugin.tables._cells import (
     ALL_NA_WORDS,
     TEXT,
+    Names,
     bad_cell,
     matches,
     warn_once,
@@ -20,7 +21,6 @@ from wgdro_plugin.tables._cells import (
 )
 from wgdro_plugin.tables._dates import DATE, parse_dates
 from wgdro_plugin.tables._labels import NEGATIVE_NINES, categories_of, label_key
-from wgdro_plugin.tables._names import Names
 
 MAX_CATEGORIES = 1_000  # in one column
 MAX_FEATURES = 20_000  # after one-hot encoding
@@ -32,7 +32,7 @@ BOOLEANS = {"false": 0.0, "no": 0.0, "0": 0.0, "true": 1.0, "yes": 1.0, "1": 1.0
 
 
 @dataclass(frozen=True)
-class _Column:
+class EncodedColumn:
     """How one input column becomes features."""
 
     name: str
@@ -67,13 +67,10 @@ class _Column:
 class TableEncoder:
     """Turns the columns that it was fitted on into numbers, the same way for every later table."""
 
-    def __init__(self, columns: list[_Column]) -> None:
-        self._columns = columns
+    def __init__(self, columns: list[EncodedColumn]) -> None:
+        self.columns = columns
         self.feature_names = [name for column in columns for name in column.feature_names]
-        sources = [column for column in columns for _ in range(len(column.feature_names))]
-        self.source_columns = [column.name for column in sources]
-        self.is_indicator = np.array([c.kind in ("category", "boolean") for c in sources], bool)
-        self.categories = {c.name: c.categories for c in columns if c.kind == "category"}
+        self.source_columns = [column.name for column in columns for _ in column.feature_names]
 
     @classmethod
     def fit(cls, frame: pd.DataFrame, n_rows: int = 0) -> Self:
@@ -89,27 +86,27 @@ class TableEncoder:
         self._check_size(len(frame))
         out = np.zeros((len(frame), len(self.feature_names)))
         start, names = 0, Names(frame.columns)
-        for column in self._columns:
+        for column in self.columns:
             stop = start + len(column.feature_names)
             column.fill(out[:, start:stop], frame[names.find(column.name, "feature")])
             start = stop
         return out
 
     def to_json(self) -> dict[str, Any]:
-        columns = [asdict(c) | {"categories": list(c.categories)} for c in self._columns]
+        columns = [asdict(c) | {"categories": list(c.categories)} for c in self.columns]
         return {"format": _FORMAT, "columns": columns}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         check_format("the stored table encoding", stored.get("format"), _FORMAT)
         return cls(
-            [_Column(**c | {"categories": tuple(c["categories"])}) for c in stored["columns"]]
+            [EncodedColumn(**c | {"categories": tuple(c["categories"])}) for c in stored["columns"]]
         )
 
     def _check_size(self, n_rows: int) -> None:
         width = len(self.feature_names)
         if width > MAX_FEATURES or n_rows * width > MAX_MATRIX_CELLS:
-            widest = max(self._columns, key=lambda column: len(column.feature_names))
+            widest = max(self.columns, key=lambda column: len(column.feature_names))
             raise InputError(
                 f"the table makes {n_rows:,} rows of {width:,} features, and the limits are "
                 f"{MAX_FEATURES:,} features and {MAX_MATRIX_CELLS:,} cells. Use fewer rows, or "
@@ -135,34 +132,33 @@ def check_informative(column: pd.Series, blank_share: float | None, known: Seque
     raise InputError(f"column {column.name!r} {problem}, or predict without it by {flag}")
 
 
-def without_identifiers(frame: pd.DataFrame, warn: Callable[[str], None]) -> pd.DataFrame:
-    """For features that only serve to estimate groups, where a column less does no harm."""
-    kept = np.ones(frame.shape[1], bool)
-    for i in np.flatnonzero([dtype.kind == "O" for dtype in frame.dtypes]):
-        try:
-            _describe(str(frame.columns[i]), frame.iloc[:, i])
-        except InputError as error:
-            kept[i] = False
-            warn(f"{str(error).partition('. Leave it out')[0]}, so it is left out")
-    return frame if kept.all() else frame.loc[:, kept]
+def is_encodable(frame: pd.DataFrame) -> bool:
+    """Whether no column is free text, an identifier or past the limit on categories."""
+    try:
+        for name, column in frame.items():
+            if column.dtype.kind == "O":
+                _describe(str(name), column)
+    except InputError:
+        return False
+    return True
 
 
-def _describe(name: str, series: pd.Series) -> _Column:
+def _describe(name: str, series: pd.Series) -> EncodedColumn:
     series = series.infer_objects()
     if pd.api.types.is_bool_dtype(series):
-        return _Column(name, "boolean")
+        return EncodedColumn(name, "boolean")
     if pd.api.types.is_numeric_dtype(series):
-        return _Column(name, "number")
+        return EncodedColumn(name, "number")
     distinct = without_missing(_stripped(series.drop_duplicates()))
     if distinct.empty:
-        return _Column(name, "number")
+        return EncodedColumn(name, "number")
     if matches(distinct, DATE).all():
-        return _Column(name, "date")
+        return EncodedColumn(name, "date")
     if matches(distinct, "(?i)true|false|yes|no").all():
-        return _Column(name, "boolean")
+        return EncodedColumn(name, "boolean")
     categories, n_values = categories_of(series)
     _check_categories(name, len(categories), n_values)
-    return _Column(name, "category", tuple(categories), n_values < len(series))
+    return EncodedColumn(name, "category", tuple(categories), n_values < len(series))
 
 
 def _check_categories(name: str, n_categories: int, n_values: int) -> None:

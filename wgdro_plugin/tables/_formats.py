@@ -1,29 +1,32 @@
-"""From a file to its cells. The file's name says its format; pandas and pyarrow read it."""
+"""Tables in files. A file's name says its format; pandas and pyarrow read and write it."""
 
 import bz2
 import gzip
 import io
 import json
 import lzma
+import re
 import zipfile
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 from itertools import islice
+from numbers import Number
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.feather
 import pyarrow.parquet as pq
 
 from wgdro_plugin._errors import InputError, unknown_name
+from wgdro_plugin._files import atomic_write
 from wgdro_plugin._limits import check_archive, check_unpacked, file_size
-from wgdro_plugin.tables._cells import TEXT
+from wgdro_plugin.tables._cells import FORMULA_START, PLAIN_NUMBER, TEXT, stripped
 from wgdro_plugin.tables._layout import cells_of_rows, cells_of_text
-from wgdro_plugin.tables._settings import PARQUET, is_parquet_folder
+from wgdro_plugin.tables._settings import PARQUET, ReadOptions, is_parquet_folder
 
 
 def _only_member(packed: IO[bytes]) -> Any:
@@ -49,7 +52,7 @@ _LAYOUT_FLAGS = {
 }
 
 
-def read_cells(path: Path, flags: dict[str, str], given: Collection[str]) -> tuple[Any, str, str]:
+def read_cells(path: Path, flags: ReadOptions, given: Collection[str]) -> tuple[Any, str, str]:
     """Stripped text, or the file's own numbers; the format; and the separator, if there is one.
 
     Of the `flags`, those that were not `given` come from training, and may not apply.
@@ -65,14 +68,13 @@ def read_cells(path: Path, flags: dict[str, str], given: Collection[str]) -> tup
             source, path = _unpacked(path)
         kind = "Parquet" if source is path and path.is_dir() else _format(path.suffix.lower())
         for flag in sorted({*given} - _VALUE_FLAGS - _LAYOUT_FLAGS.get(kind, set())):
-            if flags[flag] != "utf-8":
-                raise InputError(f"--{flag} has no effect on a {kind} file. Leave it out")
+            raise InputError(f"--{flag} has no effect on a {kind} file. Leave it out")
         if kind == "Excel":
             return _sheet_cells(source, flags, "sheet" in given), kind, ""
         if kind not in _LAYOUT_FLAGS:
             return _typed_cells(_TYPED[kind](source)), kind, ""
         binary = path.open("rb") if source is path else source
-        with binary, io.TextIOWrapper(binary, flags.get("encoding", "utf-8")) as text:
+        with binary, io.TextIOWrapper(binary, flags.encoding or "utf-8") as text:
             if kind == "text":
                 cells, separator = cells_of_text(text, flags)
                 return cells, kind, separator
@@ -81,18 +83,17 @@ def read_cells(path: Path, flags: dict[str, str], given: Collection[str]) -> tup
     except (InputError, MemoryError, PermissionError):
         raise
     except Exception as error:  # each library has kinds of its own for a damaged file
-        raise _unreadable(error, kind, flags.get("encoding", "utf-8")) from error
+        raise _unreadable(error, kind, flags.encoding or "utf-8") from error
 
 
 def _unpacked(path: Path) -> tuple[io.BytesIO, Path]:
-    """The content and its name. A first pass, which keeps nothing, tells how large it will be."""
-    opener, size, count = _OPENERS[path.suffix.lower()], path.stat().st_size, 0
+    """The content and its name. Each part that is read tells how large the whole will be."""
+    opener, size, content = _OPENERS[path.suffix.lower()], path.stat().st_size, io.BytesIO()
     with path.open("rb") as packed, opener(packed) as file:
-        while len(file.read(_SAMPLE_BYTES)) == _SAMPLE_BYTES:
-            count += _SAMPLE_BYTES
-            check_unpacked("it", count * size // packed.tell(), size)
-    with path.open("rb") as packed, opener(packed) as file:
-        return io.BytesIO(file.read()), Path(file.name if opener is _only_member else path.stem)
+        while content.write(file.read(_SAMPLE_BYTES)) == _SAMPLE_BYTES:
+            check_unpacked("it", content.tell() * size // packed.tell(), size)
+    content.seek(0)
+    return content, Path(file.name if opener is _only_member else path.stem)
 
 
 def _format(suffix: str) -> str:
@@ -112,16 +113,16 @@ def _unreadable(error: Exception, kind: str, encoding: str) -> InputError:
     return InputError(f"it is not a whole {kind} file ({error}). Export it again")
 
 
-def _sheet_cells(source: Any, flags: dict[str, str], is_named: bool) -> pd.DataFrame:
+def _sheet_cells(source: Any, flags: ReadOptions, is_named: bool) -> pd.DataFrame:
     check_archive("it", source)
     book = pd.read_excel(source, None, header=None, dtype=object, na_filter=False)
     filled = [name for name, sheet in book.items() if sheet.size] or list(book)
-    name = filled[0] if len(filled) == 1 and not is_named else flags.get("sheet")
+    name = filled[0] if len(filled) == 1 and not is_named else flags.sheet
     if name is None:
         raise InputError(f"it has the sheets {', '.join(filled)}. Name one with --sheet")
     if name not in book:
         raise unknown_name("--sheet", name, book)
-    mark = flags.get("decimal", ".")
+    mark = flags.decimal or "."
     sheet = book[name].map(lambda v: str(v).replace(".", mark) if isinstance(v, float) else str(v))
     rows = [row for row in enumerate(sheet.to_numpy().tolist(), 1) if "".join(row[1]).strip()]
     return cells_of_rows(rows, flags)
@@ -184,4 +185,22 @@ def _typed_column(column: pa.ChunkedArray) -> pd.Series:
         text = column.cast(pa.large_string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return pd.Series(column.type, range(len(column)), object)
-    return pd.Series(pd.arrays.ArrowStringArray(pc.utf8_trim_whitespace(text).fill_null("")))
+    return pd.Series(stripped(text.fill_null("")))
+
+
+def write_csv(frame: pd.DataFrame, path: str | Path) -> None:
+    """Write `frame` without its index; an apostrophe keeps text from acting as a formula."""
+    safe = frame.rename(columns=_defused)
+    for position, (_, column) in enumerate(frame.items()):
+        if column.dtype.kind not in "biufM":
+            safe.isetitem(position, np.array([_defused(cell) for cell in column], dtype=object))
+    with atomic_write(path) as file:
+        safe.to_csv(file, index=False, lineterminator="\n")
+
+
+def _defused(value: object) -> object:
+    if isinstance(value, Number) or pd.isna(value) is True:
+        return value
+    text = re.sub("\r\n?", "\n", str(value))  # a bare CR is not quoted, so it would start a row
+    acts = re.match(rf"{FORMULA_START}|[\t\n]", text) and not PLAIN_NUMBER.fullmatch(text)
+    return f"'{text}" if acts else text

@@ -18,8 +18,7 @@ import numpy as np
 import pandas as pd
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.tables._cells import ALL_NA_WORDS
-from wgdro_plugin.tables._labels import Warn, label_key
+from wgdro_plugin.tables._labels import Warn
 from wgdro_plugin.tables._leaks import copies_of_target
 from wgdro_plugin.tables._table import Table
 
@@ -88,34 +87,6 @@ def check_no_subject_divided(table: Table, names: list[str], split: np.ndarray) 
                 f"{(n_splits > 1).sum():,} of them would be in several splits. To keep the rows of "
                 f"each in one, add --subject {flag}. If that does not matter, add --drop {flag}"
             )
-
-
-def subject_codes(column: pd.Series) -> np.ndarray:
-    """The same code for all spellings of a subject. A row without one is a subject of its own."""
-    codes, values = pd.factorize(column)
-    keys = pd.Series([label_key(value) for value in values], dtype=object)
-    codes = np.append(pd.factorize(keys.mask(keys.isin(ALL_NA_WORDS)))[0], -1)[codes]
-    if (codes == -1).all():
-        raise InputError(f"{column.name!r} names no subject at all. Give another column")
-    return pd.factorize(np.where(codes == -1, -1 - np.arange(len(codes)), codes))[0]
-
-
-def checked_subjects(subjects: Any, n_rows: int) -> np.ndarray:
-    """The codes of the argument `subjects`."""
-    values = np.asarray(subjects)
-    if values.shape not in ((n_rows,), (n_rows, 1)):
-        raise InputError(
-            f"subjects has shape {values.shape}. Give one identifier for each of the {n_rows:,} "
-            "rows, as in subjects=X.pop('patient')"
-        )
-    return subject_codes(pd.Series(values.ravel(), name="subjects"))
-
-
-def feature_cells(table: Table, names: list[str]) -> pd.DataFrame:
-    """As `Table.values`, but codes with leading zeros stay text."""
-    codes = {name: table.typed(name) for name in names if has_leading_zeros(table.cells[name])}
-    frame = table.values(name for name in names if name not in codes)
-    return frame.assign(**codes)[names] if codes else frame
 
 
 @dataclass(frozen=True)
@@ -197,16 +168,6 @@ class FeatureRule:
             return f"pass subjects=X.pop({name!r})", "drop it from X", f"pass as_feature={name!r}"
         name = shlex.quote(name)
         return f"add --subject {name}", f"add --drop {name}", f"add --as_feature {name}"
-
-
-def has_leading_zeros(cells: pd.Series) -> bool:
-    """Whether text is digits that make a code, such as 02139, and no number."""
-    if not pd.api.types.is_string_dtype(cells.dtype) and cells.dtype.kind != "O":
-        return False
-    text = cells if isinstance(cells.dtype, pd.StringDtype) else cells.dropna().astype(str)
-    if not text.str.match(r"0\d+$").any():
-        return False
-    return bool(text[text.str.contains(r"\d", na=False)].str.fullmatch(r"\d+").all())
 
 
 def _with_categories(frame: pd.DataFrame, found: list[Identifier]) -> pd.DataFrame:

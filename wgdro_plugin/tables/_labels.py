@@ -1,4 +1,4 @@
-"""The one rule for labels, in files and in Python: which are one, and which are missing.
+"""Labels and targets, in files and in Python: which are one, which are missing, which are numbers.
 
 `NA` beside `EU`, `EMEA` and the like is refused in a target or an attribute, since it may be a
 region. So are 3.1, 3.9 and 3.10 together, since they may be versions.
@@ -15,11 +15,13 @@ import numpy as np
 import pandas as pd
 
 from wgdro_plugin._errors import InputError
+from wgdro_plugin._limits import MAX_CLASSES, check_limit
 from wgdro_plugin.tables._cells import (
     FORMULA_START,
     MAYBE_NA_WORDS,
     NA_WORDS,
     PLAIN_NUMBER,
+    place,
     warn_once,
 )
 
@@ -27,6 +29,7 @@ Warn = Callable[[str], None]
 NEGATIVE_NINES = frozenset("-" + "9" * n for n in range(2, 10))  # these name no class or group
 _MOST_NAMED = 5
 _REGIONS = {"eu", "emea", "apac", "apj", "latam"}  # beside these, NA may be North America
+MANY_VALUES = 20
 
 
 def label_key(value: object) -> str:
@@ -128,8 +131,8 @@ def sorted_labels(labels: pd.Series) -> list[str]:
 def warn_of_lone_class(labels: pd.Series, name: str, warn: Warn) -> None:
     if len(lone := labels[~labels.duplicated(keep=False)]):
         warn(
-            f"{name} is {lone.tolist()[0]!r} only at {lone.index.name or 'row'} {lone.index[0]}. "
-            "That makes it a class of one row; mend it if it is a slip"
+            f"{name} is {lone.tolist()[0]!r} only at {place(lone)}. That makes it a class of one "
+            "row; mend it if it is a slip"
         )
 
 
@@ -144,3 +147,59 @@ def _spelling(value: object) -> str:
     if abs(number.adjusted()) > 20:  # more likely a code, such as 12e345
         return text
     return str(int(number)) if number == int(number) else f"{number.normalize():f}"
+
+
+def is_quantity(target: pd.Series) -> bool:
+    """Whether a target is measured. Class codes are few, or whole and repeated, or consecutive.
+
+    A few typos among the numbers do not make them classes.
+    """
+    numbers = pd.to_numeric(target, errors="coerce").to_numpy(float, na_value=np.nan)
+    values, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
+    if len(values) < MANY_VALUES or counts.sum() < 0.9 * target.count():
+        return False
+    if (values % 1).any() or len(values) > counts.sum() / 2:
+        return True
+    return bool(counts.min() == 1 and values[-1] - values[0] >= len(values))
+
+
+def numeric_target(target: pd.Series) -> np.ndarray:
+    numbers = as_numbers(target, "regression needs numbers")
+    check_complete(target, "the target")
+    if numbers.min() == numbers.max():
+        raise InputError(f"the target {target.name!r} is constant. Choose another column")
+    return numbers
+
+
+def check_classes(target: pd.Series) -> None:
+    """`target` is from `as_labels`."""
+    check_complete(target, "the target")
+    name, n_classes = f"the target {target.name!r}", target.nunique()
+    if n_classes < 2:
+        raise InputError(f"{name} has a single class, {target.iloc[0]!r}. Choose another column")
+    cure = "Choose another column, or --task regression for numbers"
+    if n_classes >= MANY_VALUES and n_classes > len(target) / 2:
+        raise InputError(
+            f"{name} has {n_classes:,} values in {len(target):,} rows, so it holds no classes: "
+            f"they need two rows each on average. {cure}"
+        )
+    check_limit(f"classes in {target.name!r}", n_classes, MAX_CLASSES, cure)
+    warn_of_lone_class(target, name, warn_once)
+
+
+def check_complete(column: pd.Series, role: str) -> None:
+    if len(blank := column[column.isna()]):
+        raise InputError(
+            f"{role} {column.name!r} is blank at {place(blank)}. Fill it in, or remove such rows"
+        )
+
+
+def as_numbers(column: pd.Series, why: str) -> np.ndarray:
+    """NaN for missing values."""
+    numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    if (bad := ~np.isfinite(numbers) & column.notna().to_numpy()).any():
+        raise InputError(
+            f"{why}, and {column.name!r} holds {column[bad].tolist()[0]!r} at "
+            f"{place(column, bad)}. Write a finite number"
+        )
+    return numbers

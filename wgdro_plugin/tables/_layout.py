@@ -1,10 +1,9 @@
 """From the text of a file to its cells: the separator, the header and the rows."""
 
 import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from typing import Any, TextIO
@@ -16,39 +15,40 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.tables._cells import warn_once
+from wgdro_plugin.tables._cells import stripped, warn_once
+from wgdro_plugin.tables._settings import ReadOptions
 from wgdro_plugin.tables._values import ANY_NUMBER
 
 MAX_CELL_CHARACTERS = 10_000_000
 _SEPARATORS = "\t;|,"  # ties go to the first: commas also occur inside numbers and text
 _NO_SEPARATOR = "\x1f"  # for a table of one column
-_SAMPLE_LINES = 200
+_SAMPLE_LINES, _BATCH_ROWS = 200, 5_000
 
 Row = tuple[int, list[str]]  # the line on which the row starts, and its cells
 
 
-def cells_of_text(file: TextIO, flags: dict[str, str]) -> tuple[pd.DataFrame, str]:
+def cells_of_text(file: TextIO, flags: ReadOptions) -> tuple[pd.DataFrame, str]:
     """Every cell, stripped, under the header's names and indexed by line, and the separator."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     head = list(islice(_lines(file), _SAMPLE_LINES))
     if any("\0" in line for line in head):
         raise UnicodeError("zero bytes, as in UTF-16")
-    quoting = csv.QUOTE_NONE if flags.get("quoting") == "none" else csv.QUOTE_MINIMAL
+    quoting = csv.QUOTE_NONE if flags.quoting == "none" else csv.QUOTE_MINIMAL
     stated = re.match(r'"?sep=(.)', head[0], re.IGNORECASE)
-    name = flags.get("separator") or (stated[1] if stated else _separator(head, quoting))
+    name = flags.separator or (stated[1] if stated else _separator(head, quoting))
     separator = {"tab": "\t", "space": " "}.get(name, name)
     sample = list(islice(_rows(file, separator, quoting, 2 if stated else 1), _SAMPLE_LINES))
     names, (first, cells) = _header(sample, separator, flags)
     if separator in _SEPARATORS and len(cells) >= len(names):
-        with suppress(pa.ArrowInvalid):  # rows of several lines or lengths are tidied first
+        with suppress(pa.ArrowInvalid):  # rows of several lines or lengths are left to `csv`
             text = (next(_lines(file, first)) + file.read()).encode()
-            body = _parsed(text, len(cells), separator, quoting, one_line_each=True)
+            body = _by_arrow(text, len(cells), separator, quoting)
             if not _filled(body.iloc[:, len(names) :]).any():
                 body.index = pd.Index(first + np.arange(len(body)), name="line")
                 body = body.iloc[:, : len(names)].set_axis(names, axis=1)
                 return (body if (filled := _filled(body)).all() else body[filled]), separator
-    body = _tidied(_rows(file, separator, quoting, first), names)
-    if separator in "\t|" and "quoting" not in flags:
+    body = _frame(_rows(file, separator, quoting, first), names)
+    if separator in "\t|" and not flags.quoting:
         widths = [line.count(separator) for line in _lines(file, first) if line.strip()]
         if len(widths) > len(body) and set(widths) == {len(cells) - 1}:
             raise InputError(
@@ -58,9 +58,9 @@ def cells_of_text(file: TextIO, flags: dict[str, str]) -> tuple[pd.DataFrame, st
     return body, separator
 
 
-def cells_of_rows(rows: list[Row], flags: dict[str, str]) -> pd.DataFrame:
+def cells_of_rows(rows: list[Row], flags: ReadOptions) -> pd.DataFrame:
     names, first = _header(rows[:_SAMPLE_LINES], "", flags)
-    return _tidied(rows[rows.index(first) :], names)
+    return _frame(iter(rows[rows.index(first) :]), names)
 
 
 def _lines(file: TextIO, first: int = 1) -> Iterator[str]:
@@ -115,11 +115,11 @@ def _rows(file: TextIO, separator: str, quoting: Any, first: int) -> Iterator[Ro
         ) from error
 
 
-def _header(sample: list[Row], separator: str, flags: dict[str, str]) -> tuple[list[str], Row]:
+def _header(sample: list[Row], separator: str, flags: ReadOptions) -> tuple[list[str], Row]:
     """The columns' names, and the first row below them."""
     if not sample:
         raise InputError("it is empty. Give a table with a header and at least one row")
-    if flags.get("header") == "no":
+    if flags.header == "no":
         below = [row for row in sample if len(row[1]) > 1] or sample
         names = [f"column_{i}" for i in range(1, len(below[0][1]) + 1)]
         if below[0] != sample[0]:
@@ -158,28 +158,22 @@ def _header_position(sample: list[Row]) -> int:
     return len(sample) - 1
 
 
-def _parsed(
-    text: bytes, width: int, separator: str, quoting: Any, *, one_line_each: bool
-) -> pd.DataFrame:
+def _by_arrow(text: bytes, width: int, separator: str, quoting: Any) -> pd.DataFrame:
+    """Fast, but only for rows of one line and one length."""
     quote = '"' if quoting != csv.QUOTE_NONE and b'"' in text else False
     cell = rf'(?:"(?:[^"\n]|"")*"|[^"\n{separator}]*)'
     well_quoted = rf"^{cell}(?:[\n{separator}]{cell})*$"  # Arrow's parser does not check quotes
-    if quote and one_line_each and not pc.match_substring_regex(text, well_quoted).as_py():
+    if quote and not pc.match_substring_regex(text, well_quoted).as_py():
         raise pa.ArrowInvalid
     names = [str(i) for i in range(width)]
     columns = pyarrow.csv.read_csv(
         pa.py_buffer(text),
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**26),
-        pyarrow.csv.ParseOptions(
-            delimiter=separator,
-            quote_char=quote,
-            newlines_in_values=not one_line_each,
-            ignore_empty_lines=False,
-        ),
+        pyarrow.csv.ParseOptions(delimiter=separator, quote_char=quote, ignore_empty_lines=False),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
     ).columns
     for i, column in enumerate(columns):  # in place, so that memory holds the table once
-        columns[i] = pd.arrays.ArrowStringArray(pc.utf8_trim_whitespace(column))
+        columns[i] = stripped(column)
     return pd.DataFrame(dict(enumerate(columns)), copy=False)
 
 
@@ -192,19 +186,18 @@ def _filled(cells: pd.DataFrame) -> np.ndarray:
     return filled
 
 
-def _tidied(rows: Iterable[Row], names: list[str]) -> pd.DataFrame:
-    """Arrow takes only rows of one length, so they are checked and written anew for it."""
-    text, lines, width = io.TextIOWrapper(io.BytesIO(), "utf-8", newline=""), [], len(names)
-    writer = csv.writer(text)
-    for line, cells in rows:
-        if len(cells) < width or any(map(str.strip, cells[width:])):
-            raise InputError(
-                f"line {line}, which starts with {cells[0][:40]!r}, has {len(cells)} cell(s), but "
-                f"the table has {width} columns. Delete it if it is a note, put cells that hold "
-                "the separator in double quotes, or add --separator or --quoting none"
-            )
-        lines.append(line)
-        writer.writerow(cells[:width])
-    text.seek(0)
-    body = _parsed(text.buffer.read(), width, ",", csv.QUOTE_MINIMAL, one_line_each=False)
-    return body.set_axis(pd.Index(lines, name="line")).set_axis(names, axis=1)
+def _frame(rows: Iterator[Row], names: list[str]) -> pd.DataFrame:
+    lines, parts, width = [], [], len(names)
+    while batch := list(islice(rows, _BATCH_ROWS)):  # Python's strings take much more memory
+        for line, cells in batch:
+            if len(cells) < width or any(map(str.strip, cells[width:])):
+                raise InputError(
+                    f"line {line}, which starts with {cells[0][:40]!r}, has {len(cells)} cell(s), "
+                    f"but the table has {width} columns. Delete it if it is a note, put cells that "
+                    "hold the separator in double quotes, or add --separator or --quoting none"
+                )
+            lines.append(line)
+        parts.append(pa.array([cells for _, cells in batch], pa.list_(pa.large_string())))
+    table = pa.chunked_array(parts)
+    columns = {i: stripped(pc.list_element(table, i)) for i in range(width)}
+    return pd.DataFrame(columns, pd.Index(lines, name="line")).set_axis(names, axis=1)

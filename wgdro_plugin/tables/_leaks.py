@@ -65,10 +65,6 @@ def _n_distinct(frame: pd.DataFrame) -> np.ndarray:
 def _fixes(codes: np.ndarray, feature: pd.Series) -> bool:
     values = pd.factorize(feature, use_na_sentinel=False)[0]
     telling = len(values) - np.bincount(values).max()
-    if (codes.max() + 1) * (width := values.max() + 1) <= 4 * len(values):
-        counts = np.bincount(codes * width + values, minlength=(codes.max() + 1) * width)
-        slips = len(values) - counts.reshape(-1, width).max(1).sum()
-    else:
-        pairs, counts = np.unique(codes * len(values) + values, return_counts=True)
-        slips = len(values) - pd.Series(counts).groupby(pairs // len(values)).max().sum()
+    pairs = pd.Series(codes * len(values) + values).value_counts()
+    slips = len(values) - pairs.groupby(pairs.index // len(values)).max().sum()
     return bool(telling >= _FEWEST_TELLING_ROWS and slips <= 0.02 * telling)

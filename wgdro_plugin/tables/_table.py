@@ -1,7 +1,7 @@
 """The one reader of tables. docs/tables.md states the rules."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -13,23 +13,22 @@ from wgdro_plugin._errors import InputError, unknown_name
 from wgdro_plugin.tables._cells import (
     ALL_NA_WORDS,
     TEXT,
+    Names,
     as_strings,
     bad_cell,
     matches,
+    name_key,
     warn_once,
     without_missing,
 )
 from wgdro_plugin.tables._dates import DATE
 from wgdro_plugin.tables._encoder import TableEncoder, check_informative
 from wgdro_plugin.tables._formats import read_cells
-from wgdro_plugin.tables._labels import as_labels, warn_of_changes
+from wgdro_plugin.tables._labels import MANY_VALUES, as_labels, is_quantity, warn_of_changes
 from wgdro_plugin.tables._missing_codes import described_codes, is_missing_code, usual_ranges
-from wgdro_plugin.tables._names import Names, name_key
 from wgdro_plugin.tables._settings import READING_SETTINGS, ReadOptions
-from wgdro_plugin.tables._stray_rows import check_rows
-from wgdro_plugin.tables._target import MANY_VALUES, is_quantity
-from wgdro_plugin.tables._totals import rows_of_totals
-from wgdro_plugin.tables._values import ANY_NUMBER, NEARLY_NUMBER, Notation
+from wgdro_plugin.tables._stray_rows import check_rows, rows_of_totals
+from wgdro_plugin.tables._values import ANY_NUMBER, NEARLY_NUMBER, Notation, has_leading_zeros
 
 _NAMELESS = re.compile(r"(Unnamed: 0(\.\d+)*)?")  # how pandas and R head their row labels
 
@@ -44,29 +43,28 @@ class Table:
         self, path: str | Path, options: ReadOptions, trained: Mapping[str, Any] | None = None
     ) -> None:
         self.path, self._trained, self._is_new = Path(path), trained or {}, trained is not None
-        self._may_be_unknown = options.allow_unknown
         self.folder = self.path.parent  # where the paths of images start
         self._ranges: dict[str, list[float]] = dict(self._trained.get("ranges", {}))
         self._blank_shares: dict[str, float] = {}
         given, before = _flags(vars(options)), _flags(self._trained)
-        self._flags = flags = before | given
+        self._flags = flags = ReadOptions(**before | given, allow_unknown=options.allow_unknown)
         if kept := [f"--{k} {v}" for k, v in before.items() if k not in given and v != "utf-8"]:
             warn_once(f"{self.path.name} is read as in training, with {' '.join(kept)}")
-        if flags.get("decimal", ".") not in (".", ","):
-            raise unknown_name("--decimal", flags["decimal"], ["'.'", "','"])
+        if flags.decimal not in (None, ".", ","):
+            raise unknown_name("--decimal", flags.decimal, ["'.'", "','"])
         with self._naming_the_file():
-            cells, kind, separator = self._read([*given])
+            cells, kind, separator = self._read([k for k, v in given.items() if v != "utf-8"])
             self._row_labels: list[str] = []
             self._unusable: dict[str, InputError] = {}
             if not self._is_new and kind != "folder":
                 cells = self._without_totals(cells)
             self.cells = self._without_twins(self._named(cells))
             if kind in ("text", "Excel"):
-                check_rows(with_names(cells), flags.get("header", "yes" if trained else None))
+                check_rows(with_names(cells), flags.header or ("yes" if trained else None))
         shown = self._trained.get("notation", {}).items()
         self._notation = Notation(
-            flags.get("decimal"),
-            flags.get("date_order"),
+            flags.decimal,
+            flags.date_order,
             None if separator == ";" else ".",
             {k: v for k, v in shown if kind != "Excel" or v != ","},  # its own numbers have points
             self.cells,
@@ -75,7 +73,7 @@ class Table:
 
     def reading(self) -> dict[str, Any]:
         """What the flags said and the columns read so far showed, as JSON to store with a model."""
-        return self._flags | {
+        return _flags(vars(self._flags)) | {
             "notation": self._notation.shown,
             "width": self.cells.shape[1],
             "ranges": self._ranges,
@@ -164,26 +162,32 @@ class Table:
             digits = text.str.replace(r"^[^-\d.]*|,|[^\d.]*$", "", regex=True)
             return digits.where(matches(self._column(name), NEARLY_NUMBER), text)
 
+    def features(self, names: list[str]) -> pd.DataFrame:
+        """As `values`, but codes with leading zeros stay text."""
+        return self._as_features(names, lambda name: has_leading_zeros(self.cells[name]))
+
     def encoded(self, encoder: TableEncoder) -> np.ndarray:
         """The features of a model that was trained on another table, or on this one."""
-        names = {name: self.find(name, "feature") for name in encoder.source_columns}
+        columns = {self.find(column.name, "feature"): column for column in encoder.columns}
         width = self._trained.get("width", self.cells.shape[1])
-        is_shifted = width != self.cells.shape[1] and [*names] != [*self.cells][: len(names)]
-        if self._flags.get("header") == "no" and is_shifted:
+        is_shifted = width != self.cells.shape[1] and [*columns] != [*self.cells][: len(columns)]
+        if self._flags.header == "no" and is_shifted:
             raise InputError(
                 f"{self.path} has {self.cells.shape[1]} columns and no header, and training had "
                 f"{width}. Keep every column in its place; a blank one will do for the target"
             )
-        typed = {names[name]: self.typed(names[name]) for name in encoder.categories}
-        values = self.values(name for name in names.values() if name not in typed)
-        frame = pd.DataFrame(dict(values.items()) | typed)
-        allowed = {self.find(name, "--allow_unknown") for name in self._may_be_unknown}
+        frame = self._as_features([*columns], lambda name: columns[name].kind == "category")
+        allowed = {self.find(name, "--allow_unknown") for name in self._flags.allow_unknown}
         shares = self._trained.get("blank_shares", {})
         with self._naming_the_file():
-            for name in (name for name, own in names.items() if own not in allowed):
-                categories = encoder.categories.get(name, ())
-                check_informative(frame[names[name]], shares.get(name_key(name)), categories)
+            for name in (name for name in columns if name not in allowed):
+                check_informative(frame[name], shares.get(name_key(name)), columns[name].categories)
         return encoder.transform(frame)
+
+    def _as_features(self, names: list[str], is_text: Callable[[str], bool]) -> pd.DataFrame:
+        typed = {name: self.typed(name) for name in names if is_text(name)}
+        values = self.values(name for name in names if name not in typed)
+        return pd.concat([values, pd.DataFrame(typed)], axis=1)[names] if typed else values
 
     def _read(self, given: list[str]) -> tuple[pd.DataFrame, str, str]:
         return read_cells(self.path, self._flags, given)
@@ -196,7 +200,7 @@ class Table:
 
     def _without_codes(self, column: pd.Series) -> pd.Series:
         """With NaN for −999 and its like. New rows are read by the ranges of training."""
-        if column.dtype.kind not in "iuf" or self._flags.get("missing_codes") == "none":
+        if column.dtype.kind not in "iuf" or self._flags.missing_codes == "none":
             return column
         key, numbers = name_key(column.name), column.to_numpy(float, na_value=np.nan)
         if not self._is_new:
@@ -260,8 +264,8 @@ class Table:
             raise InputError(str(error) if is_named else f"{self.path}: {error}") from error
 
 
-def _flags(config: Mapping[str, Any]) -> dict[str, str]:
-    return {s.name: config[s.name] for s in READING_SETTINGS if config.get(s.name)}
+def _flags(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {s.name: values[s.name] for s in READING_SETTINGS if values.get(s.name)}
 
 
 def with_names(cells: pd.DataFrame) -> pd.DataFrame:

@@ -20,11 +20,11 @@ from wgdro_plugin.tables._cells import (
     as_strings,
     bad_cell,
     matches,
+    name_key,
     warn_once,
     without_missing,
 )
 from wgdro_plugin.tables._dates import DATE, parse_dates
-from wgdro_plugin.tables._names import name_key
 
 _USUAL_NA = pa.array(["", "?", "NA", "N/A", "NaN", "nan", "NULL", "null"], pa.large_string())
 _FEW_VALUES = 20
@@ -228,3 +228,13 @@ def _check_text_among_numbers(text: pd.Series, counts: pd.Series) -> None:
     if len(strays) < len(text):
         problem = "makes this column of numbers one of categories. Blank it if it means missing"
         warn_once(str(bad_cell(strays, problem)))
+
+
+def has_leading_zeros(cells: pd.Series) -> bool:
+    """Whether text is digits that make a code, such as 02139, and no number."""
+    if not pd.api.types.is_string_dtype(cells.dtype) and cells.dtype.kind != "O":
+        return False
+    text = cells if isinstance(cells.dtype, pd.StringDtype) else cells.dropna().astype(str)
+    if not text.str.match(r"0\d+$").any():
+        return False
+    return bool(text[text.str.contains(r"\d", na=False)].str.fullmatch(r"\d+").all())

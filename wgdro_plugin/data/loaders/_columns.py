@@ -14,14 +14,8 @@ from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._evidence_columns import EvidenceColumns
 from wgdro_plugin.data._options import DataOptions, parse_bins
 from wgdro_plugin.data._splitting import check_subjects_apart
-from wgdro_plugin.tables import (
-    FeatureRule,
-    Table,
-    feature_cells,
-    label_key,
-    subject_codes,
-    warn_once,
-)
+from wgdro_plugin.data._units import subject_codes
+from wgdro_plugin.tables import FeatureRule, Table, label_key, place, warn_once
 
 
 @dataclass(frozen=True)
@@ -113,7 +107,7 @@ class Columns:
         return split
 
     def features(self) -> pd.DataFrame:
-        return feature_cells(self.table, self.roles["features"])
+        return self.table.features(self.roles["features"])
 
     @property
     def feature_rule(self) -> FeatureRule:
@@ -156,6 +150,6 @@ def raw_inputs(table: Table, preprocessing: dict[str, Any]) -> Images | Texts:
     if column.isna().any():
         raise InputError(
             f"the image column {column.name!r} is blank at "
-            f"{_labels.place(column, column.isna().to_numpy())}. Give a path, or remove the row"
+            f"{place(column, column.isna().to_numpy())}. Give a path, or remove the row"
         )
     return Images([str(table.folder / str(name).replace("\\", "/")) for name in column])

@@ -45,8 +45,8 @@ class ImageFolder(Table):
 
     def _read(self, given: list[str]) -> tuple[pd.DataFrame, str, str]:
         self._listing = listing = list_images(self.path)
-        if not listing.metadata and (idle := [f for f in given if self._flags[f] != "utf-8"]):
-            raise InputError(f"--{idle[0]} has no effect without a metadata.csv. Leave it out")
+        if not listing.metadata and given:
+            raise InputError(f"--{given[0]} has no effect without a metadata.csv. Leave it out")
         self._metadata, separator = self._read_metadata(given)
         self._splits = _split_folders(self.path, listing)
         below = [name.split("/")[bool(self._splits) : -1] for name in listing.images]

@@ -9,7 +9,7 @@ import pandas as pd
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._limits import check_limit
 from wgdro_plugin.data import _labels
-from wgdro_plugin.tables import Table, TableEncoder
+from wgdro_plugin.tables import Table, TableEncoder, place
 
 _DATE_PARTS = ("year", "month", "day", "hour", "minute", "second")
 _LONGEST_PAUSE = 4  # usual steps, so that a long weekend does not break a series of working days
@@ -101,12 +101,12 @@ def _times(table: Table, names: list[str]) -> tuple[np.ndarray, bool]:
         # A date is read as it would be for a feature, which refuses an ambiguous order.
         encoder = TableEncoder.fit(frame)
         time = encoder.transform(frame)[:, 0]
-        if encoder.is_indicator.any():
+        if encoder.columns[0].kind in ("category", "boolean"):
             time = np.full(len(frame), np.nan)
     if np.isnan(time).any():
         raise InputError(
             f"{' with '.join(map(repr, frame))} holds no time at "
-            f"{_labels.place(frame.iloc[:, 0], np.isnan(time))}. Give numbers, dates such as "
+            f"{place(frame.iloc[:, 0], np.isnan(time))}. Give numbers, dates such as "
             "2016-07-01 13:00, or columns of year, month, day and hour, in that order"
         )
     return time, has_dates
