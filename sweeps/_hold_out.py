@@ -15,7 +15,7 @@ class Turns:
     def of(self, config: Config) -> list[Config]:
         if config.get("hold_out") != _EACH:
             return [config]
-        from wgdro_plugin.data._hold_out import unseen_values
+        from wgdro_plugin.data._splitting import unseen_values
         from wgdro_plugin.data.loaders._load import load_dataset
 
         data = {name: config[name] for name in TABLE_SETTINGS if name in config}

@@ -49,7 +49,7 @@ def digest(path: str) -> str:
         listing = [(str(part.relative_to(path)), digest(str(part))) for part in parts]
         return hashlib.sha256(json.dumps(listing).encode()).hexdigest()
     if Path(path).is_dir():  # of images, whose content is checked when a sweep resumes
-        from wgdro_plugin.backbones._image_listing import list_images
+        from wgdro_plugin.backbones._image_files import list_images
 
         found = list_images(path)
         metadata = [(name, digest(str(Path(path, name)))) for name in found.metadata]

@@ -109,7 +109,7 @@ def test_images_are_shown_beside_the_rest_and_named_by_a_model(tiny_backbone, mo
         def of_texts(self, texts):
             return np.array([[-(text == "a dark photo"), 1] for text in texts], float)
 
-    monkeypatch.setattr("wgdro_plugin.backbones._image_phrases.ImageTextModel", SeesBrightness)
+    monkeypatch.setattr("wgdro_plugin.backbones._zero_shot.ImageTextModel", SeesBrightness)
     images = ["--image_column", "file", "--backbone", str(tiny_backbone)]
     assert main([*EVALUATE, *images, "--zero_shot_model", "any"]) == 0
     (found,) = slices()

@@ -4,7 +4,7 @@ import pytest
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import resolve
 from wgdro_plugin.data._observed import MISSING, GroupSpace, Observed
-from wgdro_plugin.data.noise._reference import Reference
+from wgdro_plugin.data.noise._realistic import Reference
 from wgdro_plugin.data.noise._simulation import NOISE_SETTINGS, observe
 
 N = 80_000

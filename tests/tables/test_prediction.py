@@ -10,8 +10,7 @@ import trees._cli
 from tests.synthetic import train, wgdro
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._options import DataOptions
-from wgdro_plugin.data.loaders._load import load_dataset
-from wgdro_plugin.data.loaders._unlabeled import read_unlabeled
+from wgdro_plugin.data.loaders._load import load_dataset, read_unlabeled
 from wgdro_plugin.training._config import resolve_config
 
 N_ROWS = 24

@@ -10,11 +10,7 @@ from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.backbones._base import Backbone
 from wgdro_plugin.backbones._image_files import fit_deep_scale
 from wgdro_plugin.backbones._inputs import Images, Inputs, Texts
-from wgdro_plugin.backbones._preprocessing import (
-    Crop,
-    ImagePreprocessing,
-    Preprocessing,
-)
+from wgdro_plugin.backbones._preprocessing import Crop, ImagePreprocessing, Preprocessing
 
 _SQUASHED_SHARE = 224 / 256  # as Group DRO's authors have it
 
@@ -41,7 +37,7 @@ def backbone_for(
         example = "sentence-transformers/all-MiniLM-L6-v2" if is_text else "resnet50.a1_in1k"
         raise InputError(f"name a pretrained model, such as --backbone {example}")
     if is_text:
-        from wgdro_plugin.backbones._sentence_files import stated_preprocessing
+        from wgdro_plugin.backbones._hugging_face import stated_preprocessing
 
         return backbone_with(stated_preprocessing(options.backbone), inputs)
     crop = options.crop or ("backbone" if options.dataset else "whole")

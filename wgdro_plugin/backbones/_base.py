@@ -3,17 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
-from wgdro_plugin._runtime import gains_from_bfloat16
+from wgdro_plugin._runtime import default_device, fast_inference, gains_from_bfloat16
 from wgdro_plugin.backbones._feature_cache import cached_rows, folder_digest
 from wgdro_plugin.backbones._inputs import Images, Inputs, Texts
-from wgdro_plugin.backbones._preprocessing import (
-    ImagePreprocessing,
-    TextPreprocessing,
-)
+from wgdro_plugin.backbones._preprocessing import ImagePreprocessing, TextPreprocessing
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -37,9 +35,15 @@ class Backbone(ABC, Generic[_Preprocessing]):
     def batch(self, items: list[str]) -> "Tensor":
         """The network's input for these paths or texts."""
 
-    @abstractmethod
     def embed_batch(self, items: list[str]) -> np.ndarray:
         """The frozen network's features."""
+        network, batch = self._frozen, self.batch(items)
+        with fast_inference():
+            return network(batch).float().cpu().numpy()
+
+    @cached_property
+    def _frozen(self) -> "nn.Module":
+        return self.network().to(default_device()).eval()
 
     def embed(self, inputs: Images | Texts) -> np.ndarray:
         return np.stack(self.cached(inputs, self.embed_batch, bfloat16=gains_from_bfloat16()))

@@ -1,9 +1,12 @@
-"""The pixels of image files, in 8 bits. This loads no torch."""
+"""Which files of a folder are images, and their pixels in 8 bits. This loads no torch."""
 
+import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,11 +14,79 @@ from PIL import Image, ImageOps
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._runtime import progress_bar
-from wgdro_plugin.backbones._image_listing import UNREADABLE_IMAGE
 from wgdro_plugin.backbones._preprocessing import DeepScale
+from wgdro_plugin.tables import warn_once
 
+_METADATA_FILES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")  # Hugging Face's names
+_UNREADABLE_IMAGE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+_USUAL_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+_NOT_DECODED = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}  # Pillow only recognises them
+_MOST_NAMED = 5
 _DEEP_COLOURS = re.compile("RGB[AX]?;16[BLN]")  # Pillow's names for a file's layout
 _FURTHEST = 4  # times the training images' lightest value; beyond it an image has other units
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Sorted paths from the folder, with forward slashes."""
+
+    images: list[str]
+    metadata: list[str]
+    folders: list[str]
+
+
+def list_images(folder: str | Path) -> Listing:
+    """All of `folder` and below it. A damaged image is left to be named when it is read."""
+    found, skipped = Listing([], [], []), []
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        place = Path(parent).relative_to(folder)
+        left_out = {name for name in folders if _is_left_out(Path(parent, name), Path(folder))}
+        folders[:] = set(folders) - left_out
+        found.folders.extend((place / name).as_posix() for name in folders)
+        skipped += [(place / name).as_posix() for name in left_out]
+        for name in files:
+            others = found.metadata if name in _METADATA_FILES else skipped
+            kind = found.images if _is_image(Path(parent, name)) else others
+            kind.append((place / name).as_posix())
+    if not found.images:
+        raise InputError(
+            f"{folder} is a folder, and holds no images that Pillow reads, such as JPEG, PNG or "
+            "TIFF. Name a folder of images, or a file"
+        )
+    if skipped:
+        warn_once(
+            f"{folder}: skipped {len(skipped):,} that are hidden, links to folders in it, or no "
+            f"images that Pillow reads: {some(skipped)}"
+        )
+    return Listing(sorted(found.images), sorted(found.metadata), sorted(found.folders))
+
+
+def some(names: Collection[str]) -> str:
+    first: Sequence[str] = sorted(names)[:_MOST_NAMED]
+    return ", ".join(first) + ", ..." * (len(names) > _MOST_NAMED)
+
+
+def _is_left_out(folder: Path, top: Path) -> bool:
+    """A link is followed, as torchvision does, unless it would repeat images or never end."""
+    if folder.name[0] == "." or folder.name == "__MACOSX":
+        return True
+    if not folder.is_symlink():
+        return False
+    target = folder.resolve()
+    is_above = any(above.resolve().is_relative_to(target) for above in folder.parents)
+    return is_above or target.is_relative_to(top.resolve())
+
+
+def _is_image(path: Path) -> bool:
+    if path.name[0] == "." or path.suffix.lower() in _USUAL_SUFFIXES:
+        return path.name[0] != "."
+    try:
+        if not path.is_file():
+            return False
+        with Image.open(path) as file:
+            return file.format not in _NOT_DECODED
+    except _UNREADABLE_IMAGE:
+        return False
 
 
 def open_image(
@@ -59,7 +130,7 @@ def _opened(path: str) -> Iterator[Any]:
             yield file
     except InputError:
         raise
-    except UNREADABLE_IMAGE as error:
+    except _UNREADABLE_IMAGE as error:
         raise InputError(
             f"cannot read the image {path}: {error}. Replace the file, or remove its row"
         ) from error

@@ -5,12 +5,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from wgdro_plugin._errors import InputError, unavailable_backbone
-from wgdro_plugin._runtime import default_device, fast_inference, seeded
+from wgdro_plugin._runtime import seeded
 from wgdro_plugin.backbones._base import Backbone
 from wgdro_plugin.backbones._image_format import ImageFormat, Pixels
 from wgdro_plugin.backbones._inputs import Images, Texts
@@ -23,11 +22,6 @@ class ImageBackbone(Backbone[ImagePreprocessing]):
 
     def batch(self, items: list[str]) -> Tensor:
         return self.format.normalized(self.format.decode_all(items))
-
-    def embed_batch(self, items: list[str]) -> np.ndarray:
-        model, batch = self._frozen, self.batch(items)
-        with fast_inference():
-            return model(batch).float().cpu().numpy()
 
     def pixels(self, inputs: Images | Texts) -> Pixels:
         return self.format.pixels(inputs.items)
@@ -42,10 +36,6 @@ class ImageBackbone(Backbone[ImagePreprocessing]):
         size = chosen.image_size or stated["input_size"][-1]
         resampling, mean, std = stated["interpolation"], stated["mean"], stated["std"]
         return ImageFormat(chosen, size, crop, share, resampling, mean, std)
-
-    @cached_property
-    def _frozen(self) -> nn.Module:
-        return self.network().to(default_device()).eval()
 
 
 def stated_crop(name: str) -> Crop:

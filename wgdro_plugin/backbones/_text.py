@@ -10,7 +10,7 @@ from torch import Tensor
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._limits import MAX_TEXT_CHARACTERS
-from wgdro_plugin._runtime import default_device, fast_inference, on_device
+from wgdro_plugin._runtime import on_device
 from wgdro_plugin.backbones._base import Backbone
 from wgdro_plugin.backbones._feature_cache import folder_digest, padded
 from wgdro_plugin.backbones._hugging_face import load
@@ -31,11 +31,6 @@ class TextBackbone(Backbone[TextPreprocessing]):
             marked = [(token, 1 + i % 2) for i, piece in enumerate(pieces) for token in piece]
             rows.append(np.array(marked or [(0, 0)], np.int64))
         return on_device(torch.from_numpy(padded(rows)))
-
-    def embed_batch(self, items: list[str]) -> np.ndarray:
-        network, tokens = self._frozen, self.batch(items)
-        with fast_inference():
-            return network(tokens).float().cpu().numpy()
 
     def _pieces(self, texts: list[str]) -> list[list[list[int]]]:
         """Each text's tokens in pieces of equal length, each with the prompt and special tokens."""
@@ -66,10 +61,6 @@ class TextBackbone(Backbone[TextPreprocessing]):
     @cached_property
     def _tokenizer(self) -> Any:
         return load("AutoTokenizer", self.preprocessing.backbone)
-
-    @cached_property
-    def _frozen(self) -> TextNetwork:
-        return self.network().to(default_device()).eval()
 
     def _files(self) -> list[str]:
         name, layers = self.preprocessing.backbone, self.preprocessing.layers

@@ -1,4 +1,4 @@
-"""A pretrained model's guess of which description fits an image or a text."""
+"""A pretrained model's guess of which words fit an image or a text."""
 
 from collections.abc import Sequence
 
@@ -7,14 +7,36 @@ import numpy as np
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._runtime import default_device, fast_inference
 from wgdro_plugin.backbones._backbone import backbone_with
-from wgdro_plugin.backbones._hugging_face import load
+from wgdro_plugin.backbones._hugging_face import load, stated_preprocessing
 from wgdro_plugin.backbones._image_files import fit_deep_scale
 from wgdro_plugin.backbones._image_text_model import ImageTextModel
 from wgdro_plugin.backbones._inputs import Images, Texts
 from wgdro_plugin.backbones._preprocessing import ImagePreprocessing, Preprocessing
-from wgdro_plugin.backbones._sentence_files import stated_preprocessing
 
 _PIECES_PER_PASS = 12
+N_IMAGES = 32  # of each side
+_SUBJECTS = """a forest, trees and branches, bamboo, grass, a field, flowers, leaves, mountains,
+    rocks, a desert, a beach, the sea, a lake, a river, something under water, snow, ice, the sky,
+    clouds, fog, rain, a sunset, a street, a city, a road, a building, a fence, a cage, a farm,
+    a garden, a room, a kitchen, an office, a shop, a hospital, a factory, a stage, a sports field,
+    a table, a shelf, a floor, a wall, a window, a car, a boat, a machine, food, packaging, a toy,
+    a statue, an animal, a flying animal, a person, a man, a woman, a child, an old person, a crowd,
+    a hand, a face in profile, a smiling face, a person with glasses, a person with a hat,
+    a person with a beard, a person with a mask, a person with long hair, a person with short hair,
+    a person with dark hair, a person with light hair, a person with dark skin,
+    a person with light skin, a person in uniform, writing, a logo, a watermark, a ruler,
+    pen marks, tubes and wires, a screen, a document, many objects, a small distant object,
+    a partly hidden object, a reflection, a shadow, a silhouette"""
+_LOOKS = """a dark photo, an overexposed photo, a photo at night, a blurry photo, a grainy photo,
+    a pixelated photo, a black and white photo, a faded photo, a colourful photo, a close-up photo,
+    a photo from above, a tilted photo, an upside-down photo, a photo with a border,
+    a photo on a white background, a photo on a black background, a mostly red photo,
+    a mostly yellow photo, a mostly green photo, a mostly blue photo, a drawing, a painting,
+    a cartoon, a pencil sketch, a screenshot, a scan"""
+_PHRASES = [
+    *(f"a photo of {subject.strip()}" for subject in _SUBJECTS.split(",")),
+    *(look.strip() for look in _LOOKS.split(",")),
+]
 
 
 def likeliest_descriptions(
@@ -29,13 +51,14 @@ def likeliest_descriptions(
             like = ImagePreprocessing(model, deep_scale=fit_deep_scale(items.items))
         captions = [d if "photo" in d.casefold() else f"a photo of {d}" for d in descriptions]
         matcher = ImageTextModel(model)
-        return _cosines(matcher.of_images(items, like), matcher.of_texts(captions)).argmax(1)
+        images = _unit(matcher.of_images(items, like))
+        return (images @ _unit(matcher.of_texts(captions)).T).argmax(1)
     stated = stated_preprocessing(model)
     encoder = backbone_with(stated, items)  # this refuses a text past the limit
     for label, output in (load("AutoConfig", model).label2id or {}).items():
         if label.lower().startswith("entail"):
             return _entailment(items, descriptions, model, stated.max_tokens, output).argmax(1)
-    cosines = _cosines(encoder.embed(items), encoder.embed(Texts(descriptions)))
+    cosines = _unit(encoder.embed(items)) @ _unit(encoder.embed(Texts(descriptions))).T
     # One description is often nearer to every text, so each is measured from its own mean.
     return (cosines - cosines.mean(0) * (len(items) > 1)).argmax(1)
 
@@ -75,8 +98,12 @@ def _entailment(
     return logits
 
 
-def _cosines(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    rows, columns = (
-        v / np.linalg.norm(v, axis=1, keepdims=True).clip(1e-12) for v in (rows, columns)
-    )
-    return rows @ columns.T
+def telling_phrase(inside: Images, rest: Images, model: str, like: ImagePreprocessing) -> str:
+    """After Domino and B2T: the phrase whose mean cosine with `inside` most exceeds `rest`'s."""
+    matcher = ImageTextModel(model)
+    first, second = (_unit(matcher.of_images(side, like)).mean(0) for side in (inside, rest))
+    return _PHRASES[np.argmax(_unit(matcher.of_texts(_PHRASES)) @ (first - second))]
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)

@@ -28,7 +28,7 @@ def main(arguments: list[str]) -> None:
     from wgdro_plugin.backbones._backbone import backbone_for
     from wgdro_plugin.data._split import Examples, Split
     from wgdro_plugin.data.loaders._load import load_dataset
-    from wgdro_plugin.data.noise._reference import Reference
+    from wgdro_plugin.data.noise._realistic import Reference
     from wgdro_plugin.data.noise._simulation import observe
     from wgdro_plugin.groups._pipeline import check_has_attribute
     from wgdro_plugin.labelling._audit import audit_labels

@@ -53,8 +53,7 @@ def main(arguments: list[str]) -> None:
     from wgdro_plugin.backbones._backbone import backbone_for
     from wgdro_plugin.data._split import Examples
     from wgdro_plugin.data.loaders._features_file import save_features_file
-    from wgdro_plugin.data.loaders._load import load_dataset
-    from wgdro_plugin.data.loaders._unlabeled import read_unlabeled
+    from wgdro_plugin.data.loaders._load import load_dataset, read_unlabeled
 
     dataset = None
     if config.get("dataset") or config.get("target"):

@@ -75,7 +75,7 @@ def _stored(finding: Finding) -> dict[str, Any]:
 
 
 def _with_phrase(finding: Finding, table: SliceTable, model: str) -> Finding:
-    from wgdro_plugin.backbones._image_phrases import N_IMAGES, telling_phrase
+    from wgdro_plugin.backbones._zero_shot import N_IMAGES, telling_phrase
 
     assert isinstance(table.inputs, Images) and table.backbone is not None
     sides = table.inputs[finding.typical[:N_IMAGES]], table.inputs[finding.rest[:N_IMAGES]]

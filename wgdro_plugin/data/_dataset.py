@@ -4,27 +4,31 @@ import functools
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._settings import Config
-from wgdro_plugin.backbones._inputs import Inputs
-from wgdro_plugin.backbones._plain_features import plain_features
+from wgdro_plugin._settings import Config, typed
+from wgdro_plugin.backbones._backbone import backbone_for
+from wgdro_plugin.backbones._base import Backbone
+from wgdro_plugin.backbones._inputs import Inputs, plain_features
 from wgdro_plugin.data._crossing import Crossing
 from wgdro_plugin.data._evidence import MISSING, Evidence
-from wgdro_plugin.data._numbers import bands
+from wgdro_plugin.data._labels import bands
 from wgdro_plugin.data._observed import GroupSpace, Observed, ScoredGroups
 from wgdro_plugin.data._split import Examples, Split
-from wgdro_plugin.data.noise._reference import Reference
+from wgdro_plugin.data.noise._realistic import Reference
 from wgdro_plugin.data.noise._simulation import needs_reference, observe
 from wgdro_plugin.tasks import Regression
 
-if TYPE_CHECKING:
-    from wgdro_plugin.backbones._base import Backbone
-
 SPLITS = ("train", "val", "test")
+
+
+@dataclass(frozen=True)
+class _FeatureOptions:
+    n_components: int | None = None
+    finetune: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,14 +144,14 @@ class Dataset:
         evidence = self.evidence and self.evidence.take(rows)
         return replace(Observed.of(self.y[rows], attribute, space), evidence=evidence, **taken)
 
-    def observed(self, split: str, config: Config, backbone: "Backbone | None" = None) -> Observed:
+    def observed(self, split: str, config: Config, backbone: Backbone | None = None) -> Observed:
         """The labels of "train" or "val", after the simulated noise and hiding."""
         if needs_reference(config) and backbone not in self._references:
             features = functools.partial(self._features, backbone)
             self._references[backbone] = Reference(self.given(self.rows("train")), features)
         return observe(self.given(self.rows(split)), split, config, self._references.get(backbone))
 
-    def _features(self, backbone: "Backbone | None", split: str) -> np.ndarray:
+    def _features(self, backbone: Backbone | None, split: str) -> np.ndarray:
         inputs = self.inputs[self.rows(split)]
         if backbone is None and not isinstance(inputs, np.ndarray):  # a host has its own network
             return plain_features(inputs)
@@ -155,15 +159,14 @@ class Dataset:
 
     def training_splits(self, config: Config) -> tuple[Split, Split]:
         """All that training and selection may see."""
-        from wgdro_plugin.backbones._backbone import backbone_for
-
         backbone = backbone_for(self.inputs, config, self.rows("train"))
+        options = typed(_FeatureOptions, config)
         train = Split(
             self.inputs[self.rows("train")],
             self.observed("train", config, backbone),
             backbone,
-            n_components=config.get("n_components"),
-            fitted=self._fitted.setdefault((backbone, config.get("finetune")), {}),
+            n_components=options.n_components,
+            fitted=self._fitted.setdefault((backbone, options.finetune), {}),
         )
         val = self.observed("val", config, backbone)
         return train, train.held_out(self.inputs[self.rows("val")], val)

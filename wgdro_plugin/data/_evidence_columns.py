@@ -13,8 +13,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._evidence import COLUMN, MISSING, MODEL, PROXY, Evidence
 from wgdro_plugin.data._label_encoding import column_codes
 from wgdro_plugin.data._labels import check_attribute
-from wgdro_plugin.data._numbers import as_numbers
-from wgdro_plugin.tables import label_key, place
+from wgdro_plugin.tables import as_numbers, label_key, place
 
 _AFFIX = re.compile(r"(?i)^(p|pr|prob|proba|probability)[_ .](?=.)|(?<=.)[_ .]prob(a|ability)?$")
 _ROUNDING = 0.006  # of each probability, as two decimals leave it

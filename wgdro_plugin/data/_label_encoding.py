@@ -10,8 +10,7 @@ import pandas as pd
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.data._arguments import native, warn_caller, warn_of_classes
 from wgdro_plugin.data._crossing import Column, Crossing
-from wgdro_plugin.data._labels import combined_codes
-from wgdro_plugin.data._numbers import band_edges, bin_names, warn_of_many
+from wgdro_plugin.data._labels import band_edges, bin_names, combined_codes, warn_of_many
 from wgdro_plugin.data._observed import MISSING, GroupSpace, Observed
 from wgdro_plugin.tables import NA_WORDS, label_key, unified
 from wgdro_plugin.tasks import Regression

@@ -1,7 +1,8 @@
-"""Columns of classes, attributes and split names, as numbers."""
+"""Columns of classes, attributes and split names as codes, and numbers cut into bins."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,12 @@ import pandas as pd
 
 from wgdro_plugin import _limits
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.data import _numbers
 from wgdro_plugin.data._crossing import Column, Crossing, completions
 from wgdro_plugin.data._observed import MISSING
 from wgdro_plugin.tables import (
+    MANY_VALUES,
     as_labels,
+    as_numbers,
     check_classes,
     is_quantity,
     label_key,
@@ -22,12 +24,12 @@ from wgdro_plugin.tables import (
     sorted_labels,
 )
 
-_FEWEST_IDENTIFIERS = 20
 _SPLIT_NAMES = {
     "train": ("train", "training"),
     "val": ("val", "valid", "validation", "dev"),
     "test": ("test", "testing"),
 }
+_MOST_BANDS, _ROWS_PER_BAND = 5, 50
 
 
 def label_codes(column: pd.Series) -> tuple[np.ndarray, list[str]]:
@@ -44,7 +46,7 @@ def target_codes(
     if task == "classification" or not (task or is_quantity(column)):
         return *class_codes(column), None
     numbers = numeric_target(column)
-    return *_numbers.bands(numbers, numbers), numbers
+    return *bands(numbers, numbers), numbers
 
 
 def class_codes(column: pd.Series) -> tuple[np.ndarray, list[str]]:
@@ -135,15 +137,11 @@ def held_out_rows(
     return held_out
 
 
-def _is_identifier(n_values: int, n_rows: int) -> bool:
-    return n_values >= _FEWEST_IDENTIFIERS and n_values > n_rows / 2
-
-
 def check_attribute(name: str, n_values: int, n_labeled: int) -> None:
     if not n_labeled:
         raise InputError(f"the attribute {name} has no label at all. Label some rows")
     cure = "Choose a column of a few categories, or cut this one with --bins (in Python, pd.cut)"
-    if _is_identifier(n_values, n_labeled):
+    if n_values >= MANY_VALUES and n_values > n_labeled / 2:
         raise InputError(
             f"the attribute {name} looks like an identifier: {n_values:,} values in "
             f"{n_labeled:,} rows, which is under two rows each. {cure}"
@@ -151,3 +149,49 @@ def check_attribute(name: str, n_values: int, n_labeled: int) -> None:
     _limits.check_limit(
         f"values of the attribute {name}", n_values, _limits.MAX_ATTRIBUTE_VALUES, cure
     )
+
+
+def bands(numbers: np.ndarray, training: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Codes and names. They take the classes' place in the estimate of groups and in splits."""
+    edges = band_edges(training)
+    return np.digitize(numbers, edges), bin_names(edges)
+
+
+def band_edges(target: np.ndarray) -> np.ndarray:
+    return quantile_edges(target, int(np.clip(len(target) // _ROWS_PER_BAND, 1, _MOST_BANDS)))
+
+
+def quantile_edges(numbers: np.ndarray, n_bins: int) -> np.ndarray:
+    """The first value of each bin but the first. Ties make fewer bins."""
+    edges = np.unique(np.quantile(numbers, np.arange(1, n_bins) / n_bins, method="higher"))
+    above_least = numbers[numbers > numbers.min()]
+    return np.unique(np.maximum(edges, above_least.min())) if len(above_least) else edges[:0]
+
+
+def bin_names(edges: Sequence[float] | np.ndarray) -> list[str]:
+    words = [f"{edge:.10g}" for edge in edges]
+    if not words:
+        return ["any"]
+    middle = [f"{low} to under {high}" for low, high in pairwise(words)]
+    return [f"under {words[0]}", *middle, f"{words[-1]} and over"]
+
+
+def binned(column: pd.Series, edges: Sequence[float]) -> tuple[np.ndarray, list[str]]:
+    """Codes (−1 if missing) and the names of the bins that occur. Without edges, quartiles."""
+    numbers = as_numbers(column, "--bins needs numbers")
+    known = ~np.isnan(numbers)
+    codes = np.full(len(numbers), -1)
+    if not known.any():
+        return codes, []
+    cuts = np.array(edges) if edges else quantile_edges(numbers[known], 4)
+    bins, codes[known] = np.unique(np.digitize(numbers[known], cuts), return_inverse=True)
+    return codes, np.array(bin_names(cuts))[bins].tolist()
+
+
+def warn_of_many(name: str, values: Sequence[Any], cure: str, warn: Callable[[str], None]) -> None:
+    numbers = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce")
+    if len(values) >= MANY_VALUES and numbers.notna().all():
+        warn(
+            f"the attribute {name!r} has {len(values):,} numbers, and each is a group of its own, "
+            f"which may take minutes. Unless they are codes, cut them with {cure}"
+        )

@@ -56,13 +56,22 @@ class DataOptions(ReadOptions):
     def has_domains(self) -> bool:
         return self.groups == "domain" or bool(self.hold_out)
 
+    @property
+    def takes_answers(self) -> bool:
+        """Answers name one attribute of single rows, and cannot decide the split."""
+        return len(self.attribute) < 2 and not self.hold_out and not self.time_column
+
+
+def _only(words: str, holds: Callable[[DataOptions], object]) -> Condition:
+    return Condition(words, lambda config: holds(typed(DataOptions, config)))
+
 
 def absolute_path(path: str) -> str:
     return os.path.abspath(os.path.expanduser(path))
 
 
 def is_table(config: Config) -> bool:
-    return DataOptions(data=config.get("data") or "").is_table
+    return typed(DataOptions, config).is_table
 
 
 def is_image_folder(path: str) -> bool:
@@ -71,7 +80,7 @@ def is_image_folder(path: str) -> bool:
 
 def _in_a_folder(column: str) -> Callable[[Config], str | None]:
     """A default that only a folder of images has."""
-    return lambda config: column if is_image_folder(config["data"]) else None
+    return lambda config: column if is_image_folder(typed(DataOptions, config).data) else None
 
 
 def matrix_file(noise: str) -> str | None:
@@ -82,21 +91,22 @@ def matrix_file(noise: str) -> str | None:
 
 def has_images(config: Config) -> bool:
     """A WILDS dataset may turn out to hold text; its loader refuses image settings then."""
-    return bool(config.get("dataset") or config.get("image_column"))
+    options = typed(DataOptions, config)
+    return bool(options.dataset or options.image_column)
 
 
 def input_axes(config: Config) -> int:
     """Of a features file's x, from its header. Whatever is wrong with it is said on loading."""
-    if not config.get("data") or is_table(config):
+    options = typed(DataOptions, config)
+    if not options.data or options.is_table:
         return 2
     from numpy.lib import format as npy
 
     try:
-        with zipfile.ZipFile(config["data"]) as archive, archive.open("x.npy") as file:
+        with zipfile.ZipFile(options.data) as archive, archive.open("x.npy") as file:
             is_first = npy.read_magic(file) == (1, 0)
-            return len(
-                (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(file)[0]
-            )
+            read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+            return len(read_header(file)[0])
     except Exception:  # zipfile, zlib and NumPy each have several kinds
         return 2
 
@@ -106,7 +116,7 @@ def folder_or_name(name: str) -> str:
 
 
 def by_domain(config: Config) -> bool:
-    return config.get("groups") == "domain"
+    return typed(DataOptions, config).groups == "domain"
 
 
 def splits_by_seed(config: Config) -> bool:
@@ -115,8 +125,9 @@ def splits_by_seed(config: Config) -> bool:
 
 
 def has_text(config: Config) -> bool:
-    known = BENCHMARKS.get(config.get("dataset") or "")
-    return bool(config.get("text_column") or (known and known.is_text))
+    options = typed(DataOptions, config)
+    known = BENCHMARKS.get(options.dataset)
+    return bool(options.text_column or (known and known.is_text))
 
 
 def parse_bins(text: str) -> tuple[str, list[float]]:
@@ -138,9 +149,7 @@ def _checked_bins(texts: list[str]) -> list[str]:
 
 
 def takes_answers(config: Config) -> bool:
-    """Answers name one attribute of single rows, and cannot decide the split."""
-    is_single = len(config.get("attribute") or ()) < 2
-    return is_single and not config.get("hold_out") and not config.get("time_column")
+    return typed(DataOptions, config).takes_answers
 
 
 def _dataset_name(name: str) -> str:
@@ -148,11 +157,11 @@ def _dataset_name(name: str) -> str:
 
 
 _TABLE = Condition("to a table given as data", is_table)
-_FEATURE_COLUMNS = Condition(
+_FEATURE_COLUMNS = _only(
     "to a table without image_column or text_column",
-    lambda c: is_table(c) and not c["image_column"] and not c["text_column"],
+    lambda o: o.is_table and not o.image_column and not o.text_column,
 )
-_WILDS = Condition("with dataset", lambda config: config.get("dataset"))
+_WILDS = _only("with dataset", lambda o: o.dataset)
 GROUPS = Setting(
     "groups",
     str,
@@ -173,10 +182,10 @@ TASK: Setting[str | None] = Setting(
     None,
     "(default: regression for a target of 20 or more numbers that are not class codes)",
     choices=("classification", "regression"),
-    only=Condition("with data", lambda config: config["data"]),
+    only=_only("with data", lambda o: o.data),
     common=Job.DATA,
 )
-_FORECAST = Condition("with time_column", lambda config: config.get("time_column"))
+_FORECAST = _only("with time_column", lambda o: o.time_column)
 FORECAST_SETTINGS = (
     Setting(
         "time_column",
@@ -201,15 +210,15 @@ FORECAST_SETTINGS = (
         list,
         None,
         "the times at which validation and the test start (default: at 70% and 85%)",
-        only=Condition(
+        only=_only(
             "with time_column, and without split_column",
-            lambda config: config.get("time_column") and not config["split_column"],
+            lambda o: o.time_column and not o.split_column,
         ),
     ),
 )
-_EVIDENCE = Condition(
+_EVIDENCE = _only(
     "to a table with at most one attribute, and without hold_out or time_column",
-    lambda config: is_table(config) and takes_answers(config),
+    lambda o: o.is_table and o.takes_answers,
 )
 EVIDENCE_SETTINGS = tuple(
     Setting(name, kind, None, words, only=_EVIDENCE, common=Job.GROUPS if name != "known" else None)
@@ -244,7 +253,7 @@ DATA_SETTINGS = (
         str,
         None,
         "a WILDS dataset, such as waterbirds or celebA",
-        only=Condition("without data", lambda config: not config["data"]),
+        only=_only("without data", lambda o: not o.data),
         normalize=_dataset_name,
     ),
     Setting(
@@ -273,7 +282,7 @@ DATA_SETTINGS = (
         list,
         None,
         "cut a numeric attribute at its quartiles (age), or where you say (age=30,50)",
-        only=Condition("to a table with an attribute", lambda config: config.get("attribute")),
+        only=_only("to a table with an attribute", lambda o: o.attribute),
         normalize=_checked_bins,
         common=Job.GROUPS,
     ),
@@ -300,9 +309,7 @@ DATA_SETTINGS = (
         str,
         None,
         "learn from this column of text",
-        only=Condition(
-            "to a table without image_column", lambda c: is_table(c) and not c["image_column"]
-        ),
+        only=_only("to a table without image_column", lambda o: o.is_table and not o.image_column),
         common=Job.INPUTS,
     ),
     Setting(
@@ -326,9 +333,7 @@ DATA_SETTINGS = (
         str,
         None,
         "the column that names each row's person: their rows stay in one split and one fold",
-        only=Condition(
-            "to a table without time_column", lambda c: is_table(c) and not c.get("time_column")
-        ),
+        only=_only("to a table without time_column", lambda o: o.is_table and not o.time_column),
         common=Job.SPLITS,
     ),
     *EVIDENCE_SETTINGS,
@@ -339,7 +344,7 @@ DATA_SETTINGS = (
         str,
         None,
         "a timm model for images, such as resnet50.a1_in1k, or a Hugging Face encoder for text",
-        only=Condition("to images or text", lambda c: has_images(c) or c.get("text_column")),
+        only=_only("to images or text", lambda o: o.dataset or o.image_column or o.text_column),
         normalize=folder_or_name,
         common=Job.INPUTS,
     ),
@@ -366,6 +371,6 @@ DATA_SETTINGS = (
         "image",
         "standardise by each image's own channels, as WILDS does, or as the backbone was trained",
         choices=("image", "backbone"),
-        only=Condition("to rxrx1", lambda config: config.get("dataset") == "rxrx1"),
+        only=_only("to rxrx1", lambda o: o.dataset == "rxrx1"),
     ),
 )

@@ -20,7 +20,7 @@ from wgdro_plugin.backbones._base import Backbone
 from wgdro_plugin.backbones._inputs import Images, Texts
 from wgdro_plugin.data._options import DataOptions
 from wgdro_plugin.data.loaders._features_file import load_features
-from wgdro_plugin.data.loaders._unlabeled import read_unlabeled
+from wgdro_plugin.data.loaders._load import read_unlabeled
 from wgdro_plugin.export._table import Column, columns_of
 from wgdro_plugin.models._base import Weights
 from wgdro_plugin.tables import Table, name_key

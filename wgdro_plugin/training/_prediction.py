@@ -15,7 +15,7 @@ from wgdro_plugin.backbones._backbone import backbone_with
 from wgdro_plugin.backbones._preprocessing import stored_preprocessing
 from wgdro_plugin.data._options import DataOptions, is_image_folder, is_table
 from wgdro_plugin.data._split import Examples
-from wgdro_plugin.data.loaders._unlabeled import read_unlabeled
+from wgdro_plugin.data.loaders._load import read_unlabeled
 from wgdro_plugin.models._base import Weights
 from wgdro_plugin.models._calibration import probabilities
 from wgdro_plugin.models._stored import class_logits, input_shape

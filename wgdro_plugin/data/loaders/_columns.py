@@ -9,7 +9,7 @@ import pandas as pd
 
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.backbones._inputs import Images, Texts
-from wgdro_plugin.data import _labels, _numbers
+from wgdro_plugin.data import _labels
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._evidence_columns import EvidenceColumns
 from wgdro_plugin.data._options import DataOptions, parse_bins
@@ -89,13 +89,13 @@ class Columns:
             edges[name] = cuts
         for name in names:
             if name in edges:
-                columns[name] = _numbers.binned(table.values([name])[name], edges[name])
+                columns[name] = _labels.binned(table.values([name])[name], edges[name])
             else:
                 columns[name] = _labels.label_codes(table.labels(name))
         attributes = _labels.Attributes.of(columns, len(table.cells))
         for name, (_, values) in columns.items():
             cure = f"--bins {shlex.quote(name)}"
-            _numbers.warn_of_many(name, values, f"{cure} (quartiles), or {cure}=30,50", warn_once)
+            _labels.warn_of_many(name, values, f"{cure} (quartiles), or {cure}=30,50", warn_once)
         return attributes
 
     def given_split(self) -> np.ndarray | None:

@@ -16,9 +16,8 @@ from wgdro_plugin.data import _labels
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._evidence import MISSING, Evidence
 from wgdro_plugin.data._evidence_columns import EvidenceColumns
-from wgdro_plugin.data._hold_out import split_for_domains
 from wgdro_plugin.data._options import DataOptions
-from wgdro_plugin.data._splitting import check_subjects_apart, without_copies
+from wgdro_plugin.data._splitting import check_subjects_apart, split_for_domains, without_copies
 from wgdro_plugin.data._units import originals, subject_codes
 from wgdro_plugin.migrations._steps import FORMAT, upgraded
 from wgdro_plugin.tables import as_labels, warn_of_copied_labels, warn_once

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.backbones._image_listing import Listing, list_images, some
+from wgdro_plugin.backbones._image_files import Listing, list_images, some
 from wgdro_plugin.data._options import FOLDER_CLASS, FOLDER_PATH, DataOptions, is_image_folder
 from wgdro_plugin.tables import TEXT, Table, label_key, name_key, read_cells, warn_once, with_names
 

@@ -8,9 +8,8 @@ import numpy as np
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.backbones._inputs import Inputs
 from wgdro_plugin.data._dataset import Dataset
-from wgdro_plugin.data._hold_out import domain_split, unseen_values
 from wgdro_plugin.data._matrix import encode, imputed
-from wgdro_plugin.data._splitting import random_split, without_copies
+from wgdro_plugin.data._splitting import domain_split, random_split, unseen_values, without_copies
 from wgdro_plugin.data._units import originals, units_of
 from wgdro_plugin.data.loaders._answers import split_around_answers
 from wgdro_plugin.data.loaders._columns import Columns, raw_inputs

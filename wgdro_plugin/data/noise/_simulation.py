@@ -1,19 +1,39 @@
 """Simulated wrong classes, and wrong and missing group labels."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from wgdro_plugin._errors import InputError, unknown_name
 from wgdro_plugin._registry import Registry
-from wgdro_plugin._settings import Condition, Config, Setting, settings_by_choice
+from wgdro_plugin._settings import Condition, Config, Setting, settings_by_choice, typed
 from wgdro_plugin.data._observed import MISSING, Observed
 from wgdro_plugin.data.noise._base import GroupNoise
-from wgdro_plugin.data.noise._realistic import RealisticNoise
-from wgdro_plugin.data.noise._reference import Reference
+from wgdro_plugin.data.noise._realistic import RealisticNoise, Reference
 
 NOISES = Registry[type[GroupNoise]]("group_noise", GroupNoise._home)
 _STREAMS = {"train": 0, "val": 1}
+
+
+@dataclass(frozen=True)
+class _Simulation:
+    """NOISE_SETTINGS describe each."""
+
+    group_noise: str = "none"
+    class_noise: float = 0.0
+    labeled_fraction: float = 1.0
+    label_sampling: str = "uniform"
+    hide_val_labels: bool = False
+    seed: int = 0
+
+    @property
+    def noise(self) -> type[GroupNoise] | None:
+        name = self.group_noise.partition(":")[0]
+        return None if name == "none" else NOISES.named(name)
+
+    @property
+    def changes_groups(self) -> bool:
+        return self.group_noise != "none" or self.labeled_fraction < 1
 
 
 def _canonical_noise(text: str) -> str:
@@ -26,7 +46,9 @@ def _canonical_noise(text: str) -> str:
     return NOISES[kind]._spelled(argument)
 
 
-_HIDING = Condition("with labeled_fraction below 1", lambda c: c["labeled_fraction"] < 1)
+_HIDING = Condition(
+    "with labeled_fraction below 1", lambda c: typed(_Simulation, c).labeled_fraction < 1
+)
 GROUP_NOISE = Setting(
     "group_noise",
     str,
@@ -64,11 +86,11 @@ def noise_settings() -> tuple[Setting, ...]:
 
 
 def simulates_groups(config: Config) -> bool:
-    return config["group_noise"] != "none" or config["labeled_fraction"] < 1
+    return typed(_Simulation, config).changes_groups
 
 
 def is_simulated(config: Config) -> bool:
-    return simulates_groups(config) or bool(config.get("class_noise"))
+    return simulates_groups(config) or typed(_Simulation, config).class_noise > 0
 
 
 def with_classes(labels: Observed, y: np.ndarray) -> Observed:
@@ -77,7 +99,7 @@ def with_classes(labels: Observed, y: np.ndarray) -> Observed:
 
 
 def needs_reference(config: Config) -> bool:
-    kind = NOISES.get(config["group_noise"].partition(":")[0])
+    kind = typed(_Simulation, config).noise
     return kind is not None and issubclass(kind, RealisticNoise)
 
 
@@ -86,11 +108,31 @@ def observe(
 ) -> Observed:
     """The labels of split "train" or "val" after the noise and hiding that `config` asks for.
 
-    A row's fate depends on ``config["seed"]`` and its position.
+    A row's fate depends on the seed and its position. Of the evidence, only the column changes.
     """
-    if rate := config.get("class_noise"):
-        given = _with_wrong_classes(given, rate, [config["seed"], _STREAMS[split]])
-    return _observe_groups(given, split, config, reference) if simulates_groups(config) else given
+    asked = typed(_Simulation, config)
+    seed = [asked.seed, _STREAMS[split]]
+    if asked.class_noise:
+        given = _with_wrong_classes(given, asked.class_noise, seed)
+    if not asked.changes_groups:
+        return given
+    seen = replace(given, partial=None, evidence=None)  # simulations know whole labels alone
+    if (evidence := given.evidence) is not None:
+        if split == "train" and (evidence.column < 0).all():
+            name = "group_noise" if asked.noise else "labeled_fraction"
+            raise InputError(f"there is no attribute column for {name} to change. Leave it out")
+        seen = replace(seen, group=given.space.group_of(given.y, evidence.column))
+    if kind := asked.noise:
+        noise = kind(config, reference, split) if issubclass(kind, RealisticNoise) else kind(config)
+        seen = _corrupted(seen, noise, np.random.default_rng([*seed, 0]))
+    if asked.labeled_fraction < 1 and (split == "train" or asked.hide_val_labels):
+        draw = np.random.default_rng([*seed, 2]).random(len(given))
+        seen = _hidden(seen, asked.labeled_fraction, asked.label_sampling, draw)
+    if evidence is None:
+        return seen
+    evidence = replace(evidence, column=seen.attribute)
+    best = given.space.group_of(given.y, evidence.best_label())
+    return replace(seen, group=np.where(best == MISSING, seen.group, best), evidence=evidence)
 
 
 def _with_wrong_classes(given: Observed, rate: float, seed: list[int]) -> Observed:
@@ -106,39 +148,6 @@ def _with_wrong_classes(given: Observed, rate: float, seed: list[int]) -> Observ
         fate[given.class_is_verified] = 1
     other = (given.y + 1 + (target * (n_classes - 1)).astype(int)) % n_classes
     return with_classes(given, np.where(fate < rate, other, given.y))
-
-
-def _observe_groups(
-    given: Observed, split: str, config: Config, reference: Reference | None
-) -> Observed:
-    given = replace(given, partial=None)  # simulations know whole labels alone
-    if (evidence := given.evidence) is not None:  # of the column alone
-        if simulates_groups(config) and split == "train" and (evidence.column < 0).all():
-            name = "labeled_fraction" if config["group_noise"] == "none" else "group_noise"
-            raise InputError(f"there is no attribute column for {name} to change. Leave it out")
-        column = given.space.group_of(given.y, evidence.column)
-        seen = _observe_groups(
-            replace(given, group=column, evidence=None), split, config, reference
-        )
-        evidence = replace(evidence, column=seen.attribute)
-        best = given.space.group_of(given.y, evidence.best_label())
-        return replace(seen, group=np.where(best == MISSING, seen.group, best), evidence=evidence)
-    seed, seen = [config["seed"], _STREAMS[split]], given
-    if config["group_noise"] != "none":
-        noise = _noise(split, config, reference)
-        seen = _corrupted(given, noise, np.random.default_rng([*seed, 0]))
-    if config["labeled_fraction"] < 1 and (split == "train" or config["hide_val_labels"]):
-        draw = np.random.default_rng([*seed, 2]).random(len(given))
-        return _hidden(seen, config["labeled_fraction"], config["label_sampling"], draw)
-    return seen
-
-
-def _noise(split: str, config: Config, reference: Reference | None) -> GroupNoise:
-    kind = NOISES.named(config["group_noise"].partition(":")[0])
-    if not issubclass(kind, RealisticNoise):
-        return kind(config)
-    assert reference is not None
-    return kind(config, reference, split)
 
 
 def _corrupted(given: Observed, noise: GroupNoise, rng: np.random.Generator) -> Observed:

@@ -12,10 +12,10 @@ from torch.utils.data import ConcatDataset, TensorDataset
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._runtime import seeded
 from wgdro_plugin._settings import Config
-from wgdro_plugin.backbones._plain_features import THUMBNAIL_SIDE
+from wgdro_plugin.backbones._inputs import THUMBNAIL_SIDE
 from wgdro_plugin.data._observed import MISSING, GroupSpace, Observed
 from wgdro_plugin.data._split import Split
-from wgdro_plugin.data.noise._reference import Reference
+from wgdro_plugin.data.noise._realistic import Reference
 from wgdro_plugin.data.noise._simulation import is_simulated, observe
 from wgdro_plugin.groups._by_group import class_figures, label_figures
 from wgdro_plugin.groups._pipeline import Groups
