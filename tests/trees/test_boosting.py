@@ -10,9 +10,9 @@ from sklearn.metrics import log_loss, mean_squared_error
 import trees
 from tests.trees.models import outputs
 from tests.trees.tables import problems, shifting
+from trees._boosting import best_rounds, split_for_validation
 from trees._engine.tree import NODE_FIELDS
 from trees._inputs import Sample
-from trees._stopping import best_rounds, split_for_validation
 
 
 def assert_both_growers_agree(model, X, y, w, e):

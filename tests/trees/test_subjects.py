@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import trees._cli
+from trees._boosting import split_for_validation
 from trees._inputs import weighed_sample
-from trees._stopping import split_for_validation
 from wgdro_plugin._errors import InputError
 
 

@@ -26,7 +26,6 @@ from tqdm import tqdm
 
 from trees._audit import audit
 from trees._cli.problem import Learning, Problem, read_problem
-from trees._cli.report import MOST_FEATURES_SHOWN, as_text
 from trees._engine.threads import Threads, count_threads
 from trees._inputs import weighed_sample
 from trees._instability import find_unstable
@@ -34,10 +33,12 @@ from trees._regrets import KINDS
 from trees._scores import LOWER_IS_BETTER, fitted, hold_out
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._limits import check_limit
+from wgdro_plugin._render import frame_table
 from wgdro_plugin._settings import Config, typed
 
 FORMAT = 1
 MAX_HELD_OUT = 256
+MOST_FEATURES_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -182,3 +183,59 @@ def _costs_of_dropping(problem: Problem, learning: Learning) -> dict[str, Any]:
             found = _held_out_results(problem._replace(X=problem.X.loc[:, kept]), model, learning)
             costs.append({"dropped": dropped, "scores": found["scores"]["plain"]})
     return {"unstable_features": unstable, "dropping": costs}
+
+
+def as_text(report: dict[str, Any]) -> str:
+    scores, rows = report["scores"], report["rows"]
+    metrics = list(next(iter(scores.values())))
+    each = pd.DataFrame(
+        {name: found[metrics[0]]["by_environment"] for name, found in scores.items()}
+    )
+    each = each.astype(float)
+    each.insert(0, "rows", pd.Series(rows))
+    weights = pd.DataFrame(report["regret_weights"]).T
+    unstable = pd.DataFrame(report["least_stable_features"][:MOST_FEATURES_SHOWN])
+    sections = [
+        f"{report['task'].title()} of {report['target']!r} on {sum(rows.values()):,} rows, with "
+        f"each of the {len(rows)} values of {report['environment']!r} held out in turn\n\n"
+        + _summaries(scores),
+        f"{metrics[0]} in each held-out environment\n" + frame_table(each, ".3f"),
+        "Regret weights\n"
+        + "\n".join(
+            f"{name}: {', '.join(f'{w:g}' for w in row)}" for name, row in weights.iterrows()
+        ),
+        "Least stable features, in an ordinary forest\n"
+        + (frame_table(unstable.set_index("feature"), ".3g") if len(unstable) else "none"),
+        _instability(report),
+    ]
+    return "\n\n".join(sections)
+
+
+def _summaries(scores: dict[str, Any]) -> str:
+    table = {
+        f"{summary} {metric}": {name: found[metric][summary] for name, found in scores.items()}
+        for metric, summary in product(next(iter(scores.values())), ("mean", "worst"))
+    }
+    return frame_table(pd.DataFrame(table, dtype=float), ".3f")
+
+
+def _instability(report: dict[str, Any]) -> str:
+    title, names = (
+        "Effects that differ between environments by more than chance",
+        report["unstable_features"],
+    )
+    if not names:
+        return f"{title}: none found"
+
+    def label(dropped: list[str]) -> str:
+        if len(dropped) > 1:
+            return f"without all {len(dropped)}"
+        return f"without {dropped[0]!r}" if dropped else "with every column"
+
+    costs = {label(entry["dropped"]): entry["scores"] for entry in report["dropping"]}
+    return (
+        f"{title}: {', '.join(map(repr, names))}\n"
+        f"What dropping them costs ordinary boosting in these environments\n{_summaries(costs)}\n"
+        "A shortcut that helps in all of these may still fail in the next one. To do without it,\n"
+        "use --drop, or --regret_weight 100 --max_depth 3"
+    )

@@ -26,9 +26,9 @@ from wgdro_plugin.data.loaders._answers import AnswerSheet
 from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.discovery._slice_rules import Rule
 from wgdro_plugin.discovery._slices import Finding
+from wgdro_plugin.labelling._choice import slice_questions
 from wgdro_plugin.labelling._questions import Questions
 from wgdro_plugin.labelling._row_views import RAW_ROWS, RowViews
-from wgdro_plugin.labelling._slice_questions import slice_questions
 from wgdro_plugin.tables import NA_WORDS, label_key, name_key
 from wgdro_plugin.training._config import resolve_config
 from wgdro_plugin.training._prediction import predict_table

@@ -14,12 +14,17 @@ import onnx
 from wgdro_plugin._errors import InputError
 from wgdro_plugin.backbones._backbone import backbone_with
 from wgdro_plugin.backbones._preprocessing import stored_preprocessing
-from wgdro_plugin.export import _samples
-from wgdro_plugin.export._check import TOLERANCE, Check, compare
+from wgdro_plugin.export._check import (
+    TOLERANCE,
+    Check,
+    backbone_sample,
+    compare,
+    features_sample,
+    table_sample,
+)
 from wgdro_plugin.export._graph import DOUBLE, Graph
 from wgdro_plugin.export._head import add_head
 from wgdro_plugin.export._table import columns_of, table_features
-from wgdro_plugin.models._base import Weights
 from wgdro_plugin.models._stored import input_shape, part_of
 from wgdro_plugin.training._folder import RunFolder
 from wgdro_plugin.training._prediction import finished_model, predict_table
@@ -47,21 +52,22 @@ def export_run(run_dir: str, without_backbone: bool = False) -> Exported:
     with tempfile.TemporaryDirectory() as name, _without_warnings():
         folder = Path(name)
         if "encoder" in preprocessing:
-            sample = _samples.table_sample(folder, data, preprocessing, trees)
+            sample = table_sample(folder, data, preprocessing, trees)
             features = table_features(graph, preprocessing)
         elif "backbone" in preprocessing and not without_backbone:
-            from wgdro_plugin.export._networks import backbone_model
-            from wgdro_plugin.export._preprocessing import stated
+            from wgdro_plugin.export._networks import backbone_model, stated
 
             backbone = backbone_with(stored_preprocessing(preprocessing))
-            sample = _samples.backbone_sample(folder, data, preprocessing, backbone)
+            sample = backbone_sample(folder, data, preprocessing, backbone)
             tuned, steps = {} if is_small else featurizer, stated(backbone)
             features = graph.network(backbone_model(backbone, tuned, sample.inputs))
         else:
-            sample = _samples.features_sample(folder, data, input_shape(weights), trees)
+            sample = features_sample(folder, data, input_shape(weights), trees)
             features = graph.input("features", DOUBLE, input_shape(weights))
         if is_small:
-            features = _through_small_network(graph, features, featurizer)
+            from wgdro_plugin.export._networks import small_model
+
+            features = graph.network(small_model(featurizer), [features])
         add_head(graph, features, weights, about)
         expected = predict_table(run_dir, sample.config)
     metadata = {"classes": about["classes"], "preprocessing": steps}
@@ -88,12 +94,6 @@ def _check_exportable(
         )
     if without_backbone and (is_tuned or "backbone" not in preprocessing):
         raise InputError("--without_backbone applies only to a frozen backbone. Leave it out")
-
-
-def _through_small_network(graph: Graph, features: str, weights: Weights) -> str:
-    from wgdro_plugin.export._networks import small_model
-
-    return graph.network(small_model(weights), [features])
 
 
 def _described_inputs(model: onnx.ModelProto, preprocessing: dict[str, Any]) -> dict[str, str]:

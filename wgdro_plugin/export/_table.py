@@ -1,6 +1,5 @@
 """A table's encoding in ONNX: from an input for each column to the model's features."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,8 @@ from wgdro_plugin.tables import (
     ALL_NA_WORDS,
     BOOLEANS,
     NEGATIVE_NINES,
+    EncodedColumn,
+    TableEncoder,
     label_key,
     missing_codes,
     name_key,
@@ -21,34 +22,22 @@ _ISO_TIME = rf"{_DAY}(?:[T ](?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d+)?)?)?"
 _DAYS_BEFORE_1970 = 719_469.0  # from the last day of February in the year 0
 
 
-@dataclass(frozen=True)
-class Column:
-    name: str
-    kind: str  # number, boolean, date or category
-    categories: list[str]
-    has_gap_column: bool
-    codes: list[float]  # the numbers that mean missing
-
-    @property
-    def n_features(self) -> int:
-        return len(self.categories) + self.has_gap_column if self.kind == "category" else 1
-
-
-def columns_of(preprocessing: dict[str, Any]) -> list[Column]:
+def columns_of(preprocessing: dict[str, Any]) -> dict[EncodedColumn, list[float]]:
+    """Each with its numbers that mean missing."""
     reading = preprocessing.get("reading", {})
     ranges = {} if reading.get("missing_codes") == "none" else reading.get("ranges", {})
-    return [
-        Column(**column, codes=missing_codes(ranges.get(name_key(column["name"]), ())))
-        for column in preprocessing["encoder"]["columns"]
-    ]
+    columns = TableEncoder.from_json(preprocessing["encoder"]).columns
+    return {column: missing_codes(ranges.get(name_key(column.name), ())) for column in columns}
 
 
 def table_features(graph: Graph, preprocessing: dict[str, Any]) -> str:
-    encoders = {"number": _number, "boolean": _boolean, "date": _days, "category": _one_hot}
+    of_text = {"boolean": _boolean, "date": _days, "category": _one_hot}
     parts = []
-    for column in columns_of(preprocessing):
-        cells = graph.input(column.name, DOUBLE if column.kind == "number" else STRING)
-        parts.append(encoders[column.kind](graph, cells, column))
+    for column, codes in columns_of(preprocessing).items():
+        if column.kind == "number":
+            parts.append(_number(graph, graph.input(column.name, DOUBLE), codes))
+        else:
+            parts.append(of_text[column.kind](graph, graph.input(column.name, STRING), column))
     x = graph("Concat", *parts, axis=1)
     is_missing = graph("IsNaN", x)
     filled = graph("Where", is_missing, np.array(preprocessing["fill_values"], float), x)
@@ -58,16 +47,16 @@ def table_features(graph: Graph, preprocessing: dict[str, Any]) -> str:
     return graph("Concat", filled, graph("Cast", marks, to=DOUBLE), axis=1)
 
 
-def _number(graph: Graph, cells: str, column: Column) -> str:
+def _number(graph: Graph, cells: str, codes: list[float]) -> str:
     is_finite = graph("Not", graph("IsInf", cells))
-    x = graph.column(graph.checked(cells, is_finite, f"column {column.name} is infinite"))
-    if not column.codes:
+    x = graph.column(graph.checked(cells, is_finite, f"column {cells} is infinite"))
+    if not codes:
         return x
-    found = graph("Cast", graph("Equal", x, column.codes), to=DOUBLE)
+    found = graph("Cast", graph("Equal", x, codes), to=DOUBLE)
     return graph("Where", graph("Greater", graph("ReduceMax", found, [1]), 0.0), np.nan, x)
 
 
-def _one_hot(graph: Graph, cells: str, column: Column) -> str:
+def _one_hot(graph: Graph, cells: str, column: EncodedColumn) -> str:
     """An unseen value is none of the categories."""
     spellings = [[category] for category in column.categories]
     if column.has_gap_column:
@@ -78,7 +67,7 @@ def _one_hot(graph: Graph, cells: str, column: Column) -> str:
     return graph("Cast", graph("Concat", *found, axis=1), to=DOUBLE)
 
 
-def _boolean(graph: Graph, cells: str, column: Column) -> str:
+def _boolean(graph: Graph, cells: str, column: EncodedColumn) -> str:
     is_false, is_true = (
         graph("RegexFullMatch", cells, pattern=pattern_of(w for w in BOOLEANS if BOOLEANS[w] == v))
         for v in (0, 1)
@@ -88,7 +77,7 @@ def _boolean(graph: Graph, cells: str, column: Column) -> str:
     return _or_missing(graph, cells, x, is_valid, f"column {column.name} is not true or false")
 
 
-def _days(graph: Graph, cells: str, column: Column) -> str:
+def _days(graph: Graph, cells: str, column: EncodedColumn) -> str:
     """Since 1970, from ISO 8601 without a time zone."""
 
     def pieces(text: str, delimiter: str, ending: str, n: int) -> list[str]:

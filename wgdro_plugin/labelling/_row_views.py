@@ -36,14 +36,12 @@ class RowViews:
 
     @classmethod
     def of(cls, dataset: Dataset, config: Config) -> "RowViews":
-        checks = row_checks(dataset, typed(DataOptions, config))
+        options = typed(DataOptions, config)
+        checks = row_checks(dataset, options)
         items = None if isinstance(dataset.inputs, np.ndarray) else dataset.inputs
         if checks.table is None:
-            return cls(
-                dataset, checks, items or _images_of(config["data"], checks.n_rows), [], 0, ""
-            )
-        roles = Columns.of(checks.table, typed(DataOptions, config)).roles
-        return cls.of_table(dataset, checks, roles, items)
+            return cls(dataset, checks, items or _images_of(options.data, checks.n_rows), [], 0, "")
+        return cls.of_table(dataset, checks, Columns.of(checks.table, options).roles, items)
 
     @classmethod
     def of_table(
