@@ -145,7 +145,7 @@ def _restored(header: dict[str, Any], archive: Any) -> RegretModel:
     model.n_features_in_ = int(header["n_features"])
     model.regret_weight_ = header["regret_weight"]
     model.cv_losses_ = {w: np.inf if loss is None else loss for w, loss in header["cv_losses"]}
-    model.unstable_features_ = header.get("unstable_features")  # older files lack it
+    model.unstable_features_ = header.get("unstable_features")
     for name in set(_LABELS) & set(header["labels"]):
         setattr(
             model, name, np.array(header["labels"][name]["values"], header["labels"][name]["dtype"])

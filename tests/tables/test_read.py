@@ -326,7 +326,7 @@ def test_arrow_and_the_csv_module_agree(rows):
     fast = cells()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_layout, "_SEPARATORS", "")
-        patch.setattr(_layout, "_BATCH_ROWS", 2)
+        patch.setattr(_layout, "_BATCH_CELLS", 2)
         patch.setattr(_layout, "_separator", lambda *_: ",")
         assert cells() == fast
 

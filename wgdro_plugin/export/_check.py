@@ -22,6 +22,7 @@ from wgdro_plugin.backbones._inputs import Images, Texts
 from wgdro_plugin.data._options import DataOptions
 from wgdro_plugin.data.loaders._features_file import load_features
 from wgdro_plugin.data.loaders._load import read_unlabeled
+from wgdro_plugin.data.loaders._table_dataset import table_inputs
 from wgdro_plugin.export._table import columns_of
 from wgdro_plugin.models._base import Weights
 from wgdro_plugin.tables import EncodedColumn, Table, name_key
@@ -86,8 +87,8 @@ def _real_rows(
     data: str, columns: list[EncodedColumn], preprocessing: dict[str, Any]
 ) -> pd.DataFrame:
     with suppress(InputError, OSError):  # it is gone, or has changed
-        read_unlabeled(DataOptions(data=data), preprocessing)
         table, found = Table(data, DataOptions(), preprocessing.get("reading", {})), {}
+        table_inputs(table, preprocessing)  # it refuses what `predict` would
         for column in columns:
             name = table.find(column.name, "feature")
             cells = table.typed(name) if column.kind == "category" else table.values([name])[name]

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from typing import Any, TextIO
@@ -22,7 +22,7 @@ from wgdro_plugin.tables._values import ANY_NUMBER
 MAX_CELL_CHARACTERS = 10_000_000
 _SEPARATORS = "\t;|,"  # ties go to the first: commas also occur inside numbers and text
 _NO_SEPARATOR = "\x1f"  # for a table of one column
-_SAMPLE_LINES, _BATCH_ROWS = 200, 5_000
+_SAMPLE_LINES, _BATCH_CELLS = 200, 100_000
 
 Row = tuple[int, list[str]]  # the line on which the row starts, and its cells
 
@@ -60,7 +60,7 @@ def cells_of_text(file: TextIO, flags: ReadOptions) -> tuple[pd.DataFrame, str]:
 
 def cells_of_rows(rows: list[Row], flags: ReadOptions) -> pd.DataFrame:
     names, first = _header(rows[:_SAMPLE_LINES], "", flags)
-    return _frame(iter(rows[rows.index(first) :]), names)
+    return _frame(rows[rows.index(first) :], names)
 
 
 def _lines(file: TextIO, first: int = 1) -> Iterator[str]:
@@ -186,18 +186,21 @@ def _filled(cells: pd.DataFrame) -> np.ndarray:
     return filled
 
 
-def _frame(rows: Iterator[Row], names: list[str]) -> pd.DataFrame:
-    lines, parts, width = [], [], len(names)
-    while batch := list(islice(rows, _BATCH_ROWS)):  # Python's strings take much more memory
-        for line, cells in batch:
-            if len(cells) < width or any(map(str.strip, cells[width:])):
-                raise InputError(
-                    f"line {line}, which starts with {cells[0][:40]!r}, has {len(cells)} cell(s), "
-                    f"but the table has {width} columns. Delete it if it is a note, put cells that "
-                    "hold the separator in double quotes, or add --separator or --quoting none"
-                )
-            lines.append(line)
-        parts.append(pa.array([cells for _, cells in batch], pa.list_(pa.large_string())))
-    table = pa.chunked_array(parts)
-    columns = {i: stripped(pc.list_element(table, i)) for i in range(width)}
-    return pd.DataFrame(columns, pd.Index(lines, name="line")).set_axis(names, axis=1)
+def _frame(rows: Iterable[Row], names: list[str]) -> pd.DataFrame:
+    lines, batch, parts, width = [], [], [], len(names)
+    for line, cells in rows:
+        if len(cells) < width or any(map(str.strip, cells[width:])):
+            raise InputError(
+                f"line {line}, which starts with {cells[0][:40]!r}, has {len(cells)} cell(s), but "
+                f"the table has {width} columns. Delete it if it is a note, put cells that hold "
+                "the separator in double quotes, or add --separator or --quoting none"
+            )
+        lines.append(line)
+        batch += cells[:width]
+        if len(batch) > _BATCH_CELLS:  # Python's strings take several times the memory
+            parts.append(pa.array(batch, pa.large_string()))
+            batch.clear()
+    flat = pa.concat_arrays([*parts, pa.array(batch, pa.large_string())])
+    parts.clear()
+    columns = {i: stripped(flat.take(np.arange(i, len(flat), width))) for i in range(width)}
+    return pd.DataFrame(columns, pd.Index(lines, name="line"), copy=False).set_axis(names, axis=1)
