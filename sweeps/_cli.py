@@ -6,17 +6,18 @@ from pathlib import Path
 from sweeps._report._options import FORMAT, REPORT_FLAGS
 from sweeps._sweep_file import preset_names
 from wgdro_plugin._flags import Parser, dispatch
-from wgdro_plugin._overwriting import check_folder
 from wgdro_plugin._settings import Condition, Setting, resolve, typed
 
 _PROGRAM = "python -m sweeps"
-_LOCAL = Condition("to the local launcher", lambda options: options["launcher"] == "local")
-_SLURM = Condition("with --launcher slurm", lambda options: options["launcher"] == "slurm")
-_WAITING = Condition("without --no_wait", lambda options: not options.get("no_wait"))
+_LAUNCHER = Setting("launcher", str, "local", "where the runs go", choices=("local", "slurm"))
+_LOCAL = Condition("to the local launcher", lambda flags: _LAUNCHER.of(flags) == "local")
+_SLURM = Condition("with --launcher slurm", lambda flags: _LAUNCHER.of(flags) == "slurm")
+_NO_WAIT = Setting("no_wait", bool, False, "submit to Slurm and return", only=_SLURM)
+_WAITING = Condition("without --no_wait", lambda flags: not _NO_WAIT.of(flags))
 _LAUNCH_FLAGS = (
-    Setting("launcher", str, "local", "where the runs go", choices=("local", "slurm")),
+    _LAUNCHER,
     Setting("dry_run", bool, False, "check the sweep and list its runs"),
-    Setting("no_wait", bool, False, "submit to Slurm and return", only=_SLURM),
+    _NO_WAIT,
     Setting("retries", int, 1, "more tries of a run that crashed", within="[0, 99]", only=_WAITING),
     Setting(
         "workers",
@@ -70,7 +71,6 @@ def _launch(arguments: list[str]) -> int:
     if options.dry_run:
         launch.describe()
         return 0
-    check_folder(launch.folder.path, "sweeps report")
     failed = launch.start()
     if not options.no_wait and failed < len(launch.plan.runs):
         from sweeps._report._write import write_report
@@ -103,7 +103,7 @@ def _report(arguments: list[str]) -> None:
     parser.add_settings((FORMAT, *REPORT_FLAGS))
     given = parser.given(arguments)
     flags = {s.name: s.parse(given[s.name]) for s in REPORT_FLAGS if s.name in given}
-    shown = resolve([FORMAT], given)["format"]
+    shown = FORMAT.of(resolve([FORMAT], given))
 
     from sweeps._report._write import write_report
 

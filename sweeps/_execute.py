@@ -1,6 +1,5 @@
 """One attempt at one run, in this process. Every launcher ends here."""
 
-import errno
 import json
 import os
 import platform
@@ -15,9 +14,11 @@ from typing import TYPE_CHECKING
 
 from sweeps._folder import Failure, Run, SweepFolder
 from sweeps._names import digest, has_same_files
-from sweeps._roles import TABLE_SETTINGS
+from sweeps._roles import data_config
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.data._options import splits_by_seed
+from wgdro_plugin._files import is_disk_full
+from wgdro_plugin._settings import typed
+from wgdro_plugin.data._options import DataOptions
 
 if TYPE_CHECKING:
     from wgdro_plugin.data._dataset import Dataset
@@ -57,16 +58,14 @@ def _train(run: Run, path: Path, threads: int) -> None:
 
 def _dataset_of(run: Run) -> "Dataset":
     """The last one stays loaded, with its principal components, for the next run."""
-    config = run.config
-    if not has_same_files(run.name, run, config):
+    if not has_same_files(run.name, run, run.config):
         raise InputError("its data file changed after the launch. Launch the sweep again")
-    settings = {name: config[name] for name in TABLE_SETTINGS if name in config}
-    settings["seed"] = config["seed"] if splits_by_seed(config) else 0
-    return _load(json.dumps(settings), config["data"] and digest(config["data"]))
+    file = typed(DataOptions, run.config).data
+    return _load(json.dumps(data_config(run.config)), file and digest(file))
 
 
 @lru_cache(maxsize=1)
-def _load(settings: str, content: str | None) -> "Dataset":
+def _load(settings: str, content: str) -> "Dataset":
     from wgdro_plugin.data.loaders._load import load_dataset
 
     return load_dataset(json.loads(settings))
@@ -76,7 +75,7 @@ def failure_of(error: Exception) -> Failure:
     words = " ".join(str(error).split())
     if isinstance(error, InputError):
         return Failure(words, may_pass=False)
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    if isinstance(error, OSError) and is_disk_full(error):
         return Failure(f"{error.strerror}. Free some space and launch again", may_pass=False)
     return Failure(f"{type(error).__name__}: {words}", may_pass=True)
 

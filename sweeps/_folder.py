@@ -12,7 +12,10 @@ from filelock import FileLock, Timeout
 from sweeps._roles import TABLE_SETTINGS
 from wgdro_plugin import _files
 from wgdro_plugin._errors import InputError
-from wgdro_plugin.migrations._steps import FORMAT, upgraded
+from wgdro_plugin._settings import typed
+from wgdro_plugin.migrations._steps import FORMAT, Kind, upgraded
+from wgdro_plugin.models._options import ModelOptions
+from wgdro_plugin.training._config import RunOptions
 from wgdro_plugin.training._identity import Identity
 
 
@@ -24,8 +27,8 @@ class Run(Identity):
     superseded: list[str] = field(default_factory=list)
 
     @property
-    def algorithm(self) -> str:
-        return self.config["algorithm"]
+    def options(self) -> RunOptions:
+        return typed(RunOptions, self.config)
 
     @property
     def data(self) -> str:
@@ -34,7 +37,7 @@ class Run(Identity):
 
     @property
     def finetunes(self) -> bool:
-        return bool(self.config.get("finetune"))
+        return typed(ModelOptions, self.config).finetune
 
 
 @dataclass(frozen=True)
@@ -65,11 +68,8 @@ class SweepFolder:
     def read_plan(self) -> Plan:
         if not self.plan_file.is_file():
             raise InputError(f"{self.path} holds no sweep. Give the output_dir of a launch")
-        try:
-            content = _read(self.plan_file, is_plan=True)
+        with _reading(self.plan_file, "sweep") as content:
             return Plan([Run(**run) for run in content.pop("runs")], **content)
-        except (AttributeError, TypeError, KeyError) as error:
-            raise _damaged(self.plan_file) from error
 
     def write_plan(self, plan: Plan) -> None:
         with self.locked():
@@ -103,7 +103,8 @@ class SweepFolder:
 
     def failure(self, run: Run) -> Failure | None:
         try:
-            return Failure(**_read(self.run_dir(run) / "failure.json"))
+            with _reading(self.run_dir(run) / "failure.json", "failure") as content:
+                return Failure(**content)
         except FileNotFoundError:
             return None
 
@@ -117,8 +118,10 @@ class SweepFolder:
 
     def job(self, run: Run) -> str | None:
         """The Slurm job that `run` was last given to."""
-        path = self.run_dir(run) / "job.json"
-        return _read(path)["job"] if path.exists() else None
+        if not (path := self.run_dir(run) / "job.json").exists():
+            return None
+        with _reading(path, "job") as content:
+            return content["job"]
 
     def record_job(self, run: Run, job: str) -> None:
         _files.write_json(self.run_dir(run) / "job.json", {"format": FORMAT, "job": job})
@@ -127,16 +130,9 @@ class SweepFolder:
         return self.path / "slurm" / f"{job}_0_log.out"
 
 
-def _read(path: Path, is_plan: bool = False) -> dict[str, Any]:
-    try:
-        content = dict(json.loads(path.read_bytes()))
-    except (TypeError, ValueError) as error:
-        raise _damaged(path) from error
-    if is_plan:
-        upgraded("sweep", content, path)
-    _files.check_format(path, content.pop("format", None), FORMAT)
-    return content
-
-
-def _damaged(path: Path) -> InputError:
-    return InputError(f"{path} is damaged. Delete it and launch again; finished runs are kept")
+@contextmanager
+def _reading(path: Path, kind: Kind) -> Iterator[dict[str, Any]]:
+    with _files.parsing(path, "Delete it and launch again; finished runs are kept"):
+        content = upgraded(kind, dict(json.loads(path.read_bytes())), path)
+        del content["format"]
+        yield content

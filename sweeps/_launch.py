@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -21,6 +21,7 @@ from sweeps._search import drawn_by_default
 from sweeps._status import log_command
 from sweeps._sweep_file import preset_names, read_sweep_file
 from wgdro_plugin._errors import InputError
+from wgdro_plugin._overwriting import check_folder
 from wgdro_plugin._render import printable
 from wgdro_plugin._settings import Config
 
@@ -53,8 +54,7 @@ class Launch:
         sweep, folder = read_sweep_file(sweep_name, flags), SweepFolder(output_dir)
         resources, report = _cluster.sweep_resources(sweep.slurm), report_options(sweep.report)
         check_published(sweep.published)
-        if folder.path.exists() and not folder.path.is_dir():
-            raise InputError(f"{folder.path} is a file. Choose another output_dir")
+        check_folder(folder.path, "sweeps report")
         if options.launcher == "slurm" and not options.dry_run:
             _slurm.check_usable(folder.path)
         ours = sweep.top.fixed.keys() - flags.keys() if sweep_name in preset_names() else set()
@@ -92,7 +92,7 @@ class Launch:
         _say(f"{len(names)} runs: {len(names) - len(runs)} done, {len(runs)} to run")
         if others := sum(path.name not in names for path in folder.path.glob("runs/*")):
             _say(f"{others} runs in the folder are not in this sweep: kept, but not reported")
-        watched = (r for r in self.plan.runs if r.config.get("tensorboard") and folder.is_done(r))
+        watched = (r for r in self.plan.runs if r.options.tensorboard and folder.is_done(r))
         if unlogged := sum(not (folder.run_dir(run) / "tensorboard").exists() for run in watched):
             _say(f"{unlogged} runs finished without tensorboard. Their results.jsonl has the same")
         if not runs:
@@ -108,10 +108,10 @@ class Launch:
             if self.options.launcher == "slurm"
             else partial(run_locally, folder, threads=threads, workers=self.options.workers)
         )
-        return len(list(self._failures(launcher, runs)))
+        return self._count_failures(launcher, runs)
 
-    def _failures(self, launcher: _Launcher, runs: list[Run]) -> Iterator[Run]:
-        ended, total = 0, len(runs)
+    def _count_failures(self, launcher: _Launcher, runs: list[Run]) -> int:
+        ended, failed, total = 0, 0, len(runs)
         for tries_left in range(self.options.retries, -1, -1):
             again: list[Run] = []
             for run in runs:
@@ -124,10 +124,10 @@ class Launch:
                         continue
                     ended += 1
                     _say(f"[{ended}/{total}] {run.name} {self._ending(run, failure)}")
-                    if failure:
-                        yield run
+                    failed += failure is not None
             if not (runs := again):
-                return
+                break
+        return failed
 
     def _ending(self, run: Run, failure: Failure | None) -> str:
         if failure is None:

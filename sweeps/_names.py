@@ -6,9 +6,10 @@ from functools import cache
 from pathlib import Path
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._settings import Config
-from wgdro_plugin.data._options import matrix_file
+from wgdro_plugin._settings import Config, typed
+from wgdro_plugin.data._options import DataOptions, matrix_file
 from wgdro_plugin.tables import is_parquet_folder
+from wgdro_plugin.training._config import RunOptions
 from wgdro_plugin.training._identity import Identity
 
 
@@ -29,18 +30,19 @@ def run_name(config: Config) -> str:
     """Files count by their content: moved data keeps its runs, and changed data gets new ones."""
     identity = config | {k: digest(config[k]) for k in ("data", "memberships") if config.get(k)}
     identity.pop("tensorboard", None)  # it changes no result
-    if config.get("image_column"):  # its paths start at the table's folder
-        identity["images"] = str(Path(config["data"]).parent)
-    noise = config["group_noise"]
+    data, run = typed(DataOptions, config), typed(RunOptions, config)
+    if data.image_column:  # its paths start at the table's folder
+        identity["images"] = str(Path(data.data).parent)
+    noise = run.group_noise
     if file := matrix_file(noise):
         noise, identity["group_noise"] = "matrix", digest(file)
     code = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]
-    parts = [config["algorithm"], noise.replace(":", "")]
-    if config.get("class_noise"):
-        parts.append(f"classes{config['class_noise']}")
-    if config["labeled_fraction"] < 1:
-        parts.append(f"labeled{config['labeled_fraction']}")
-    return "-".join([*parts, f"seed{config['seed']}", code])
+    parts = [run.algorithm, noise.replace(":", "")]
+    if run.class_noise:
+        parts.append(f"classes{run.class_noise}")
+    if run.labeled_fraction < 1:
+        parts.append(f"labeled{run.labeled_fraction}")
+    return "-".join([*parts, f"seed{run.seed}", code])
 
 
 def digest(path: str) -> str:

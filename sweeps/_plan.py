@@ -5,14 +5,18 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import product
 
+from wgdro_plugin.data._hold_out import unseen_values
+
 from sweeps._folder import Run
-from sweeps._hold_out import Turns
 from sweeps._names import hashed, run_name
+from sweeps._roles import data_config
 from sweeps._search import Factor, count_trials, draw_trials, searched_names
 from sweeps._sweep_file import TABLES, Block, SweepFile, check_keys
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._limits import check_limit
-from wgdro_plugin._settings import Config, Setting
+from wgdro_plugin._settings import Config, Setting, typed
+from wgdro_plugin.data._options import HOLD_OUT, DataOptions
+from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.training._config import all_settings, resolve_config
 from wgdro_plugin.training._identity import Identity, revisions_of
 
@@ -36,15 +40,16 @@ def plan_runs(sweep: SweepFile) -> list[Run]:
     trials = draw_trials(sweep.search, settings)
     runs: dict[str, Run] = {}
     applied: set[str] = set()
-    turns = Turns()
+    domains: dict[str, list[str]] = {}
     for variant in variants:
         configs = list(_configs(sweep.top.axes | variant.axes, trials))
         names = {name for config, _ in configs for name in config}
         _check_applied(variant.axes, names, settings, "of its variant")
         applied |= names - variant.axes.keys()
-        size += sum(len(turns.of(config)) - 1 for config, _ in configs)
+        turns = [(turn, named) for c, named in configs for turn in _each_held_out(c, domains)]
+        size += len(turns) - len(configs)
         check_limit("runs in this sweep", size, MAX_RUNS, cure)
-        for config, chosen in ((turn, named) for c, named in configs for turn in turns.of(c)):
+        for config, chosen in turns:
             identity = Identity(config=config, chosen=chosen, revisions=revisions_of(config))
             run = Run(run_name(hashed(identity)), variant.name, **vars(identity))
             if (other := runs.setdefault(run.name, run)).variant != run.variant:
@@ -63,7 +68,6 @@ def check_data(runs: list[Run]) -> None:
     """Open each dataset once, so that a wrong column or backbone stops the sweep, not each run."""
     from wgdro_plugin.backbones._backbone import backbone_for
     from wgdro_plugin.backbones._inputs import Images
-    from wgdro_plugin.data.loaders._load import load_dataset
 
     distinct = {run.data: run for run in runs}
     for run in distinct.values():
@@ -86,9 +90,10 @@ def _configs(axes: dict[str, list], trials: list[Config]) -> Iterator[tuple[Conf
     resolved = partial(resolve_config, drop_unused=True)
     for values in product(*axes.values()):
         given = dict(zip(axes, values, strict=True))
-        if given.get("data") and given.get("dataset"):
+        source = typed(DataOptions, given)
+        if source.data and source.dataset:
             raise InputError("a run has both data and dataset. Keep one of the two")
-        if not given.get("data") and not given.get("dataset"):
+        if not source.data and not source.dataset:
             raise InputError(
                 "name the data, in the sweep file or as flags: --data FILE, or --dataset NAME "
                 "with --root_dir FOLDER"
@@ -99,6 +104,18 @@ def _configs(axes: dict[str, list], trials: list[Config]) -> Iterator[tuple[Conf
             scaled = (k for k in factors if k in config and k not in given)
             config |= {name: factors[name].of(config[name]) for name in scaled}
             yield config, [name for name in trial | given if name in config]
+
+
+def _each_held_out(config: Config, domains: dict[str, list[str]]) -> list[Config]:
+    """`hold_out = "each"` stands for a run for every domain. `domains` keeps them by dataset."""
+    if HOLD_OUT.of(config) != ["each"]:
+        return [config]
+    data = data_config(config) | {"groups": "domain", "hold_out": None, "seed": 0}
+    if repr(data) not in domains:
+        domains[repr(data)] = load_dataset(data).attribute_values
+    own = domains[repr(data)]
+    unseen_values(own, ())  # refuses data without domains
+    return [config] if "each" in own else [config | {"hold_out": [domain]} for domain in own]
 
 
 def _check_applied(

@@ -15,6 +15,8 @@ from sweeps._folder import Run, SweepFolder
 from sweeps._names import has_same_files, hashed
 from wgdro_plugin import __version__
 from wgdro_plugin._errors import InputError
+from wgdro_plugin._settings import typed
+from wgdro_plugin.data._options import DataOptions
 from wgdro_plugin.groups._by_group import UNVERIFIED_GROUPS
 from wgdro_plugin.training._identity import (
     Identity,
@@ -38,12 +40,12 @@ def with_stored_runs(planned: list[Run], folder: SweepFolder, ours: Set[str]) ->
     missing = [run for run in runs if not folder.is_done(run)]
     for run in filter(folder.has_begun, missing):
         _refuse(folder, run, changed_methods(run.revisions, revisions_of(run.config)))
-    incomplete = {run.algorithm for run in missing}
-    grown = {run.algorithm for run in missing if run.name not in stored}
+    incomplete = {run.options.algorithm for run in missing}
+    grown = {run.options.algorithm for run in missing if run.name not in stored}
     for run, today in zip(runs, planned, strict=True):
-        if run.algorithm in grown:
+        if run.options.algorithm in grown:
             _refuse(folder, run, [f"the default {old}" for old in run.other_defaults(today.config)])
-        if run.algorithm in incomplete and folder.is_done(run):
+        if run.options.algorithm in incomplete and folder.is_done(run):
             summary = read_summary(folder.run_dir(run) / "summary.json")
             revisions = revisions_of(run.config, summary["test"]["groups_are"] in UNVERIFIED_GROUPS)
             _refuse(folder, run, changed_methods(summary["revisions"], revisions))
@@ -76,7 +78,8 @@ def _check_data(folder: SweepFolder, runs: list[Run], incomplete: set[str]) -> N
 
     checked = set()
     for run in runs:
-        data, has_more = run.data, run.config.get("image_column") or run.config.get("labels")
+        options = typed(DataOptions, run.config)
+        data, has_more = run.data, options.image_column or options.labels
         if data in checked or not (has_more or data in incomplete):
             continue
         if not (folder.run_dir(run) / "config.json").exists():

@@ -3,7 +3,8 @@
 from functools import cache
 from typing import Any
 
-from wgdro_plugin.data._options import DATA_SETTINGS
+from wgdro_plugin._settings import SEED, Config
+from wgdro_plugin.data._options import DATA_SETTINGS, splits_by_seed
 from wgdro_plugin.data.noise._simulation import noise_settings
 from wgdro_plugin.training._config import TRAINING_SETTINGS
 
@@ -16,6 +17,12 @@ _NUMBERS = [s.name for s in TRAINING_SETTINGS if s.kind in (int, float)]  # some
 @cache
 def column_settings() -> tuple[str, ...]:
     return tuple(setting.name for setting in noise_settings())
+
+
+def data_config(config: Config) -> Config:
+    """The settings on which the loaded dataset depends."""
+    seed = SEED.of(config) if splits_by_seed(config) else 0
+    return {name: config[name] for name in TABLE_SETTINGS if name in config} | {"seed": seed}
 
 
 def role_of(name: str, value: Any) -> str:

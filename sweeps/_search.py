@@ -14,10 +14,9 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config, Setting, resolve
 from wgdro_plugin.training._config import all_settings
 
-_OWN = (
-    Setting("trials", int, 10, "settings tried, the defaults included", within="[1, inf)"),
-    Setting("search_seed", int, 0, "fixes the draws", within="[0, 4294967295]"),
-)
+_TRIALS = Setting("trials", int, 10, "settings tried, the defaults included", within="[1, inf)")
+_SEED = Setting("search_seed", int, 0, "fixes the draws", within="[0, 4294967295]")
+_OWN = (_TRIALS, _SEED)
 _Draw = Callable[[np.random.RandomState], Any]
 # Their defaults differ by orders of magnitude between runs, so a factor is drawn: its log10 range.
 _AROUND_DEFAULT = {"lr": (-1.0, 0.5), "step_size": (-1.0, 1.0)}
@@ -34,7 +33,7 @@ class Factor:
 
 
 def count_trials(search: dict[str, Any] | None) -> int:
-    return 1 if search is None else resolve(_OWN, search)["trials"]
+    return 1 if search is None else _TRIALS.of(resolve(_OWN, search))
 
 
 def searched_names(search: dict[str, Any] | None) -> list[str]:
@@ -64,11 +63,11 @@ def draw_trials(search: dict[str, Any] | None, settings: dict[str, Setting]) -> 
     draws = {name: _draw_of(settings[name], stated) for name, stated in ranges.items()}
     own = resolve(_OWN, search)
     trials: list[Config] = [{}]
-    for trial in range(1, own["trials"]):
+    for trial in range(1, _TRIALS.of(own)):
         trials.append({})
         for name, draw in draws.items():
             # A stream each: more trials or more settings leave the earlier draws as they were.
-            random = np.random.RandomState([own["search_seed"], trial, zlib.crc32(name.encode())])
+            random = np.random.RandomState([_SEED.of(own), trial, zlib.crc32(name.encode())])
             value = draw(random)
             if not isinstance(value, Factor):
                 value = round(value) if settings[name].kind is int else _rounded(value)

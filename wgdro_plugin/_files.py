@@ -61,8 +61,9 @@ def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
                 os.fsync(file.fileno())
             pending[path] = partial
         except OSError as error:
-            full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-            cure = "Free some space" if full else "Choose a place that you can write to"
+            cure = (
+                "Free some space" if is_disk_full(error) else "Choose a place that you can write to"
+            )
             raise InputError(
                 f"cannot write {path}: {error.strerror or error}. {cure} and run the command "
                 "again; earlier results are intact"
@@ -71,6 +72,10 @@ def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
             if pending.get(path) is None:
                 with suppress(OSError):
                     partial.unlink()
+
+
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def remove_file(path: Path) -> None:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from wgdro_plugin._registry import Registry
-from wgdro_plugin._settings import Setting, check_names, resolve
+from wgdro_plugin._settings import Config, Job, Setting, check_names, resolve
 from wgdro_plugin.groups._estimators import ESTIMATORS, with_estimators
 
 if TYPE_CHECKING:
@@ -38,6 +38,18 @@ MODULES = {
 }
 ALGORITHMS = Registry["type[Method]"]("algorithm", __name__, first="ERM", modules=MODULES)
 algorithm_class = ALGORITHMS.named
+ALGORITHM = Setting(
+    "algorithm",
+    str,
+    "WGDRO_EM",
+    "what is minimised",
+    normalize=lambda name: algorithm_class(name).name,
+    common=Job.MODEL,
+)
+
+
+def algorithm_of(config: Config) -> "type[Method]":
+    return algorithm_class(ALGORITHM.of(config))
 
 
 def settings_of(algorithm: "type[Method]") -> tuple[Setting, ...]:

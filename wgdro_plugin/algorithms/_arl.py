@@ -20,8 +20,7 @@ class ARL(Algorithm):
         within="(0, inf)",
         search=lambda random: 10 ** random.uniform(-1, 1),
     )
-    needs_classes = True
-    warm_up: Setting[float | None] = Setting(
+    warm_up = Setting(
         "arl_warm_up",
         float,
         0.1,
@@ -30,6 +29,7 @@ class ARL(Algorithm):
         search=lambda random: random.uniform(0, 0.3),
     )
     settings = (pace, warm_up)
+    needs_classes = True
 
     def __init__(self, config: Config, task: Task) -> None:
         super().__init__(config, task)
@@ -38,7 +38,7 @@ class ARL(Algorithm):
         nn.init.zeros_(self.adversary.bias)
 
     def loss(self, batch: Batch) -> Tensor:
-        if batch.progress < (self.warm_up or 0):
+        if batch.progress < self.warm_up:
             return batch.losses.mean()
         scores = self.adversary(batch.features.detach()).gather(1, batch.y[:, None])[:, 0]
         weights = 1 + len(scores) * nn.functional.logsigmoid(scores).softmax(0)  # 1 + nφ/Σφ

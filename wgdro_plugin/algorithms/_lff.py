@@ -21,7 +21,6 @@ class LfF(Algorithm):
         within="(0, 1]",
         search=lambda random: random.uniform(0.3, 0.9),
     )
-    needs_classes = True
     average = Setting(
         "lff_average",
         float,
@@ -30,6 +29,7 @@ class LfF(Algorithm):
         within="[0, 1)",
     )
     settings = (q, average)
+    needs_classes = True
 
     def __init__(self, config: Config, task: Task) -> None:
         super().__init__(config, task)
@@ -39,14 +39,16 @@ class LfF(Algorithm):
     def loss(self, batch: Batch) -> Tensor:
         biased = nn.functional.cross_entropy(self.biased(batch.x), batch.y, reduction="none")
         losses = torch.stack([biased, batch.losses], 1).detach()
-        losses = self._difficulties(batch, losses, self.average)
+        losses = self._difficulties(batch, losses)
         weights = losses[:, 0] / (losses.sum(1) + 1e-8)
         generalised = (1 - (-self.q * biased).exp()) / self.q
         return (weights * batch.losses + generalised).mean()
 
-    def _difficulties(self, batch: Batch, losses: Tensor, kept: float) -> Tensor:
+    def _difficulties(self, batch: Batch, losses: Tensor) -> Tensor:
         """Each model's moving average for a row, as a share of its largest in the row's class."""
-        averages = self.history.blend(batch.rows, torch.column_stack([losses, batch.y]), kept)
+        averages = self.history.blend(
+            batch.rows, torch.column_stack([losses, batch.y]), self.average
+        )
         known = self.history.table.nan_to_num()
         classes = known[:, 2:].round().long().expand(-1, 2)
         largest = known.new_full((self.task.n_classes, 2), 1e-12)

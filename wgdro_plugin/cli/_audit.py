@@ -6,7 +6,7 @@ from wgdro_plugin._files import written_together
 from wgdro_plugin._flags import Parser
 from wgdro_plugin._overwriting import check_folder
 from wgdro_plugin._settings import SEED, resolve
-from wgdro_plugin.data._options import DATA_SETTINGS, takes_answers
+from wgdro_plugin.data._options import DATA_SETTINGS, LABELS, takes_answers
 from wgdro_plugin.data.noise._simulation import noise_settings
 from wgdro_plugin.groups._options import NOISE_MODEL_SETTINGS
 from wgdro_plugin.training._config import N_COMPONENTS
@@ -43,10 +43,10 @@ def main(arguments: list[str]) -> None:
     backbone = backbone_for(dataset.inputs, config)
     reference = Reference(truth, lambda _: Examples(dataset.inputs, backbone).features)
     observed = observe(truth, "train", config, reference)
-    split = Split(dataset.inputs, observed, backbone, n_components=config["n_components"])
+    split = Split(dataset.inputs, observed, backbone, n_components=N_COMPONENTS.of(config))
     views, folder = RowViews.of(dataset, config), Path(given["output_dir"])
     report = AuditReport(views, observed, audit_labels(split, config))
-    questions = Questions(views, folder, config.get("labels"))
+    questions = Questions(views, folder, LABELS.of(config))
     with written_together():
         report.write(folder, summary_header(config))
         advice = takes_answers(config) and report.ask(questions)

@@ -56,7 +56,7 @@ def main(arguments: list[str]) -> None:
     from wgdro_plugin.data.loaders._load import load_dataset, read_unlabeled
 
     dataset = None
-    if config.get("dataset") or config.get("target"):
+    if "dataset" in given or typed(DataOptions, config).target:
         dataset = load_dataset(config)
         inputs, columns = dataset.inputs, dataset.preprocessing
     else:
@@ -77,9 +77,10 @@ def _has_a_class_for_each(config: Config) -> bool:
     from wgdro_plugin.data.loaders._image_folder import open_table
     from wgdro_plugin.data.loaders._load import load_dataset
 
+    options = typed(DataOptions, config)
     try:
-        table = open_table(DataOptions(data=config["data"]))
-        is_whole = table.typed(table.find(config["target"], "target")).notna().all()
+        table = open_table(DataOptions(data=options.data))
+        is_whole = table.typed(table.find(options.target, "target")).notna().all()
         return bool(is_whole) and len(load_dataset(config).y) == len(table.cells)
     except InputError:
         return False

@@ -16,19 +16,21 @@ from wgdro_plugin.training._config import N_COMPONENTS
 if TYPE_CHECKING:
     from wgdro_plugin.labelling._row_views import RowViews
 
+_VALUES = Setting(
+    "values", list, None, "the possible answers; the page can add more", common=Job.QUESTIONS
+)
+_DESCRIBE = Setting(
+    "describe",
+    list,
+    None,
+    'let a model answer, from words for each value: "a forest" "water=a lake or the sea"',
+    only=Condition("without values", lambda config: not _VALUES.of(config)),
+    common=Job.QUESTIONS,
+)
 _OWN = (
     Setting("n", int, 100, "how many rows to choose", within="[1, 5000]", common=Job.QUESTIONS),
-    Setting(
-        "values", list, None, "the possible answers; the page can add more", common=Job.QUESTIONS
-    ),
-    Setting(
-        "describe",
-        list,
-        None,
-        'let a model answer, from words for each value: "a forest" "water=a lake or the sea"',
-        only=Condition("without values", lambda config: not config["values"]),
-        common=Job.QUESTIONS,
-    ),
+    _VALUES,
+    _DESCRIBE,
     Setting(
         "zero_shot_model",
         str,
@@ -36,7 +38,7 @@ _OWN = (
         "that model, such as google/siglip-base-patch16-224; for text an entailment model, such "
         "as cross-encoder/nli-MiniLM2-L6-H768, with whole sentences (default for text: the "
         "backbone, which tells topics apart but not opinions)",
-        only=Condition("with describe", lambda config: config.get("describe")),
+        only=Condition("with describe", _DESCRIBE.of),
     ),
 )
 

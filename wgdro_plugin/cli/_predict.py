@@ -5,8 +5,8 @@ import os
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._flags import Parser
 from wgdro_plugin._overwriting import check_file, is_predictions
-from wgdro_plugin._settings import Setting, resolve
-from wgdro_plugin.data._options import absolute_path, is_image_folder, is_table
+from wgdro_plugin._settings import Setting, resolve, typed
+from wgdro_plugin.data._options import DataOptions, absolute_path, is_image_folder, is_table
 from wgdro_plugin.tables import REREADING_SETTINGS
 
 _SETTINGS = (
@@ -27,11 +27,12 @@ def main(arguments: list[str]) -> None:
     parser.add_settings(_SETTINGS)
     given = parser.given(arguments)
     config, output = resolve(_SETTINGS, given), given["output"]
-    if not config["data"]:
+    data = typed(DataOptions, config).data
+    if not data:
         raise InputError("name the new data with --data")
-    if os.path.realpath(output) == os.path.realpath(config["data"]):
+    if os.path.realpath(output) == os.path.realpath(data):
         raise InputError("the output would replace the data. Choose another --output")
-    if not is_table(config) or (is_image_folder(config["data"]) and not config["keep"]):
+    if not is_table(config) or (is_image_folder(data) and "keep" not in given):
         parser.refuse(given, "without a table", but=("data", "run_dir", "output"))
     check_file(output, is_predictions, "wgdro predict")
 

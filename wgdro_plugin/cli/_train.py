@@ -9,9 +9,9 @@ from typing import Any
 from wgdro_plugin._flags import Parser
 from wgdro_plugin._registry import load_plugins
 from wgdro_plugin._render import text_table
-from wgdro_plugin._settings import Job, Setting
-from wgdro_plugin.algorithms import ALGORITHMS, MODULES
-from wgdro_plugin.data._options import DATA_SETTINGS
+from wgdro_plugin._settings import Job, Setting, typed
+from wgdro_plugin.algorithms import ALGORITHM, ALGORITHMS, MODULES, algorithm_of
+from wgdro_plugin.data._options import DATA_SETTINGS, DataOptions
 from wgdro_plugin.groups import _options
 from wgdro_plugin.groups._estimators import ESTIMATORS, with_estimators
 from wgdro_plugin.training import _config
@@ -38,8 +38,8 @@ def main(arguments: list[str]) -> None:
     if was_complete:
         print(f"The run in {output_dir} is already complete.")
     print(group_table(summary), *_remarks(summary), *_effects(summary), sep="\n")
-    is_xrm = "xrm" in (config["algorithm"].casefold(), config.get("group_estimator"))
-    if is_xrm and not config.get("time_column"):  # a window is no row of the table
+    is_xrm = algorithm_of(config).estimator(config) == "xrm"
+    if is_xrm and not typed(DataOptions, config).time_column:  # a window is no row of the table
         from wgdro_plugin.cli._inferred_groups import show_inferred_groups
 
         print(show_inferred_groups(config, folder.path, summary["note"]))
@@ -63,14 +63,14 @@ def _parser(whole: bool) -> Parser:
     parser = Parser("train", __doc__, usage=_USAGE)
     parser.add_argument("--output_dir", default="out", help="the run's folder (default: out)")
     names = dict.fromkeys([*MODULES, *(ALGORITHMS if whole else ())])
-    algorithm = replace(_config.ALGORITHM, help=", ".join(names))
+    algorithm = replace(ALGORITHM, help=", ".join(names))
     run = _config.run_settings()[len(DATA_SETTINGS) :]
     estimator = _options.estimator_setting("em_published", "few_label")
     groups = (*_options.DRO_SETTINGS, estimator, _options.HARD_ASSIGNMENTS)
     every = _config.all_settings() if whole else {}
     sections: dict[str, tuple[Setting, ...]] = {
         "more on the data": DATA_SETTINGS,
-        "more on the run": tuple(algorithm if s is _config.ALGORITHM else s for s in run),
+        "more on the run": tuple(algorithm if s is ALGORITHM else s for s in run),
         "more on the groups": (*with_estimators(groups), *ESTIMATORS["smoothing"].settings),
         "more on training": _config.TRAINING_SETTINGS,
     }
@@ -91,7 +91,7 @@ def _effects(summary: dict[str, Any]) -> list[str]:
     if not (effects := summary.get("feature_effects")):
         return []
     unit = "log-odds" if summary["classes"] else "the target's units"
-    target = summary["config"].get("target") or "the target"
+    target = typed(DataOptions, summary["config"]).target or "the target"
     rows = [["", e["column"], f"{e['effect']:.3g}", _direction(e, target)] for e in effects]
     heading = f"\nLargest feature effects, in {unit}, and their direction on average:"
     return [heading, text_table(rows, n_labels=4)]
@@ -115,7 +115,7 @@ def _remarks(summary: dict[str, Any]) -> list[str]:
         remarks += Reading(report).headlines("Worst test group")
         if report["checked_rows"] and summary.get("identified_by") != "checked":
             noise = report["note"]  # only the report can weigh rows of unequal chances
-    if not summary["classes"] and not summary["config"].get("task"):
+    if not summary["classes"] and not typed(DataOptions, summary["config"]).task:
         remarks.append("The target is read as numbers. For class codes, add --task classification.")
     if summary["fits_on_validation"]:
         remarks.append("This algorithm fits on the validation rows, so their figures flatter it.")

@@ -174,9 +174,14 @@ def given_settings(noise_model: str, random_state: Seed, **settings: Any) -> Con
     """The settings that the caller chose."""
     if noise_model != "auto":
         settings["noise_model"] = noise_model
-    is_number = isinstance(random_state, int | np.integer)
-    seed = random_state if is_number else check_random_state(random_state).randint(2**31)
-    return {"seed": seed} | {name: value for name, value in settings.items() if value is not None}
+    given = {name: value for name, value in settings.items() if value is not None}
+    return {"seed": seed_of(random_state)} | given
+
+
+def seed_of(random_state: Seed) -> int:
+    if isinstance(random_state, int | np.integer):
+        return random_state
+    return check_random_state(random_state).randint(2**31)
 
 
 def estimator_config(name: str, given: Config) -> Config:

@@ -18,6 +18,7 @@ from wgdro_plugin.estimator._arguments import (
     given_settings,
     holds_fractions,
     named,
+    seed_of,
 )
 from wgdro_plugin.estimator._evidence import evidence_columns
 from wgdro_plugin.groups._estimate import GroupEstimate
@@ -124,4 +125,4 @@ def rows_to_label(
     split = TrainingData.of(X, y, attributes, is_numeric=holds_fractions(y), **options).split
     if attributes is None and not evidence:
         split.observed = replace(split.observed, group=np.full(len(split), MISSING))
-    return choose_rows(split, int(n), given_settings("auto", random_state)["seed"])
+    return choose_rows(split, int(n), seed_of(random_state))

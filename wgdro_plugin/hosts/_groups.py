@@ -21,6 +21,7 @@ from wgdro_plugin.groups._pipeline import Groups
 from wgdro_plugin.groups._report import estimate_figures, noise_remark
 from wgdro_plugin.hosts._patching import Host
 from wgdro_plugin.models._head_start import frozen_head, start_at
+from wgdro_plugin.training._config import RunOptions
 
 _LONGEST_SIDE = 32  # of the images whose pixels are probed
 RANDOM_HEAD = Setting(
@@ -28,16 +29,16 @@ RANDOM_HEAD = Setting(
     bool,
     False,
     "start at the host's random last layer, not at the frozen head",
-    only=Condition("with group_estimator em", lambda config: config["group_estimator"] == "em"),
+    only=Condition("with group_estimator em", lambda c: estimator_setting().of(c) == "em"),
 )
 
 
 @dataclass(frozen=True)
-class GroupOptions:
-    memberships: str | None = None
+class HostOptions(RunOptions):
     noise_rate: float | None = None
     hard_assignments: bool = False
-    random_head: bool = True  # as in every run that lacks the setting
+    random_head: bool = True  # where the setting does not apply, the host's last layer stays
+    environments: str = ""  # in DomainBed
 
 
 def why_not_hosted(algorithm: type[Method]) -> str:

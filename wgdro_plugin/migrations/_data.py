@@ -1,5 +1,6 @@
 """Release 0.1.0 kept a fingerprint of the data as it read it, and none of the file itself."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,25 @@ _FILES = ("data", "labels", "memberships")
 _SPLITS = ("train", "val", "test")
 
 
-def may_read_otherwise(
+def excuses_other_data(
     run: Path, summary: Content, about: Content, config: Content, dataset: Any
 ) -> bool:
     """Whether a fingerprint may differ from a finished run's although the files are the same.
 
-    `about` is that of its checkpoint. `config` and `dataset` are today's; None if it is refused.
+    If so, it warns. `about` is that of the run's checkpoint. `config` and `dataset` are today's;
+    None if it is refused.
     """
+    if excuses := _may_read_otherwise(run, summary, about, config, dataset):
+        logging.getLogger(__name__).warning(
+            "wgdro 0.1.0 made this run. It read the data otherwise, or the data has changed. For "
+            "figures on the data as it is now, choose another output_dir"
+        )
+    return excuses
+
+
+def _may_read_otherwise(
+    run: Path, summary: Content, about: Content, config: Content, dataset: Any
+) -> bool:
     files = {name: Path(config[name]) for name in _FILES if config.get(name)}
     if summary["packages"]["wgdro"] != "0.1.0" or not all(map(Path.exists, files.values())):
         return False

@@ -17,6 +17,8 @@ Kind = Literal[
     "checkpoint",  # checkpoint.pt
     "features",  # the array `about` of a features file, decoded
     "sweep",  # sweep.json
+    "failure",  # failure.json of a sweep's run
+    "job",  # its job.json
     "pickle",  # {"state": its attributes}
 ]
 Content = dict[str, Any]

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from wgdro_plugin._settings import Config, typed
-from wgdro_plugin.algorithms import algorithm_class
+from wgdro_plugin.algorithms import algorithm_of
 from wgdro_plugin.models._options import ModelOptions
 
 if TYPE_CHECKING:
@@ -31,4 +31,4 @@ def model_class(config: Config, train: "Split") -> "type[Model]":
         return Boosted
     from wgdro_plugin.models._numpy_head import head_class
 
-    return head_class(algorithm_class(options.algorithm), train, options)
+    return head_class(algorithm_of(config), train, options)

@@ -3,9 +3,16 @@
 from dataclasses import dataclass, replace
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._settings import Condition, Config, Setting
-from wgdro_plugin.algorithms import algorithm_class
-from wgdro_plugin.data._options import by_domain, has_text, input_axes
+from wgdro_plugin._settings import Condition, Config, Job, Setting, typed
+from wgdro_plugin.algorithms import algorithm_of
+from wgdro_plugin.data._options import (
+    GROUPS,
+    DataOptions,
+    by_domain,
+    has_images,
+    has_text,
+    input_axes,
+)
 
 FROZEN_LR = 0.1
 
@@ -34,36 +41,74 @@ class ModelOptions:
     hard_max: bool = False
     group_adjustment: float = 0.0
 
+    @property
+    def is_frozen(self) -> bool:
+        """Whether it trains on fixed features, with all rows in each step."""
+        return not (self.finetune or self.network)
+
+
+FINETUNE = Setting(
+    "finetune",
+    bool,
+    False,
+    "train the backbone too",
+    only=Condition("to images or text", lambda c: has_images(c) or has_text(c)),
+    common=Job.MODEL,
+)
+_MODEL = Setting(
+    "model",
+    str,
+    None,
+    "a linear model, or gradient-boosted trees (default: linear)",
+    choices=("linear", "boosted"),
+    only=Condition("to frozen features", lambda config: typed(ModelOptions, config).is_frozen),
+    common=Job.MODEL,
+)
+NETWORKS = ("conv", "gru", "mlp")  # a checkpoint stores the position
+NETWORK = Setting(
+    "network",
+    str,
+    None,
+    "train a small network, with Adam (default: conv for windows, gru for a forecast, mlp where "
+    "the algorithm needs a network)",
+    choices=NETWORKS,
+    only=Condition("without finetune", lambda config: not FINETUNE.of(config)),
+)
+MODEL_CHOICE = (FINETUNE, NETWORK, _MODEL)
+
 
 def _is_anchored(config: Config) -> bool:
-    return config.get("recipe") == "anchored"
+    return RECIPE.of(config) == "anchored"
+
+
+def _is_celeba(config: Config) -> bool:
+    return typed(DataOptions, config).dataset == "celebA"
 
 
 def _default_epochs(config: Config) -> int | None:
     if _is_anchored(config):
         return None
-    return 10 if config.get("dataset") == "celebA" else 20
+    return 10 if _is_celeba(config) else 20
 
 
 def _default_lr(config: Config) -> float:
-    if not config.get("finetune"):
+    if not FINETUNE.of(config):
         return FROZEN_LR
     if _is_anchored(config):
         return 2e-3
-    return 1e-4 if config.get("dataset") == "celebA" else 1e-3
+    return 1e-4 if _is_celeba(config) else 1e-3
 
 
 def _default_sampler(config: Config) -> str:
-    uses_groups = algorithm_class(config["algorithm"]).estimator(config) != "none"
+    uses_groups = algorithm_of(config).estimator(config) != "none"
     return "group_balanced" if uses_groups else "shuffle"
 
 
 def _uses_a_head(config: Config) -> bool:
-    refits = algorithm_class(config["algorithm"]).fits_on_validation
-    return bool(config.get("finetune")) or not refits
+    return FINETUNE.of(config) or not algorithm_of(config).fits_on_validation
 
 
-_FINETUNING = Condition("with finetune", lambda config: config.get("finetune"))
+_FINETUNING = Condition("with finetune", FINETUNE.of)
 TRAINED = Condition("where a model is trained by descent, which frozen DFR is not", _uses_a_head)
 LR = Setting(
     "lr",
@@ -77,7 +122,7 @@ LR = Setting(
 WEIGHT_DECAY: Setting[float | None] = Setting(
     "weight_decay",
     float,
-    lambda config: (1.0 if _is_anchored(config) else 1e-4) if config.get("finetune") else None,
+    lambda config: (1.0 if _is_anchored(config) else 1e-4) if FINETUNE.of(config) else None,
     "(default: frozen, the best of a grid; boosted 0; anchored 1, toward the start; thesis 1e-4)",
     within="[0, inf)",
     only=TRAINED,
@@ -89,7 +134,7 @@ STEPS: Setting[int | None] = Setting(
     "full-batch steps of the linear head (default: 100 for two classes, else 300), "
     "or the number of boosted trees (100, stopped early above 10,000 rows)",
     within="[1, inf)",
-    only=Condition("to a frozen head", lambda c: not c.get("finetune") and _uses_a_head(c)),
+    only=Condition("to a frozen head", lambda c: not FINETUNE.of(c) and _uses_a_head(c)),
 )
 EPOCHS = Setting(
     "epochs",
@@ -116,7 +161,7 @@ SAMPLER = Setting(
     only=_FINETUNING,
 )
 MIXED_PRECISION = Setting("mixed_precision", bool, False, "fine-tune in bfloat16", only=_FINETUNING)
-RECIPE = Setting(
+RECIPE: Setting[str] = Setting(
     "recipe",
     str,
     "anchored",
@@ -137,7 +182,7 @@ AUGMENT = Setting(
     "augment",
     str,
     # A mirror changes the class of a digit, of print, or of a left hand.
-    lambda config: "crop_flip" if config.get("dataset") else "crop",
+    lambda config: "crop_flip" if typed(DataOptions, config).dataset else "crop",
     "how an image varies when it is drawn again; crop_flip also mirrors it (default: crop, and "
     "crop_flip for a WILDS dataset)",
     choices=("crop_flip", "crop", "none"),
@@ -152,40 +197,30 @@ MODEL_SETTINGS = (
 )
 
 
-NETWORKS = ("conv", "gru", "mlp")  # a checkpoint stores the position
-NETWORK = Setting(
-    "network",
-    str,
-    None,
-    "train a small network, with Adam (default: conv for windows, gru for a forecast, mlp where "
-    "the algorithm needs a network)",
-    choices=NETWORKS,
-    only=Condition("without finetune", lambda config: not config.get("finetune")),
-)
 _NETWORK_DEFAULTS = {"lr": 0.003, "weight_decay": 5e-4, "epochs": 30, "batch_size": 64}
 _WITHOUT_NETWORK = Condition("without network", lambda config: False)
 
 
 def implied_groups(config: Config) -> Config:
-    algorithm = algorithm_class(config["algorithm"])
+    algorithm = algorithm_of(config)
     if not algorithm.least_domains or by_domain(config):
         return {}
-    if config.get("groups"):
+    if GROUPS.of(config):
         raise InputError(f"{algorithm.name} compares domains. Set groups to domain")
     return {"groups": "domain"}
 
 
 def implied(config: Config) -> Config:
     """The network and the kind of groups that the data and the algorithm call for."""
-    algorithm, found = algorithm_class(config["algorithm"]), implied_groups(config)
+    algorithm, found = algorithm_of(config), implied_groups(config)
     networks = getattr(algorithm, "networks", None)
-    if networks and config.get("finetune"):
+    if networks and FINETUNE.of(config):
         raise InputError(
             f"{algorithm.name} needs a small network ({', '.join(networks)}). Leave out finetune"
         )
-    if config.get("network") or config.get("finetune"):
+    if not typed(ModelOptions, config).is_frozen:
         return found
-    if config.get("time_column") or networks == ("gru",):
+    if typed(DataOptions, config).time_column or networks == ("gru",):
         return found | {"network": "gru"}
     if input_axes(config) > 2:
         return found | {"network": "conv"}

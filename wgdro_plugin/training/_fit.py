@@ -63,7 +63,7 @@ def plain_predictions(
 
     None where that is not cheap.
     """
-    if options.algorithm == "ERM" or options.finetune or options.network:
+    if options.algorithm == "ERM" or not options.is_frozen:
         return None
     target = train.observed.space.target
     if train.z.size * max(target.n_outputs - 1, 1) > _MOST_CELLS[options.model]:

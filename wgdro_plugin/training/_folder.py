@@ -62,8 +62,6 @@ class RunFolder:
 
     def check(self, config: Config) -> None:
         """Refuse a folder that belongs to another run, or whose run cannot be continued."""
-        if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"{self.path} is a file. {_CURE}")
         if not self.summary_file.exists():
             check_folder(self.path, "wgdro train")
         if not self.config_file.exists():

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cache
@@ -14,27 +14,26 @@ from typing import Any
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._files import parsing
 from wgdro_plugin._registry import Part
-from wgdro_plugin._settings import Config
-from wgdro_plugin.algorithms import algorithm_class
+from wgdro_plugin._settings import Config, typed
+from wgdro_plugin.algorithms import algorithm_of
 from wgdro_plugin.algorithms._method import Method
-from wgdro_plugin.data._options import has_images, has_text, matrix_file
-from wgdro_plugin.data.noise._simulation import NOISES
+from wgdro_plugin.data._options import DataOptions, has_text, matrix_file
+from wgdro_plugin.data.noise._simulation import GROUP_NOISE, NOISES
 from wgdro_plugin.groups._estimators import ESTIMATORS
+from wgdro_plugin.groups._pipeline import estimator_for
 from wgdro_plugin.migrations._steps import upgraded
-from wgdro_plugin.training._config import resolve_config
+from wgdro_plugin.models._options import ModelOptions
+from wgdro_plugin.training._config import SELECTION, reads_images, resolve_config
 
-# As `revision` on a class, for what has none or is slow to import; with the runs that it concerns.
-_REVISIONS: dict[str, tuple[int, Callable[[Config], object]]] = {
-    "the reading of texts": (2, has_text),
-    "the reading of your images": (2, lambda config: config.get("image_column")),
-    "the reading of images": (1, lambda config: has_images(config) and not has_text(config)),
-    "fine-tuning": (1, lambda config: config.get("finetune")),
-    "the small networks": (1, lambda config: config.get("network")),
-    "boosting": (2, lambda config: config.get("model") == "boosted"),
-    "the linear head": (
-        1,
-        lambda c: not (c.get("finetune") or c.get("network") or c.get("model") == "boosted"),
-    ),
+# As `revision` on a class, for the stages that have none or are slow to import.
+_REVISIONS = {
+    "the reading of texts": 2,
+    "the reading of your images": 2,
+    "the reading of images": 1,
+    "fine-tuning": 1,
+    "the small networks": 1,
+    "boosting": 2,
+    "the linear head": 1,
 }
 Revisions = dict[str, int | str]  # by method: ours if it is not 1, or the digest of a plugin's code
 _MAY_MOVE = ("data", "root_dir", "memberships", "labels")  # their content is checked instead
@@ -92,30 +91,36 @@ def without_places(config: Config) -> Config:
     """What decides a run's result, apart from the content of its files."""
     found = config | {name: "a file" for name in _MAY_MOVE if config.get(name)}
     found.pop("tensorboard", None)
-    if matrix_file(config.get("group_noise", "")):
+    if matrix_file(GROUP_NOISE.of(config) or ""):
         found["group_noise"] = "a matrix"
     return found
 
 
 def revisions_of(config: Config, denoises_test: bool = False) -> Revisions:
-    denoises = denoises_test or config.get("selection") == "denoised"
-    return revisions_of_methods(config, algorithm_class(config["algorithm"]), denoises) | {
-        name: revision
-        for name, (revision, concerns) in _REVISIONS.items()
-        if concerns(config) and revision != 1
+    data, model = typed(DataOptions, config), typed(ModelOptions, config)
+    uses = {
+        "the reading of texts": has_text(config),
+        "the reading of your images": data.image_column,
+        "the reading of images": reads_images(config),
+        "fine-tuning": model.finetune,
+        "the small networks": model.network,
+        "boosting": model.model == "boosted",
+        "the linear head": model.is_frozen and model.model == "linear",
     }
+    denoises = denoises_test or SELECTION.of(config) == "denoised"
+    stages = {name: number for name, number in _REVISIONS.items() if uses[name] and number != 1}
+    return revisions_of_methods(config, algorithm_of(config), denoises) | stages
 
 
 def revisions_of_methods(
     config: Config, algorithm: type[Method] | None, denoises: bool
 ) -> Revisions:
     """The parts that also run in a host. `algorithm` is None for one of the host's own."""
-    estimator = algorithm.estimator(config) if algorithm else config.get("group_estimator")
     parts: list[type[Part]] = [algorithm] if algorithm else []
-    parts.append(ESTIMATORS.named(estimator or "none"))
+    parts.append(estimator_for(config, algorithm))
     if denoises:
         parts.append(ESTIMATORS["em"])
-    if (noise := config["group_noise"].partition(":")[0]) in NOISES:
+    if (noise := GROUP_NOISE.of(config).partition(":")[0]) in NOISES:
         parts.append(NOISES[noise])
     found: Revisions = {
         part.name: part.revision if part._is_ours() else _digest(part.revision, *_modules(part))

@@ -1,10 +1,9 @@
 """One run, from a configuration to a finished folder."""
 
 import hashlib
-import logging
 from collections.abc import Iterable
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,8 @@ from wgdro_plugin._runtime import one_thread
 from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.data._dataset import Dataset
-from wgdro_plugin.data._options import matrix_file
+from wgdro_plugin.data._options import DataOptions, matrix_file
+from wgdro_plugin.data._split import Split
 from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.data.noise._matrix import read_matrix
 from wgdro_plugin.data.wilds._file_names import write_predictions
@@ -26,13 +26,14 @@ from wgdro_plugin.groups._estimate import inferred_names
 from wgdro_plugin.groups._pipeline import Groups, check_has_attribute, estimator_for, find_groups
 from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.groups._supplied import read_memberships
-from wgdro_plugin.migrations._data import may_read_otherwise
+from wgdro_plugin.migrations._data import excuses_other_data
 from wgdro_plugin.models import model_class
 from wgdro_plugin.models._calibration import Calibration, fit_calibration, probabilities
 from wgdro_plugin.models._options import ModelOptions
 from wgdro_plugin.models._stored import class_logits
 from wgdro_plugin.reports._measures import Outputs
 from wgdro_plugin.training import _tensorboard
+from wgdro_plugin.training._config import RunOptions
 from wgdro_plugin.training._effects import effects_of
 from wgdro_plugin.training._fit import fit_model, plain_predictions
 from wgdro_plugin.training._folder import RunFolder
@@ -41,17 +42,6 @@ from wgdro_plugin.training._loop import Progress
 from wgdro_plugin.training._scoring import Scorer, oracle_validation, scores_on_given_groups
 from wgdro_plugin.training._summary import read_summary, summary_header
 from wgdro_plugin.training._test_predictions import save_test_predictions
-
-
-@dataclass(frozen=True)
-class _Options:
-    algorithm: str
-    seed: int
-    group_noise: str
-    dataset: str = ""
-    memberships: str = ""
-    selection: str = "observed"
-    tensorboard: bool = False
 
 
 def train_run(
@@ -67,7 +57,7 @@ def train_run(
     """
     folder = RunFolder(output_dir)
     folder.check(config)
-    if typed(_Options, config).tensorboard:
+    if typed(RunOptions, config).tensorboard:
         _tensorboard.check_installed()
     if folder.summary_file.exists():
         return _finished(config, folder, dataset), True
@@ -94,13 +84,9 @@ def _finished(config: Config, folder: RunFolder, dataset: Dataset | None) -> dic
         folder.check_data(_Run(config, dataset, folder).fingerprint)
     except InputError:
         about = folder.load_checkpoint()[1]
-        if not may_read_otherwise(folder.path, summary, about, config, dataset):
+        if not excuses_other_data(folder.path, summary, about, config, dataset):
             raise
-        logging.getLogger(__name__).warning(
-            f"wgdro {summary['packages']['wgdro']} made this run. It read the data otherwise, or "
-            "the data has changed. For figures on the data as it is now, choose another output_dir"
-        )
-    if typed(_Options, config).tensorboard:
+    if typed(RunOptions, config).tensorboard:
         with _tensorboard.log(folder.path, summary["group_names"]) as log:
             log(folder.load_checkpoint()[0].records)
     return summary
@@ -113,7 +99,7 @@ def _digest(array: np.ndarray) -> str:
 class _Run:
     def __init__(self, config: Config, dataset: Dataset, folder: RunFolder) -> None:
         self.config, self.dataset, self.folder = config, dataset, folder
-        self.options = options = typed(_Options, config)
+        self.options = options = typed(RunOptions, config)
         self.model_options = typed(ModelOptions, config)
         self.algorithm = algorithm_class(options.algorithm)
         self.estimator = estimator_for(config, self.algorithm)
@@ -129,10 +115,14 @@ class _Run:
             self.fingerprint += _digest(read_matrix(file))
         self.train, self.val = dataset.training_splits(config)
         self.model = model_class(config, self.train)
-        self.splits = {"train": self.train, "val": self.val}
-        for name in sorted({"test", *np.unique(dataset.split).tolist()} - {"train", "val"}):
+
+    @cached_property
+    def splits(self) -> dict[str, Split]:
+        dataset, splits = self.dataset, {"train": self.train, "val": self.val}
+        for name in sorted({"test", *np.unique(dataset.split).tolist()} - splits.keys()):
             rows = dataset.rows(name)
-            self.splits[name] = self.train.held_out(dataset.inputs[rows], dataset.given(rows))
+            splits[name] = self.train.held_out(dataset.inputs[rows], dataset.given(rows))
+        return splits
 
     def _check_target(self) -> None:
         needs_classes = self.algorithm.needs_classes
@@ -149,6 +139,8 @@ class _Run:
         """Embed or decode everything now, on all cores, so a bad file stops the run early."""
         self.algorithm.check_data(self.train, self.config)
         self.model.check(self.algorithm, self.train, self.model_options)
+        if isinstance(self.dataset.inputs, np.ndarray):
+            return
         for split in self.splits.values():
             self.model.read(split)
             if not self.has_truth:
@@ -165,7 +157,7 @@ class _Run:
         return groups, groups.validation
 
     def train_and_score(self) -> dict[str, Any]:
-        groups, rule = self.folder.load_groups(), self.options.selection
+        groups, rule = self.folder.load_groups(), self.options.selection or "observed"
         validation = Validation.of(rule, self.val.observed, groups["val"], groups["train_counts"])
         if self.dataset.scored_groups and rule != "inferred":
             validation = validation.over(self.dataset.scored_groups, self.dataset.rows("val"))
@@ -256,7 +248,7 @@ class _Run:
         rows, has_own_groups = self.dataset.rows("test"), bool(self.dataset.scored_groups)
         given = self.dataset.given(rows)
         save_test_predictions(self.folder.path, rows, given, predictions["test"], has_own_groups)
-        if not self.options.dataset or self.dataset.n_unseen:
+        if not typed(DataOptions, self.config).dataset or self.dataset.n_unseen:
             return
         for name, predicted in predictions.items():
             if name != "train":

@@ -13,7 +13,7 @@ from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.algorithms._base import Task
 from wgdro_plugin.algorithms._losses import loss_module
 from wgdro_plugin.hosts._groups import (
-    GroupOptions,
+    HostOptions,
     check_algorithm,
     hosted_algorithms,
     start_at_frozen_head,
@@ -71,7 +71,7 @@ class _Hosted(nn.Module):
         if isinstance(run, Run) and run.draws.n_loaders and not runs_online(self.config, self.kind):
             self.source = ByRow(self.kind, self.config, run)
             # Only our image datasets have the setting: on its own, we start as its algorithms do.
-            starts = run.has_pretrained_features and not typed(GroupOptions, run.config).random_head
+            starts = run.has_pretrained_features and not typed(HostOptions, run.config).random_head
             if starts and isinstance(self.classifier, nn.Linear):
                 groups = self.source.groups
                 tell(start_at_frozen_head(self.classifier, self.kind, groups, self.config))

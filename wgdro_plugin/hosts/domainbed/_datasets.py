@@ -10,13 +10,14 @@ import torch
 from torch.utils.data import TensorDataset
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._settings import Config
+from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.backbones._inputs import Images, Inputs
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._observed import MISSING, Observed
 from wgdro_plugin.data._options import absolute_path
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.data.loaders._load import load_dataset
+from wgdro_plugin.hosts._groups import HostOptions
 from wgdro_plugin.hosts._patching import wrap
 from wgdro_plugin.hosts.domainbed._domains import patch_stock_datasets
 from wgdro_plugin.hosts.domainbed._evaluation import Evaluation
@@ -51,8 +52,8 @@ class _OfficialSplits:
         plain, augmented = _sources(dataset.inputs, y, hparams)
         self.input_shape = tuple(plain[0][0].shape)
         self.num_classes, self.N_WORKERS = len(dataset.classes), usable_workers(self.N_WORKERS)
-        n_components = config.get("n_components")
-        train_split = Split(dataset.inputs[train], observed, n_components=n_components)
+        options = typed(HostOptions, config)
+        train_split = Split(dataset.inputs[train], observed, n_components=options.n_components)
         run = Run(
             args=args,
             hparams=hparams,
@@ -67,8 +68,7 @@ class _OfficialSplits:
         evaluation = Evaluation(dataset, Subset(plain, test), run)
         run.report = evaluation.select_by
         run.begin()
-        environments = config["environments"]
-        members = _members(run.environment_labels(), environments)
+        members = _members(run.environment_labels(), options.environments)
         run.sizes = [len(positions) for positions in members.values()]
         run.labeled = [label != MISSING for label in members]
         # The host selects by the `out` parts, so each is the whole observed validation split.
@@ -79,7 +79,7 @@ class _OfficialSplits:
         ]
         self.datasets = [part.validated_on(validation) for part in parts]
         if args:
-            tell(_legend(dataset, environments, members))
+            tell(_legend(dataset, options.environments, members))
 
     def _location(self, root: str) -> Config:
         return {

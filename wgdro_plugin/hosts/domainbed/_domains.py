@@ -12,6 +12,7 @@ from torch.utils.data import ConcatDataset, TensorDataset
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._runtime import seeded
 from wgdro_plugin._settings import Config
+from wgdro_plugin.algorithms import ALGORITHM
 from wgdro_plugin.backbones._inputs import THUMBNAIL_SIDE
 from wgdro_plugin.data._observed import MISSING, GroupSpace, Observed
 from wgdro_plugin.data._split import Split
@@ -57,11 +58,8 @@ def _patch(stock: Any) -> None:
         test_envs, hparams = given.get(names[1]) or [], given.get(names[2]) or {}
         args = training_arguments()
         config = run_config(type(self).__name__, hparams, args)
-        involves_us = (
-            is_simulated(config)
-            or is_our_algorithm(config["algorithm"])
-            or denoises_for_the_host(config)
-        )
+        is_ours = is_our_algorithm(ALGORITHM.of(config))
+        involves_us = is_ours or is_simulated(config) or denoises_for_the_host(config)
         try:
             original(self, *arguments, **keywords)
         except FileNotFoundError as error:

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from wgdro_plugin._errors import InputError, unknown_name
-from wgdro_plugin._settings import SEED, Condition, Config, Setting, resolve
+from wgdro_plugin._settings import SEED, Condition, Config, Setting, resolve, typed
 from wgdro_plugin.algorithms import ALGORITHMS, settings_of
 from wgdro_plugin.data._options import DATA_SETTINGS, GROUPS, HOLD_OUT, by_domain
 from wgdro_plugin.data.noise._simulation import is_simulated, noise_settings
 from wgdro_plugin.hosts._groups import (
     RANDOM_HEAD,
+    HostOptions,
     check_algorithm,
     settings_of_stock_algorithms,
     takes_head_start,
@@ -43,7 +44,7 @@ _OFFLINE_ONLY = ("group_model", "group_epochs")  # the published estimators run 
 _DATA = {setting.name: setting for setting in DATA_SETTINGS}
 _IMAGE_SETTINGS = (
     replace(_DATA["backbone"], only=None),
-    replace(_DATA["image_size"], only=Condition("with backbone", lambda c: c["backbone"])),
+    replace(_DATA["image_size"], only=Condition("with backbone", _DATA["backbone"].of)),
 )
 _Draw = Callable[[np.random.RandomState], Any]
 _LR: tuple[float, _Draw] = (1e-4, lambda random: 10 ** random.uniform(-4.5, -3))
@@ -88,7 +89,8 @@ def is_our_dataset(name: str) -> bool:
 
 def denoises_for_the_host(config: Config) -> bool:
     """Whether an algorithm that is not ours gets its environments from a group estimator."""
-    return bool(config.get("group_estimator")) and not is_our_algorithm(config["algorithm"])
+    options = typed(HostOptions, config)
+    return bool(options.group_estimator) and not is_our_algorithm(options.algorithm)
 
 
 def label_settings() -> tuple[Setting, ...]:
@@ -130,19 +132,19 @@ def run_config(dataset: str, hparams: Config, args: Namespace | None) -> Config:
         is_taken = hasattr(host_module("algorithms"), algorithm) and not is_our_algorithm(algorithm)
         check_algorithm(algorithm, DOMAINBED, is_taken)
     # In a loop of the user's own, the setting may be meant for an algorithm of ours.
-    denoises = bool(args and hparams.get("group_estimator"))
+    denoises = bool(args and typed(HostOptions, hparams).group_estimator)
     settings = settings_for(algorithm, dataset, denoises)
     config = resolve(settings, hparams, {"algorithm": algorithm}, drop_unused=True)
     if args:
         _refuse_unused_hparams(json.loads(args.hparams or "{}"), settings, algorithm, dataset)
     if is_our_dataset(dataset) and is_our_algorithm(algorithm):
         config |= implied_groups(config)
-    if config.get("hold_out"):  # the record says which figure it holds
-        hparams["groups"] = config["groups"] = config["groups"] or "class_attribute"
+    if HOLD_OUT.of(config):  # the record says which figure it holds
+        hparams["groups"] = config["groups"] = GROUPS.of(config) or "class_attribute"
     if is_our_dataset(dataset) and hparams.get("environments") is None:
         # The host draws equally from each environment, which would make its ERM group-balanced.
         is_plain = not (by_domain(config) or denoises_for_the_host(config))
-        usual = config["environments"] or ("pooled" if is_plain else "group")
+        usual = typed(HostOptions, config).environments or ("pooled" if is_plain else "group")
         hparams["environments"] = config["environments"] = usual
     noise_seed = config.pop("noise_seed", None)
     trial_seed = SEED.parse(args.trial_seed) if args else 0

@@ -21,7 +21,7 @@ from wgdro_plugin.groups._published import GroupLearner
 from wgdro_plugin.groups.estimators._em import EM
 from wgdro_plugin.groups.estimators._plain import Classes
 from wgdro_plugin.groups.estimators._thesis import ThesisEstimator
-from wgdro_plugin.hosts._groups import GroupOptions
+from wgdro_plugin.hosts._groups import HostOptions
 from wgdro_plugin.hosts.domainbed._run import Run, tell
 from wgdro_plugin.models._sampling import Sampling
 
@@ -66,7 +66,7 @@ class ByEnvironment(nn.Module):
     ) -> None:
         """`labeled` and `sizes` describe the training environments."""
         super().__init__()
-        self.algorithm, self.config, self.options = algorithm, config, typed(GroupOptions, config)
+        self.algorithm, self.config, self.options = algorithm, config, typed(HostOptions, config)
         self.estimator = estimator_for(config, algorithm)
         self.online = self.estimator.name if runs_online(config, algorithm) else None
         if self.estimator is EM:

@@ -19,7 +19,7 @@ from wgdro_plugin.groups._by_group import UNVERIFIED_GROUPS
 from wgdro_plugin.groups._pipeline import Groups, estimator_for, find_groups
 from wgdro_plugin.groups._report import estimate_figures
 from wgdro_plugin.groups._supplied import read_memberships
-from wgdro_plugin.hosts._groups import FrozenFeatures, GroupOptions, tell_noise_rate
+from wgdro_plugin.hosts._groups import FrozenFeatures, HostOptions, tell_noise_rate
 from wgdro_plugin.hosts.domainbed._host import PATCHES, host_module, script_arguments
 from wgdro_plugin.hosts.domainbed._hparams import denoises_for_the_host, is_our_algorithm
 from wgdro_plugin.hosts.domainbed._rows import Draws, Subset, outputs
@@ -81,7 +81,7 @@ class Run(Environments):
     def find_groups(self, config: Config, algorithm: type[Method] | None = None) -> Groups:
         """Estimates them, says what was found, and reports them."""
         estimator, supplied = estimator_for(config, algorithm), None
-        if path := typed(GroupOptions, config).memberships:
+        if path := typed(HostOptions, config).memberships:
             train = self.examples()["train"]
             supplied = read_memberships(path, train.rows, len(train.source))
         shown = SHOW_PROGRESS.set(True)

@@ -90,7 +90,7 @@ def _protocol_words(record: Config) -> list[str]:
     if not is_our_dataset(record["args"]["dataset"]):
         return []
     hparams = with_groups(record.get("hparams", {}))
-    unseen = hparams.get("hold_out")
+    unseen = HOLD_OUT.of(hparams)
     held_out = [f"hold_out={'+'.join(HOLD_OUT.parse(unseen))}"] if unseen else []
     return [_BY_DOMAIN] * by_domain(hparams) + held_out
 

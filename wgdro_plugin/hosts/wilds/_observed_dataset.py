@@ -10,12 +10,13 @@ from torch import Tensor
 from wilds.datasets.wilds_dataset import WILDSDataset, WILDSSubset
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._settings import Config
+from wgdro_plugin._settings import Config, typed
 from wgdro_plugin.data._observed import GroupSpace, Observed
 from wgdro_plugin.data.noise._simulation import observe
 from wgdro_plugin.data.wilds._dataset import Grouping, split_names
 from wgdro_plugin.groups._by_group import wrong_groups
 from wgdro_plugin.groups._selection import Validation
+from wgdro_plugin.hosts._groups import HostOptions
 
 _GROUP_FREE_METRICS = ("acc_avg", "recall-macro_all", "F1-macro_all")
 
@@ -56,7 +57,7 @@ class ObservedDataset(WILDSDataset):
             f"{seen.labeled.sum():,} of {len(seen):,} training rows have a group label, and "
             f"{wrong.sum() / max(len(wrong), 1):.1%} of those were made wrong."
         )
-        if config["class_noise"]:
+        if typed(HostOptions, config).class_noise:
             self.simulation += f" {(seen.y != given.y).mean():.1%} of the classes were made wrong."
         if not self._labeled.all():
             self._mark_unlabeled(grouping.fields[0] if grouping.fields else "y")

@@ -13,7 +13,7 @@ from wgdro_plugin.data.wilds._catalog import benchmark
 from wgdro_plugin.groups._pipeline import default_rule, estimator_for
 from wgdro_plugin.hosts._groups import (
     RANDOM_HEAD,
-    GroupOptions,
+    HostOptions,
     settings_of_stock_algorithms,
     takes_head_start,
 )
@@ -22,6 +22,7 @@ from wgdro_plugin.training._config import (
     N_COMPONENTS,
     SELECTION,
     all_settings,
+    check_group_model,
     only_for_others,
 )
 
@@ -57,13 +58,13 @@ class Plan:
         return estimator_for(self.config, self.algorithm).name != "none"
 
     @property
-    def options(self) -> GroupOptions:
-        return typed(GroupOptions, self.config)
+    def options(self) -> HostOptions:
+        return typed(HostOptions, self.config)
 
     @property
-    def rule(self) -> str | None:
-        """None leaves the choice of an epoch to the host's val_metric."""
-        return self.config["selection"]
+    def rule(self) -> str:
+        """Without one, the host's val_metric chooses the epoch."""
+        return self.options.selection
 
 
 def plan_for(
@@ -87,13 +88,12 @@ def plan_for(
         raise only_for_others(name, algorithms)
     context = {"algorithm": host.algorithm, "dataset": host.dataset}
     config = resolve(_shared(), given, context)
-    if not (algorithm or own or is_simulated(config)) and config["selection"] is None:
+    if not (algorithm or own or is_simulated(config) or SELECTION.of(config)):
         _refuse_unused_components(Plan(config, None))
         return None
-    has_images = not benchmark(host.dataset).is_text
-    config |= {"seed": SEED.parse(host.seed), "finetune": has_images}
+    config |= {"seed": SEED.parse(host.seed), "finetune": not benchmark(host.dataset).is_text}
     plan = Plan(resolve(own, vars(host) | given, config), algorithm)
-    _refuse_conflicts(plan, host, has_images)
+    _refuse_conflicts(plan, host)
     return plan
 
 
@@ -106,9 +106,9 @@ def complete(plan: Plan, host: Namespace, chose_val_metric: bool) -> None:
         host.val_metric == "acc_worst_region" and "region" in host.groupby_fields
     )
     ours = plan.algorithm or plan.has_groups
-    if ours and plan.rule is None and reads_groups and not chose_val_metric:
+    if ours and not plan.rule and reads_groups and not chose_val_metric:
         plan.config["selection"] = default_rule(plan.config, plan.algorithm)
-    has_no_groups = plan.config.get("hide_val_labels") and not plan.config["labeled_fraction"]
+    has_no_groups = plan.options.hide_val_labels and not plan.options.labeled_fraction
     if reads_groups and has_no_groups and not plan.rule:
         raise InputError(f"{host.val_metric} needs validation groups. Add --selection worst_class")
     if plan.rule:
@@ -118,28 +118,28 @@ def complete(plan: Plan, host: Namespace, chose_val_metric: bool) -> None:
 
 
 def _refuse_unused_components(plan: Plan) -> None:
-    config = plan.config
-    reads = estimator_for(config, plan.algorithm).reads_features
-    projects = (reads and config.get("group_model") != "cnn") or plan.rule == "denoised"
-    if config["n_components"] and not projects:
+    reads = estimator_for(plan.config, plan.algorithm).reads_features
+    projects = (reads and plan.options.group_model != "cnn") or plan.rule == "denoised"
+    if plan.options.n_components and not projects:
         raise InputError(
             "n_components applies only where groups are estimated from features. Leave it out"
         )
 
 
-def _refuse_conflicts(plan: Plan, host: Namespace, has_images: bool) -> None:
-    if host.unlabeled_split and (plan.algorithm or plan.config["labeled_fraction"] < 1):
-        other = host.algorithm if plan.algorithm else "labeled_fraction"
-        raise InputError(f"unlabeled_split does not work with {other}. Leave it out")
-    if host.unlabeled_split and plan.has_groups:
-        raise InputError("unlabeled_split does not work with group_estimator. Leave it out")
-    if host.unlabeled_split and needs_reference(plan.config):
-        noise = plan.config["group_noise"]
-        raise InputError(f"unlabeled_split does not work with group_noise {noise}. Leave it out")
+def _refuse_conflicts(plan: Plan, host: Namespace) -> None:
+    options = plan.options
+    conflicts = {
+        host.algorithm: plan.algorithm,
+        "labeled_fraction": options.labeled_fraction < 1,
+        "group_estimator": plan.has_groups,
+        f"group_noise {options.group_noise}": needs_reference(plan.config),
+    }
+    for other, is_used in conflicts.items():
+        if host.unlabeled_split and is_used:
+            raise InputError(f"unlabeled_split does not work with {other}. Leave it out")
     if plan.rule and (host.val_metric or host.val_metric_decreasing):
         raise InputError("selection and val_metric both choose the epoch. Give one of them")
-    if plan.config.get("group_model") == "cnn" and not has_images:
-        raise InputError("group_model cnn needs images. Choose linear")
+    check_group_model(plan.config)
     if plan.algorithm is None:
         return
     if host.loss_function not in (None, "cross_entropy"):
