@@ -1,6 +1,7 @@
 """Private: the `wgdro` command. Each subcommand is a module with `main(arguments)`."""
 
 import importlib
+import os
 import sys
 
 from wgdro_plugin import __version__
@@ -33,4 +34,6 @@ def _run(command: str, arguments: list[str]) -> int | None:
     from wgdro_plugin._runtime import SHOW_PROGRESS
 
     SHOW_PROGRESS.set(True)
+    # Arrow's own allocator would keep the memory of the table that it has read from NumPy.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     return importlib.import_module(f"{__name__}._{command}").main(arguments)
