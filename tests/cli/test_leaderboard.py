@@ -149,6 +149,26 @@ def test_a_bad_submission_is_refused_and_not_written(leaderboard, runs, tmp_path
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("line", ["Class noise: 0.2", "Random head: True", "Irm lambda: 10.0"])
+def test_the_hosts_runs_are_compared_on_every_setting(leaderboard, runs, line):
+    for seed in range(10):
+        (runs / f"{seed}/summary.json").unlink()
+        own = f"Seed: {seed}\nLog dir: runs/{seed}\nProgress bar: {seed < 5}"
+        (runs / f"{seed}/log.txt").write_text(f"Algorithm: IRM\n{own}\n\nLoss: {seed}\n")
+    assert "81.2 (12.6)" in leaderboard(runs)
+    (runs / "4/log.txt").write_text(f"Algorithm: IRM\n{line}\n\n")
+    assert f"and {line.split()[-1]} in {runs / '4'}" in leaderboard(runs, status=2)
+
+
+def test_two_revisions_of_a_method_are_not_averaged(leaderboard, runs):
+    config = {"seed": 5, "group_noise": "none", "tensorboard": True}
+    summary = {"format": 2, "config": config, "revisions": {}}
+    (runs / "5/summary.json").write_text(json.dumps(summary))
+    assert "81.2 (12.6)" in leaderboard(runs)
+    (runs / "5/summary.json").write_text(json.dumps(summary | {"revisions": {"EM": 2}}))
+    assert "the revision of EM is not set in" in leaderboard(runs, status=2)
+
+
 def test_another_submission_is_not_overwritten(leaderboard, runs, tmp_path):
     earlier = tmp_path / "out/camelyon17" / name("test", 0)
     earlier.parent.mkdir(parents=True)

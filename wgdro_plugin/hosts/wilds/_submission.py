@@ -19,11 +19,10 @@ from wgdro_plugin.training._summary import read_summary
 
 _NAME = re.compile(r"(.+)_split:(.+)_(?:seed:(0|[1-9]\d*)|fold:[A-E])_epoch:best_pred\.csv")
 _FORM = "<dataset>_split:<split>_seed:<n>_epoch:best_pred.csv"
-_OWN_TO_A_RUN = ("seed", "root_dir", "memberships")
-_LOGGED_SETTING = re.compile(  # lines at the top of run_expt.py's log.txt
-    r"^(Algorithm|Model|Split scheme|Groupby fields|Lr|Weight decay|Batch size|N epochs|"
-    r"Val metric|Group noise|Labeled fraction|Group estimator|Step size): (.*)$",
-    re.MULTILINE,
+# The seed, places, and what only concerns logs and evaluation, here and in run_expt.py.
+_MAY_DIFFER = re.compile(
+    r"seed|memberships|tensorboard|device|download|resume|progress_bar|no_group_logging|"
+    r".*_(dir|path)|(eval|evaluate|log|save)_.*|.*(wandb|loader_kwargs).*"
 )
 
 
@@ -149,7 +148,9 @@ def _check_one_experiment(folders: Iterable[Path]) -> None:
     runs = [(folder, found) for folder in dict.fromkeys(folders) if (found := _settings(folder))]
     for folder, settings in runs:
         first_folder, first = runs[0]
-        for name in (name for name in first | settings if first.get(name) != settings.get(name)):
+        for name in first | settings:
+            if _MAY_DIFFER.fullmatch(name) or first.get(name) == settings.get(name):
+                continue
             raise InputError(
                 f"{name} is {first.get(name, 'not set')} in {first_folder} and "
                 f"{settings.get(name, 'not set')} in {folder}. Name only runs that differ in "
@@ -159,13 +160,14 @@ def _check_one_experiment(folders: Iterable[Path]) -> None:
 
 def _settings(folder: Path) -> dict[str, Any]:
     if (folder / "summary.json").exists():
-        config = read_summary(folder / "summary.json")["config"]
-        return {name: value for name, value in config.items() if name not in _OWN_TO_A_RUN}
+        summary = read_summary(folder / "summary.json")
+        revisions = {f"the revision of {k}": v for k, v in summary["revisions"].items()}
+        return summary["config"] | revisions
     if (folder / "log.txt").exists():
         log = (folder / "log.txt").read_text(errors="replace")
         _check_finished(folder, log)
-        header = log.partition("\n\n")[0]
-        return {k.lower().replace(" ", "_"): v for k, v in _LOGGED_SETTING.findall(header)}
+        header = re.findall(r"^([\w ]+): (.*)$", log.partition("\n\n")[0], re.MULTILINE)
+        return {name.lower().replace(" ", "_"): value for name, value in header}
     return {}
 
 
