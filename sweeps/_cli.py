@@ -44,16 +44,10 @@ def main(arguments: list[str] | None = None) -> int:
     return dispatch(_PROGRAM, purposes, lambda name, rest: commands[name](rest), arguments)
 
 
-def _parser(command: str, description: str | None, **options: str) -> Parser:
-    parser = Parser(command, description, **options)
-    parser.prog = f"{_PROGRAM} {command}"
-    return parser
-
-
 def _launch(arguments: list[str]) -> int:
     """Run what a sweep's folder still lacks, then report."""
     epilog = "A flag of `wgdro train`, such as --data, replaces that setting in the sweep."
-    parser = _parser("launch", _launch.__doc__, epilog=epilog)
+    parser = Parser("launch", _launch.__doc__, _PROGRAM, epilog=epilog)
     parser.add_argument("sweep", help=f"a TOML file, or a preset: {', '.join(preset_names())}")
     parser.add_argument("--output_dir", required=True, help="the sweep's folder")
     parser.add_settings(_LAUNCH_FLAGS)
@@ -83,7 +77,7 @@ def _launch(arguments: list[str]) -> int:
 
 def _status(arguments: list[str]) -> None:
     """List the runs that are not done, or print a run's log."""
-    parser = _parser("status", _status.__doc__)
+    parser = Parser("status", _status.__doc__, _PROGRAM)
     parser.add_argument("folder", help="the output_dir of a launch")
     parser.add_argument("--log", metavar="RUN", help="print this run's log")
     given = parser.given(arguments)
@@ -97,7 +91,7 @@ def _status(arguments: list[str]) -> None:
 
 def _report(arguments: list[str]) -> None:
     """Print the tables, and write report.html, .md, .tex, .csv and the figures."""
-    parser = _parser("report", _report.__doc__)
+    parser = Parser("report", _report.__doc__, _PROGRAM)
     parser.add_argument("folder", help="of a sweep, of DomainBed's runs, or of `wgdro train` runs")
     parser.add_argument("--output_dir", help="where the files go (default: that folder)")
     parser.add_settings((FORMAT, *REPORT_FLAGS))

@@ -12,8 +12,8 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config, Setting
 
 _RUNS_PER_JOB = Setting("runs_per_job", int, 1, "runs that share a job", within="[1, inf)")
-_LONGEST_PAUSE = 30.0  # seconds between looks at the queue
-_MOST_SILENT_LOOKS = 20
+_MAX_PAUSE = 30.0  # seconds between polls of the queue
+_MAX_FAILED_POLLS = 20
 
 
 def sweep_resources(table: dict[str, Any]) -> Config:
@@ -59,14 +59,14 @@ def _run_batch(folder: SweepFolder, runs: list[Run], threads: int) -> None:
 
 
 def _follow(folder: SweepFolder, runs: list[Run]) -> Iterator[tuple[Run, Failure | None]]:
-    pending, pause, silent = [(run, folder.job(run) or "") for run in runs], 1.0, 0
+    pending, pause, failed = [(run, folder.job(run) or "") for run in runs], 1.0, 0
     while pending:
         time.sleep(pause)
-        pause = min(pause * 1.1, _LONGEST_PAUSE)
+        pause = min(pause * 1.1, _MAX_PAUSE)
         try:
-            states, silent = _slurm.job_states(), 0
+            states, failed = _slurm.job_states(), 0
         except InputError as error:
-            if (silent := silent + 1) == _MOST_SILENT_LOOKS:
+            if (failed := failed + 1) == _MAX_FAILED_POLLS:
                 raise
             print(" ".join(str(error).split()), file=sys.stderr)
             continue

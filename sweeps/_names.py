@@ -16,8 +16,8 @@ from wgdro_plugin.training._identity import Identity
 def has_same_files(name: str, run: Identity, config: Config) -> bool:
     """Whether the files that `config` names hold what they did when `run` got its `name`."""
     stored = hashed(run)
-    places = ("data", "memberships", "group_noise", "labels")
-    files = {name: config.get(name) for name in places if stored.get(name)}
+    paths = ("data", "memberships", "group_noise", "labels")
+    files = {name: config.get(name) for name in paths if stored.get(name)}
     return name == run_name(stored | files)
 
 

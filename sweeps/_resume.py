@@ -23,7 +23,7 @@ from wgdro_plugin.training._identity import (
     changed_methods,
     read_record,
     revisions_of,
-    without_places,
+    without_paths,
 )
 from wgdro_plugin.training._summary import read_summary
 
@@ -127,7 +127,7 @@ def _matched(
 
 
 def _values(run: Run, names: tuple[str, ...]) -> str:
-    config = without_places(run.config)
+    config = without_paths(run.config)
     return repr([config.get(name) for name in names])
 
 

@@ -13,7 +13,7 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._settings import Config, Setting, resolve
 
 _ARRAY_SIZE = 1000  # Slurm's default MaxArraySize is 1001
-_MOST_TIMEOUTS = 10
+_MAX_TIMEOUTS = 10
 _ENDED = "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED TIMEOUT"
 _TEXTS = ("partition", "account", "qos", "constraint", "exclude", "gres", "mem")
 RESOURCES = (
@@ -65,7 +65,7 @@ def submit(folder: Path, resources: Config, calls: Sequence[Callable[[], object]
     """The job of each call. Logs go to `folder`."""
     import submitit
 
-    executor = submitit.SlurmExecutor(folder, max_num_timeout=_MOST_TIMEOUTS)
+    executor = submitit.SlurmExecutor(folder, max_num_timeout=_MAX_TIMEOUTS)
     executor.update_parameters(
         job_name="wgdro",
         ntasks_per_node=1,

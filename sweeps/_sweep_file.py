@@ -96,7 +96,7 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         content = tomllib.loads(path.read_text("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not TOML in UTF-8: {error}. Mend the file") from error
+        raise InputError(f"{path} is not TOML in UTF-8: {error}. Fix the file") from error
     variants = content.get("variant", [])
     if not isinstance(variants, list) or not all(isinstance(v, dict) for v in variants):
         raise InputError(f"in {path}, start each variant with [[variant]], in double brackets")
@@ -106,19 +106,19 @@ def _read(path: Path) -> dict[str, Any]:
                 raise InputError(f"in {path}, {table} must be a table. Write [{table}] above it")
         for settings in (block, block.get("grid", {})):
             for key in settings.keys() & {*_PATHS, "backbone", "group_noise"}:
-                settings[key] = _anchored(key, settings[key], path.parent)
+                settings[key] = _absolute(key, settings[key], path.parent)
     return content
 
 
-def _anchored(key: str, value: Any, folder: Path) -> Any:
+def _absolute(key: str, value: Any, folder: Path) -> Any:
     """Paths start at the file that names them. A backbone is a path only if it is there."""
     if isinstance(value, list):
-        return [_anchored(key, item, folder) for item in value]
+        return [_absolute(key, item, folder) for item in value]
     if not isinstance(value, str):
         return value
     if key == "group_noise":
         file = matrix_file(value)
-        return f"matrix:{_anchored('data', file, folder)}" if file else value
+        return f"matrix:{_absolute('data', file, folder)}" if file else value
     path = folder / os.path.expanduser(value)
     return os.path.abspath(path) if key in _PATHS or path.is_dir() else value
 

@@ -8,18 +8,11 @@ from wgdro_plugin.migrations import _old_modules  # noqa: F401  # before any pic
 
 __version__ = "0.2.0"
 
-_HOMES = {
-    "GroupEstimate": "wgdro_plugin.groups._estimate",
-    "GroupReport": "wgdro_plugin.reports._report",
-    "Slice": "wgdro_plugin.discovery._slices",
-    "SoftGroupDROLoss": "wgdro_plugin.objective",
-    "WeightedGroupDROClassifier": "wgdro_plugin.estimator",
-    "WeightedGroupDRORegressor": "wgdro_plugin.estimator",
-    "estimate_groups": "wgdro_plugin.estimator",
-    "find_slices": "wgdro_plugin.estimator",
-    "group_report": "wgdro_plugin.estimator",
-    "rows_to_label": "wgdro_plugin.estimator",
-    "worst_group_scorer": "wgdro_plugin.estimator",
+_HOMES = {  # of the names that are not in `estimator`
+    "GroupEstimate": "groups._estimate",
+    "GroupReport": "reports._report",
+    "Slice": "discovery._slices",
+    "SoftGroupDROLoss": "objective",
 }
 __all__ = [
     "GroupEstimate",
@@ -53,11 +46,11 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     import importlib
 
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    return getattr(importlib.import_module(f".{_HOMES.get(name, 'estimator')}", __name__), name)
 
 
 def __dir__() -> list[str]:

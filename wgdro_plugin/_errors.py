@@ -1,4 +1,4 @@
-"""Mistakes that a user can mend, and how a command reports them."""
+"""Mistakes that a user can fix, and how a command reports them."""
 
 import difflib
 import io
@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable
 
-_MOST_CHOICES_SHOWN = 40
+_MAX_CHOICES_SHOWN = 40
 
 
 class InputError(ValueError):
@@ -19,8 +19,8 @@ def unknown_name(kind: str, name: object, choices: Iterable[object]) -> InputErr
     folded = {choice.casefold(): choice for choice in names}
     nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
     hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
-    listed = ", ".join(names[:_MOST_CHOICES_SHOWN])
-    more = ", ..." if len(names) > _MOST_CHOICES_SHOWN else ""
+    listed = ", ".join(names[:_MAX_CHOICES_SHOWN])
+    more = ", ..." if len(names) > _MAX_CHOICES_SHOWN else ""
     return InputError(f"unknown {kind} {name!r}.{hint} Choose from: {listed}{more}")
 
 
@@ -33,7 +33,7 @@ def unavailable_backbone(name: str, error: Exception) -> InputError:
 
 
 def run_command(program: str, command: Callable[[], int | None]) -> int:
-    """The exit status of `command`; what the user can mend is one line, not a traceback."""
+    """The exit status of `command`; what the user can fix is one line, not a traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack a letter of a user's label
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -61,9 +61,8 @@ def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
                 os.fsync(file.fileno())
             pending[path] = partial
         except OSError as error:
-            cure = (
-                "Free some space" if is_disk_full(error) else "Choose a place that you can write to"
-            )
+            is_full = is_disk_full(error)
+            cure = "Free some space" if is_full else "Choose a place that you can write to"
             raise InputError(
                 f"cannot write {path}: {error.strerror or error}. {cure} and run the command "
                 "again; earlier results are intact"

@@ -37,8 +37,11 @@ class Parser(argparse.ArgumentParser):
     Where some settings are `common`, `--help` lists those by job, and `--help_all` the rest too.
     """
 
-    def __init__(self, command: str, description: str | None, **options: Any) -> None:
-        super().__init__(f"wgdro {command}", description=description, allow_abbrev=False, **options)
+    def __init__(
+        self, command: str, description: str | None, program: str = "wgdro", **options: Any
+    ) -> None:
+        name = f"{program} {command}"
+        super().__init__(name, description=description, allow_abbrev=False, **options)
         self._jobs = {job: self.add_argument_group(job) for job in Job}
         self._rare: list[argparse.Action] = []
         self._help_all = self.add_argument("--help_all", action="help", help=argparse.SUPPRESS)

@@ -147,7 +147,7 @@ def _run_file(path: Path) -> None:
 def _reason(error: Exception) -> str:
     if isinstance(error, InputError):
         return str(error)
-    return f"{type(error).__name__}: {error}. Mend it, or remove it from the plugins"
+    return f"{type(error).__name__}: {error}. Fix it, or remove it from the plugins"
 
 
 @cache

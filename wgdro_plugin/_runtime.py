@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _Item = TypeVar("_Item")
 _Made = TypeVar("_Made")
-_BATCHES_AHEAD = 2
+_PREFETCHED_BATCHES = 2
 SHOW_PROGRESS = ContextVar("show_progress", default=False)  # commands turn it on
 _MAY_ROUND = ContextVar("may_round", default=True)
 _waiting_for_torch: list[Callable[[], None]] = []  # thread limits that began before its import
@@ -33,7 +33,7 @@ def count_gpus() -> int:
     visible = torch.cuda.device_count()
     if visible and not torch.cuda.is_available():
         logging.getLogger(__name__).warning(
-            "CUDA cannot use the GPU, so the processor does the work. See: wgdro doctor"
+            "CUDA cannot use the GPU, so the CPU does the work. See: wgdro doctor"
         )
         return 0
     return visible
@@ -54,13 +54,13 @@ def on_device(array: Any) -> "torch.Tensor":
     return tensor.pin_memory().cuda(non_blocking=True) if count_gpus() else tensor
 
 
-def ahead(make: Callable[[_Item], _Made], items: Iterable[_Item]) -> Iterator[_Made]:
+def prefetched(make: Callable[[_Item], _Made], items: Iterable[_Item]) -> Iterator[_Made]:
     """`map`, with the next few results made in a thread while the caller works on this one."""
     with ThreadPoolExecutor(1) as pool:
         coming: deque[Future[_Made]] = deque()
         for item in items:
             coming.append(pool.submit(make, item))
-            if len(coming) > _BATCHES_AHEAD:
+            if len(coming) > _PREFETCHED_BATCHES:
                 yield coming.popleft().result()
         yield from (future.result() for future in coming)
 
@@ -106,7 +106,7 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 @contextmanager
-def repeatable() -> Iterator[None]:
+def deterministic() -> Iterator[None]:
     """On a GPU, choose kernels that sum in one order. Torch warns of an operation without one."""
     import torch
 

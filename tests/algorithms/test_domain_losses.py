@@ -16,8 +16,8 @@ from torch.nn.functional import cross_entropy as ce
 
 from wgdro_plugin._alignment import covariance_distance
 from wgdro_plugin.algorithms import _mixup_guided, algorithm_class
+from wgdro_plugin.algorithms._augmentation import low_passed, rotated
 from wgdro_plugin.algorithms._base import Task
-from wgdro_plugin.algorithms._twins import low_passed, rotated
 from wgdro_plugin.models._network import Network
 from wgdro_plugin.models._small_networks import SmallFeaturizer
 from wgdro_plugin.tasks import Classification, Regression

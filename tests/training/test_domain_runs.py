@@ -14,7 +14,7 @@ from tests.synthetic import image_table, refusal, split_of, train, wgdro
 from wgdro_plugin.algorithms import ALGORITHMS
 from wgdro_plugin.algorithms._generalizer import Generalizer
 from wgdro_plugin.groups._estimators import estimate_memberships
-from wgdro_plugin.models._small import Small
+from wgdro_plugin.models._small import SmallNetwork
 
 METHODS = [name for name, kind in ALGORITHMS.items() if issubclass(kind, Generalizer)]
 ON_WINDOWS = [name for name in METHODS if name != "RISE"]
@@ -47,14 +47,14 @@ def test_neither_a_stop_nor_the_test_rows_change_a_weight(tmp_path, monkeypatch,
     arrays["x"][unseen], arrays["y"][unseen] = 9 * arrays["x"][unseen], 2 - arrays["y"][unseen]
     np.savez(data, **arrays)
     with monkeypatch.context() as patch:
-        original = Small.train_round
+        original = SmallNetwork.train_round
 
         def stopping(self, index):
             if index == 2:
                 raise KeyboardInterrupt
             return original(self, index)
 
-        patch.setattr(Small, "train_round", stopping)
+        patch.setattr(SmallNetwork, "train_round", stopping)
         assert wgdro("train", output_dir=tmp_path / "cut", **flags_for(name, data)) == 130
     train(tmp_path / "cut", **flags_for(name, data))
     one, other = tmp_path / "whole", tmp_path / "cut"

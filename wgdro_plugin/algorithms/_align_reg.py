@@ -7,9 +7,15 @@ from torch import Tensor
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._registry import register
 from wgdro_plugin._settings import Config, Setting
+from wgdro_plugin.algorithms._augmentation import (
+    AugmentedPairs,
+    Transform,
+    low_passed,
+    rotated,
+    with_contrast,
+)
 from wgdro_plugin.algorithms._base import Batch
 from wgdro_plugin.algorithms._generalizer import weight_setting
-from wgdro_plugin.algorithms._twins import Transform, WithTwins, low_passed, rotated, with_contrast
 
 # The strongest of each kind is last.
 _TRANSFORMS: dict[str, list[Transform]] = {
@@ -20,8 +26,8 @@ _TRANSFORMS: dict[str, list[Transform]] = {
 
 
 @register
-class AlignReg(WithTwins):
-    """Pulls together the logits of an input and of its twin."""
+class AlignReg(AugmentedPairs):
+    """Pulls together the logits of an input and of its augmented copy."""
 
     weight = weight_setting("alignreg_weight", 0.01, "of the squared distance between the logits")
     kind = Setting(
@@ -47,7 +53,7 @@ class AlignReg(WithTwins):
     def transforms(self) -> list[Transform]:
         return _TRANSFORMS[self.kind][-1 if self.twin == "strongest" else 0 :]
 
-    def twin_loss(self, batch: Batch, twin_features: Tensor) -> Tensor:
-        logits = batch.classifier(twin_features)
+    def augmented_loss(self, batch: Batch, augmented_features: Tensor) -> Tensor:
+        logits = batch.classifier(augmented_features)
         losses = (batch.losses + self.task.target.losses(logits, batch.y)) / 2
         return (losses + self.weight * (batch.logits - logits).square().sum(1)).mean()

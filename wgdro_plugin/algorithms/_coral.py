@@ -17,7 +17,7 @@ from wgdro_plugin.algorithms._generalizer import (
 class CORAL(Generalizer):
     weight = weight_setting("coral_weight", 1.0, "of the distance between domains' features")
     settings = (weight, DOMAIN_SOURCE)
-    least_domains, needs_classes = 2, False
+    min_domains, needs_classes = 2, False
     not_in_hosts = "the host has its own (in WILDS, deepCORAL)"
 
     def loss(self, batch: Batch) -> Tensor:

@@ -21,7 +21,7 @@ from wgdro_plugin.data._observed import MISSING
 class DANN(Generalizer):
     reversal = weight_setting("dann_reversal", 0.1, "how hard the features hide their domain")
     settings: ClassVar[tuple[Setting, ...]] = (reversal, DOMAIN_SOURCE)
-    least_domains, needs_classes = 2, False
+    min_domains, needs_classes = 2, False
     not_in_hosts = "the host has its own"
 
     def __init__(self, config: Config, task: Task) -> None:

@@ -28,7 +28,7 @@ class DIFEX(Generalizer):
         "difex_teacher_share", float, 0.3, "of the run, which trains the teacher", within="(0, 1)"
     )
     settings = (distillation, alignment, exploration, teacher_share, DOMAIN_SOURCE)
-    least_domains, input_axes = 1, (3, 4)
+    min_domains, input_axes = 1, (3, 4)
 
     def __init__(self, config: Config, task: Task) -> None:
         super().__init__(config, task)

@@ -47,7 +47,7 @@ class Generalizer(Algorithm):
 
     @classmethod
     def estimator(cls, config: Config) -> str:
-        return DOMAIN_SOURCE.of(config) if cls.least_domains else "none"
+        return DOMAIN_SOURCE.of(config) if cls.min_domains else "none"
 
     @classmethod
     def check_data(cls, train: Split, config: Config) -> None:
@@ -59,7 +59,7 @@ class Generalizer(Algorithm):
             cls.check_inputs(inputs.ndim if isinstance(inputs, np.ndarray) else 2, config)
         if cls.networks and trained.network not in cls.networks:
             raise InputError(f"{cls.name} needs --network {' or '.join(cls.networks)}")
-        if cls.least_domains and ESTIMATORS.named(cls.estimator(config)).reads_labels:
+        if cls.min_domains and ESTIMATORS.named(cls.estimator(config)).reads_labels:
             cls.check_domains(len(np.unique(group[group != MISSING])))
 
     @classmethod
@@ -75,7 +75,7 @@ class Generalizer(Algorithm):
 
     @classmethod
     def check_domains(cls, n_domains: int) -> None:
-        if n_domains < cls.least_domains:
+        if n_domains < cls.min_domains:
             raise InputError(
                 f"{cls.name} compares domains, and training has {n_domains}. Hold out fewer, or "
                 "choose an algorithm that needs none, such as DIVERSIFY"

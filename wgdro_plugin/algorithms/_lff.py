@@ -46,9 +46,8 @@ class LfF(Algorithm):
 
     def _difficulties(self, batch: Batch, losses: Tensor) -> Tensor:
         """Each model's moving average for a row, as a share of its largest in the row's class."""
-        averages = self.history.blend(
-            batch.rows, torch.column_stack([losses, batch.y]), self.average
-        )
+        latest = torch.column_stack([losses, batch.y])
+        averages = self.history.blend(batch.rows, latest, self.average)
         known = self.history.table.nan_to_num()
         classes = known[:, 2:].round().long().expand(-1, 2)
         largest = known.new_full((self.task.n_classes, 2), 1e-12)

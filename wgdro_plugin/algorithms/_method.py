@@ -31,7 +31,7 @@ class Method(Part):
     fits_on_validation: ClassVar[bool] = False  # whether it has a `refit`
     needs_classes: ClassVar[bool] = False  # else it also takes a numeric target
     needs_inputs: ClassVar[bool] = False  # else `Batch.x` may be the output of frozen layers
-    least_domains: ClassVar[int] = 0  # from 1 on, its groups are domains: given, or denoised
+    min_domains: ClassVar[int] = 0  # from 1 on, its groups are domains: given, or denoised
     not_in_hosts: ClassVar[str] = ""  # the reason
     validated_on: ClassVar[str] = ""  # what `validation_rows` are, if it changes them
 

@@ -55,7 +55,7 @@ class RISE(Generalizer):
     def __init__(self, config: Config, task: Task) -> None:
         super().__init__(config, task)
         assert task.train is not None
-        images, texts, anchors = map(torch.tensor, self.lessons(task.train, config))
+        images, texts, anchors = map(torch.tensor, self.teacher_embeddings(task.train, config))
         texts, anchors = normalize(normalize(texts, dim=2).mean(1)), normalize(anchors, dim=2)
         soft_labels = (100 * normalize(images) @ texts.T / self.temperature).softmax(1)
         for name, value in {"soft_labels": soft_labels, "texts": texts, "anchors": anchors}.items():
@@ -65,10 +65,10 @@ class RISE(Generalizer):
     @classmethod
     def check_data(cls, train: Split, config: Config) -> None:
         super().check_data(train, config)
-        cls.lessons(train, config)
+        cls.teacher_embeddings(train, config)
 
     @classmethod
-    def lessons(cls, train: Split, config: Config) -> tuple[np.ndarray, ...]:
+    def teacher_embeddings(cls, train: Split, config: Config) -> tuple[np.ndarray, ...]:
         """The teacher's embeddings: of the images, of each class's prompts, and of its styles."""
         space = train.observed.space
         if not isinstance(train.inputs, Images) or train.backbone is None:

@@ -26,7 +26,7 @@ class scDGN(Generalizer):
         "scdgn_margin", float, 1.0, "the adversary's aim between domains", within="(0, inf)"
     )
     settings = (weight, margin, DOMAIN_SOURCE)
-    least_domains = 2
+    min_domains = 2
 
     def __init__(self, config: Config, task: Task) -> None:
         super().__init__(config, task)

@@ -37,7 +37,7 @@ class SDMix(Generalizer):
         search=lambda random: random.randint(1, 6),
     )
     settings = (alpha, margin, n_rivals, DOMAIN_SOURCE)
-    least_domains, input_axes = 1, (2, 3, 4)
+    min_domains, input_axes = 1, (2, 3, 4)
     recent_features: Tensor
     recent_cells: Tensor
 

@@ -20,7 +20,6 @@ from wgdro_plugin.hosts import _hook
 from wgdro_plugin.hosts._trial import domainbed_step, wilds_step
 
 _OK, _ABSENT, _BROKEN = "ok", "absent", "BROKEN"  # what is absent is optional
-_OPTIONAL = {"transformers": "text inputs and WILDS's run_expt.py"}
 _TRIAL_SECONDS = 300
 Finding = tuple[str, str, str]  # its state, its subject, and the detail or cure
 
@@ -58,10 +57,9 @@ def main(arguments: list[str]) -> int:
 def _findings(given: dict[str, str]) -> Iterator[Finding]:
     yield _OK, "wgdro", f"{__version__}, on Python {platform.python_version()} ({sys.executable})"
     yield _required_packages()
-    for name, use in _OPTIONAL.items():
-        version = _version(name)
-        cure = f"needed for {use}. Run: pip install {name}"
-        yield (_OK, name, version) if version else (_ABSENT, name, cure)
+    version = _version("transformers")
+    cure = "needed for text inputs and WILDS's run_expt.py. Run: pip install transformers"
+    yield _OK if version else _ABSENT, "transformers", version or cure
     yield from _torch()
     yield _start_up_hook()
     for host in _HOSTS:
@@ -182,7 +180,8 @@ def _cache() -> Finding:
 
 
 def _slurm() -> Finding:
-    if missing := [name for name in ("sbatch", "srun", "scancel") if not shutil.which(name)]:
+    commands = ("sbatch", "srun", "squeue", "scancel")
+    if missing := [name for name in commands if not shutil.which(name)]:
         cure = "Sweeps run locally; launch them from a login node to use a cluster"
         return _ABSENT, "Slurm", f"{missing[0]} is not on the PATH. {cure}"
     return _OK, "Slurm", f"{shutil.which('sbatch')} is there; the cluster was not contacted"

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from wgdro_plugin.export._run import Exported
 
 _PACKAGES = ("onnx", "onnxruntime", "onnxscript")
-_MOST_NAMED = 12
+_MAX_NAMED = 12
 _DETAILS = """\
 The file needs ONNX Runtime 1.22 or later. Its outputs are `prediction` (text, or a number) and
 `probabilities`, in the order of `classes` in its metadata. Its inputs are:
@@ -94,8 +94,8 @@ def _ends(exported: "Exported") -> list[str]:
 
 
 def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
-    return ", ".join(names[:_MOST_NAMED]) + more
+    more = f" and {len(names) - _MAX_NAMED:,} more" * (len(names) > _MAX_NAMED)
+    return ", ".join(names[:_MAX_NAMED]) + more
 
 
 def _verdict(exported: "Exported") -> str:

@@ -14,7 +14,7 @@ from wgdro_plugin.groups._estimate import inferred_names
 from wgdro_plugin.labelling._row_views import RAW_ROWS, RowViews
 from wgdro_plugin.tables import write_csv
 
-_ROWS_SHOWN, _MOST_ROWS_SHOWN = 18, 600  # of a group, and on the page
+_ROWS_SHOWN, _MAX_ROWS_SHOWN = 18, 600  # of a group, and on the page
 _IMAGE_SIDE = 200
 
 
@@ -29,7 +29,7 @@ def show_inferred_groups(config: Config, folder: Path, note: str) -> str:
     if views.items is not None:
         table[views.item_kind] = views.items.items[rows]
     rng, sections = np.random.default_rng(0), []
-    n_shown = int(np.clip(_MOST_ROWS_SHOWN // len(names), 1, _ROWS_SHOWN))
+    n_shown = int(np.clip(_MAX_ROWS_SHOWN // len(names), 1, _ROWS_SHOWN))
     for number in np.unique(group):
         own = rows[group == number]
         cards = views.cards(np.sort(rng.permutation(own)[:n_shown]), _IMAGE_SIDE)

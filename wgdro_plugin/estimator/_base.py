@@ -29,7 +29,7 @@ from wgdro_plugin.groups._pipeline import Groups, find_groups
 from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.groups._supplied import checked_memberships
 from wgdro_plugin.groups.label_model._model import PARTS
-from wgdro_plugin.models._reweighting import MOST_ROUNDS, Committee, Reweighting
+from wgdro_plugin.models._reweighting import MAX_ROUNDS, Ensemble, Reweighting
 from wgdro_plugin.pickles import Pickled
 from wgdro_plugin.tables import FeatureRule, TableEncoder
 from wgdro_plugin.tasks import Regression
@@ -219,20 +219,20 @@ class WeightedGroupDROBase(Pickled, BaseEstimator):
         memberships = groups.memberships * weights[:, None]
         options = groups.strata[1], self.step_size, groups.seed
         reweighting = Reweighting(fitter.fit, fitter.inputs, observed, memberships, *options)
-        rounds = list(islice(iter(reweighting.next_round, None), MOST_ROUNDS))
+        rounds = list(islice(iter(reweighting.next_round, None), MAX_ROUNDS))
         if groups.val is None:
             scores = [
                 -(r.losses.max() ** 0.5) if self._is_numeric else 1 - r.losses.max() for r in rounds
             ]
             outputs, y = [r.out_of_fold for r in rounds], observed.y
         else:
-            outputs = [r.committee.outputs(as_input(X_val)) for r in rounds]
+            outputs = [r.ensemble.outputs(as_input(X_val)) for r in rounds]
             predictions = (out[:, 0] if self._is_numeric else out.argmax(1) for out in outputs)
             scores = [groups.validation.score(predicted)[0] for predicted in predictions]
             y, weights = groups.val.observed.y, np.ones(len(groups.val))
         best = int(np.argmax(scores))
-        committee = rounds[best].committee
-        self.estimators_, self.offsets_ = committee.members, committee.offsets
+        ensemble = rounds[best].ensemble
+        self.estimators_, self.offsets_ = ensemble.members, ensemble.offsets
         self.validation_score_ = float(scores[best])
         self._use_held_out(outputs[best], y, weights)
 
@@ -309,7 +309,7 @@ class WeightedGroupDROBase(Pickled, BaseEstimator):
         check_is_fitted(self, ["coef_", "estimators_"], all_or_any=any)
         if hasattr(self, "estimators_"):
             x = self._estimator_input(self.estimators_[0], X)
-            return Committee(self.estimators_, self.offsets_).outputs(x)
+            return Ensemble(self.estimators_, self.offsets_).outputs(x)
         encoding, coef, intercept = self._encoding, vars(self)["coef_"], vars(self)["intercept_"]
         stays_sparse = encoding.basis is not None or (
             sparse.issparse(X) and not encoding.rules["gap_columns"] and not encoding.encoder

@@ -20,10 +20,10 @@ from wgdro_plugin.groups._options import estimator_setting
 from wgdro_plugin.groups._pipeline import Groups
 from wgdro_plugin.groups._report import estimate_figures, noise_remark
 from wgdro_plugin.hosts._patching import Host
-from wgdro_plugin.models._head_start import frozen_head, start_at
+from wgdro_plugin.models._warm_start import frozen_head, start_at
 from wgdro_plugin.training._config import RunOptions
 
-_LONGEST_SIDE = 32  # of the images whose pixels are probed
+_MAX_SIDE = 32  # of the images whose pixels are probed
 RANDOM_HEAD = Setting(
     "random_head",
     bool,
@@ -66,7 +66,7 @@ def settings_of_stock_algorithms() -> tuple[Setting, ...]:
     return with_estimators([replace(estimator_setting(), default=None)])
 
 
-def takes_head_start(algorithm: type[Method] | None) -> bool:
+def takes_warm_start(algorithm: type[Method] | None) -> bool:
     """These have read the frozen features anyway, for the model of the labels."""
     return algorithm is not None and algorithm.name in ("WGDRO_EM", "WGDRO_FewLabel")
 
@@ -94,12 +94,12 @@ class FrozenFeatures:
     def __call__(self, x: Tensor) -> np.ndarray:
         if self.pretrained is not None:
             return self.pretrained(x.to(self.device)).numpy(force=True)
-        return flat_pixels(x, _LONGEST_SIDE)
+        return flat_pixels(x, _MAX_SIDE)
 
 
-def flat_pixels(x: Tensor, longest_side: int) -> np.ndarray:
+def flat_pixels(x: Tensor, max_side: int) -> np.ndarray:
     if x.dim() == 4:
-        height, width = (min(side, longest_side) for side in x.shape[2:])
+        height, width = (min(side, max_side) for side in x.shape[2:])
         x = nn.functional.adaptive_avg_pool2d(x, (height, width))
     return x.flatten(1).numpy(force=True)
 

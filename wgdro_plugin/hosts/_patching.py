@@ -55,7 +55,7 @@ def wrap(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
 
 @cache
 def report_mistakes_in_one_line() -> None:
-    """The host would show a traceback for what a user can mend."""
+    """The host would show a traceback for what a user can fix."""
 
     @wrap(sys, "excepthook")
     def report(original: Any, kind: type, error: BaseException, traceback: Any) -> None:

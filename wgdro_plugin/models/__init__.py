@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 def model_class(config: Config, train: "Split") -> "type[Model]":
     options = typed(ModelOptions, config)
     if options.network:
-        from wgdro_plugin.models._small import Small
+        from wgdro_plugin.models._small import SmallNetwork
 
-        return Small
+        return SmallNetwork
     if options.recipe == "anchored":
         from wgdro_plugin.models._anchored import Anchored
 

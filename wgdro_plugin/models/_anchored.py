@@ -35,17 +35,17 @@ from wgdro_plugin.backbones._stages import TrainedStages, freeze, stages_of
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.models._base import Candidate, Weights
 from wgdro_plugin.models._batches import BatchLoader, BatchRequest
-from wgdro_plugin.models._head_start import Margins, frozen_head, start_at
 from wgdro_plugin.models._minibatch import MinibatchModel, RoundPlan, Step
 from wgdro_plugin.models._network import Network, as_arrays, outputs
 from wgdro_plugin.models._options import ModelOptions
 from wgdro_plugin.models._stored import FROZEN_STAGES
+from wgdro_plugin.models._warm_start import Margins, frozen_head, start_at
 from wgdro_plugin.tasks import Classification
 
-_LEAST_STEPS = 120  # where `epochs` is not given
-_LEAST_STEPS_PER_ROUND = 15
+_MIN_STEPS = 120  # where `epochs` is not given
+_MIN_STEPS_PER_ROUND = 15
 _WARM_UP_STEPS = 8
-_LEAST_SCALE = 0.01  # of a tensor's steps, which would be none where it starts at zero
+_MIN_SCALE = 0.01  # of a tensor's steps, which would be none where it starts at zero
 _SHIFTS = np.array([0, -1, 1, -2, 2, -3, 3, -4, 4]) / 10  # in deviations of the logit
 
 
@@ -82,9 +82,9 @@ class Anchored(MinibatchModel):
         stages = featurizer if isinstance(featurizer, TrainedStages) else None
         self.loader = BatchLoader(self.train, stages)
         self.val_loader = BatchLoader(self.val, stages)
-        chances, self.margins = self.sampling.probabilities, None
-        if chances is not None and isinstance(self.target, Classification):
-            self.margins = None if self.method.needs_inputs else Margins(chances)
+        probabilities, self.margins = self.sampling.probabilities, None
+        if probabilities is not None and isinstance(self.target, Classification):
+            self.margins = None if self.method.needs_inputs else Margins(probabilities)
 
     def train_round(self, index: int) -> list[Candidate]:
         return super().train_round(index) if index else [self.head]
@@ -144,7 +144,7 @@ class Anchored(MinibatchModel):
             if id(weight) in pretrained:
                 self.anchors.append((weight, weight.detach().clone()))
                 if not any(weight is network.classifier.bias for network in self.networks):
-                    scale = max(float(weight.detach().square().mean().sqrt()), _LEAST_SCALE)
+                    scale = max(float(weight.detach().square().mean().sqrt()), _MIN_SCALE)
             groups.append({"params": [weight], "scale": scale})
         return torch.optim.Adam(groups, fused=True)
 
@@ -152,20 +152,21 @@ class Anchored(MinibatchModel):
         """Every draw is fixed beforehand, so a resumed run draws what it would have drawn."""
         batch_size = self.options.batch_size
         self.steps_per_epoch = -(-len(self.train) // batch_size)
-        epochs = self.options.epochs or math.ceil(_LEAST_STEPS / self.steps_per_epoch)
+        epochs = self.options.epochs or math.ceil(_MIN_STEPS / self.steps_per_epoch)
         rng = np.random.default_rng(self.options.seed)
         self.draws = [b for _ in range(epochs) for b in self.sampling.epoch(batch_size, rng)]
         self.first_step = np.empty(len(self.train), int)
         for step, rows in reversed(list(enumerate(self.draws))):
             self.first_step[rows] = step
         # Evaluations should take no more than a third of the time.
-        between = max(_LEAST_STEPS_PER_ROUND, len(self.val) / batch_size / 1.5)
+        between = max(_MIN_STEPS_PER_ROUND, len(self.val) / batch_size / 1.5)
         n_evaluations = max(round(len(self.draws) / between), epochs)
-        self.stops = np.linspace(0, len(self.draws), n_evaluations + 1).round().astype(int).tolist()
-        self.n_rounds = len(self.stops)
+        evenly = np.linspace(0, len(self.draws), n_evaluations + 1)
+        self.eval_steps = evenly.round().astype(int).tolist()
+        self.n_rounds = len(self.eval_steps)
 
     def _plan(self, index: int) -> RoundPlan:
-        start, stop = self.stops[index - 1 : index + 1]
+        start, stop = self.eval_steps[index - 1 : index + 1]
         seed = int(np.random.default_rng([self.options.seed, index]).integers(2**31))
         position = {"epoch": math.ceil(stop / self.steps_per_epoch), "step": stop}
         return RoundPlan([[self._planned(number) for number in range(start, stop)]], seed, position)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wgdro_plugin._runtime import ahead, count_gpus, on_device
+from wgdro_plugin._runtime import count_gpus, on_device, prefetched
 from wgdro_plugin.backbones._feature_cache import ITEMS_PER_SHARD, padded
 from wgdro_plugin.backbones._image_format import View
 from wgdro_plugin.backbones._images import ImageBackbone
@@ -15,7 +15,7 @@ from wgdro_plugin.backbones._inputs import Images, Texts
 from wgdro_plugin.backbones._stages import TrainedStages
 from wgdro_plugin.data._split import Examples, Split
 
-_MOST_BYTES_KEPT = 1e9  # of the frozen stages' output, per split
+_MAX_BYTES_KEPT = 1e9  # of the frozen stages' output, per split
 _ROWS_PER_BATCH = 64
 _LETTERS_PER_TOKEN = 4
 
@@ -34,7 +34,7 @@ class BatchLoader:
         self.kept = self._kept(stages) if stages and isinstance(examples, Split) else None
 
     def batches(self, requests: Iterable[BatchRequest]) -> Iterator[Tensor]:
-        for request, x in ahead(self._read, requests):
+        for request, x in prefetched(self._read, requests):
             if self.kept is None:
                 yield self.stages.frozen_output(x) if self.stages else x
                 continue
@@ -76,6 +76,6 @@ class BatchLoader:
             lengths = [len(text) for text in inputs.items]
             padding = max(lengths) * min(len(lengths), ITEMS_PER_SHARD)  # of the last shard
             size = one[0].nbytes * max(sum(lengths), padding) // _LETTERS_PER_TOKEN
-        if count_gpus() or size > _MOST_BYTES_KEPT:
+        if count_gpus() or size > _MAX_BYTES_KEPT:
             return None
         return backbone.cached(inputs, frozen_output, frozen_stages=len(stages.frozen))

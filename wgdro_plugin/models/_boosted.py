@@ -12,14 +12,14 @@ from wgdro_plugin.data._split import Split
 from wgdro_plugin.models._base import Candidate, Model, Weights
 from wgdro_plugin.models._options import ModelOptions
 from wgdro_plugin.models._quantile_binning import quantile_binned
-from wgdro_plugin.models._reweighting import MOST_ROUNDS, Committee, Reweighting
+from wgdro_plugin.models._reweighting import MAX_ROUNDS, Ensemble, Reweighting
 from wgdro_plugin.models._stored import tree_outputs, trees_as_arrays
 
 _CHECKED_ROWS = 50
 
 
 class Boosted(Model):
-    n_rounds = MOST_ROUNDS
+    n_rounds = MAX_ROUNDS
 
     @staticmethod
     def check(algorithm: type[Method], train: Split, options: ModelOptions) -> None:
@@ -52,7 +52,7 @@ class Boosted(Model):
     def train_round(self, index: int) -> list[Candidate]:
         if (found := self.rounds.next_round()) is None:
             return []
-        trees = self._stored(found.committee)
+        trees = self._stored(found.ensemble)
         predictions = self.target.predictions(tree_outputs(trees, self.val.features))
         weights = {f"trees.{name}": array for name, array in trees.items()}
         return [
@@ -79,15 +79,15 @@ class Boosted(Model):
         )
         return model.fit(self.x[rows], y, sample_weight=weights)
 
-    def _stored(self, committee: Committee) -> Weights:
-        members, x = committee.members, self.train.features[:_CHECKED_ROWS]
+    def _stored(self, ensemble: Ensemble) -> Weights:
+        members, x = ensemble.members, self.train.features[:_CHECKED_ROWS]
         trees = trees_as_arrays(members, self.target.n_outputs)
         # The arrays come from private fields, which a later scikit-learn may change.
         raw = np.mean([getattr(m, "decision_function", m.predict)(x) for m in members], axis=0)
         raw = raw.reshape(len(x), -1)
         if not np.allclose(tree_outputs(trees, x)[:, -raw.shape[1] :], raw, atol=1e-6):
             raise InputError("this scikit-learn stores its trees in a new way. Upgrade wgdro")
-        trees["bias"] += committee.offsets
+        trees["bias"] += ensemble.offsets
         if regression := self.train.observed.space.regression:  # outputs are in standard units
             trees["bias"] = (trees["bias"] - regression.mean) / regression.scale
             trees["value"] /= regression.scale

@@ -5,17 +5,17 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 Calibration = dict[str, list[float]]  # for each class, the slope and offset of its logit
-_MOST_CELLS = 2_000_000
-_PULL = 1.0  # of each class's slope toward their mean
+_MAX_CELLS = 2_000_000
+_PENALTY = 1.0  # of each class's slope toward their mean
 
 
 def fit_calibration(
     logits: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
 ) -> Calibration:
-    """Platt's scaling, for any number of classes. One imagined row a class keeps it finite."""
+    """Platt's scaling, for any number of classes. Label smoothing keeps it finite."""
     weights = np.ones(len(y)) if weights is None else weights
-    if logits.size > _MOST_CELLS:
-        rows = np.random.default_rng(0).permutation(len(y))[: _MOST_CELLS // logits.shape[1]]
+    if logits.size > _MAX_CELLS:
+        rows = np.random.default_rng(0).permutation(len(y))[: _MAX_CELLS // logits.shape[1]]
         logits, y, weights = logits[rows], y[rows], weights[rows]
     n, k = logits.shape
     spread = float(_centred(logits).std()) or 1.0
@@ -28,8 +28,8 @@ def fit_calibration(
         slope, offset = vector.reshape(2, k)
         logs, apart = log_softmax(scores * slope + offset, axis=1), slope - slope.mean()
         excess = weights[:, None] * np.exp(logs) - wanted
-        gradient = np.concatenate([(excess * scores).sum(0) + _PULL * apart, excess.sum(0)])
-        return (_PULL * apart @ apart / 2 - (wanted * logs).sum()) / n, gradient / n
+        gradient = np.concatenate([(excess * scores).sum(0) + _PENALTY * apart, excess.sum(0)])
+        return (_PENALTY * apart @ apart / 2 - (wanted * logs).sum()) / n, gradient / n
 
     options = {"maxiter": 100, "ftol": 1e-10}
     best = minimize(loss, np.repeat([1.0, 0.0], k), jac=True, method="L-BFGS-B", options=options)

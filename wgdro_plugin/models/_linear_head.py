@@ -24,10 +24,10 @@ class LinearHead(Model):
         n_outputs, decay = self.target.n_outputs, self.options.weight_decay
         self.steps = self.options.steps or (100 if n_outputs == 2 else 300)
         # Early heads, which have not yet fitted the small groups' few rows, are often the best.
-        # In a regression they are only underfitted, and win where a validation row is wild.
-        stops = [*range(0, 30, 2 if n_outputs > 1 else 30), *range(30, self.steps, 10)]
-        self.stops = [*(stop for stop in stops if stop < self.steps), self.steps]
-        self.n_rounds = len(self.stops) - 1
+        # In a regression they are only underfitted, and win where a validation row is an outlier.
+        eval_steps = [*range(0, 30, 2 if n_outputs > 1 else 30), *range(30, self.steps, 10)]
+        self.eval_steps = [*(stop for stop in eval_steps if stop < self.steps), self.steps]
+        self.n_rounds = len(self.eval_steps) - 1
         # With more classes the loss is flatter in each weight: longer steps and less decay suit it.
         self.flatness = 2 / max(n_outputs, 2)
         grid = [float(f"{usual * self.flatness:.2g}") for usual in WEIGHT_DECAYS]
@@ -51,7 +51,7 @@ class LinearHead(Model):
         row_losses: RowLosses,
     ) -> Candidate:
         """`head` is the weight and the bias on the principal components, after round `index`."""
-        position = {"step": self.stops[index + 1], "weight_decay": decay}
+        position = {"step": self.eval_steps[index + 1], "weight_decay": decay}
         weights = partial(self._on_features, *(part.astype(np.float64) for part in head))
         return Candidate(position, loss, self.target.predictions(val_outputs), weights, row_losses)
 

@@ -14,7 +14,7 @@ from wgdro_plugin.algorithms._losses import loss_module
 from wgdro_plugin.models._base import Candidate, Weights
 from wgdro_plugin.models._network import Network, as_arrays
 from wgdro_plugin.models._sampling import Sampling
-from wgdro_plugin.models._torch_model import Tally, TorchModel
+from wgdro_plugin.models._torch_model import LossTracker, TorchModel
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class MinibatchModel(TorchModel):
                 ]
         outputs, chosen = self._evaluate()
         loss = float(torch.stack(losses).mean()) if np.isfinite(outputs).all() else np.nan
-        predictions, (seen,) = self.target.predictions(outputs), self.tally.take()
+        predictions, (seen,) = self.target.predictions(outputs), self.tracker.take()
         return [Candidate(plan.position | chosen, loss, predictions, self._weights, seen)]
 
     def state_dict(self) -> dict[str, Any]:
@@ -74,7 +74,8 @@ class MinibatchModel(TorchModel):
             task = Task(self.target, sizes, width, self._new_network, train=self.train)
             self.algorithm = loss_module(self.method, self.method_config, task)
         self.modules = nn.ModuleList([self.network, self.algorithm]).to(self.device)
-        self.optimizer, self.tally = self._new_optimizer(), Tally(self.algorithm, len(self.train))
+        self.optimizer = self._new_optimizer()
+        self.tracker = LossTracker(self.algorithm, len(self.train))
         self.y = torch.tensor(self.train.observed.targets, device=self.device)
         self.memberships = self.sampling.memberships.to(self.device)
 
@@ -88,7 +89,7 @@ class MinibatchModel(TorchModel):
         batch = x, self.y[rows], self.memberships[rows], step.progress, rows
         margins = () if step.margins is None else (on_device(step.margins),)
         with torch.autocast(self.device.type, torch.bfloat16, self.options.mixed_precision):
-            loss = self.tally.loss(network.featurizer, network.classifier, *batch, *margins)
+            loss = self.tracker.loss(network.featurizer, network.classifier, *batch, *margins)
         for group in self.optimizer.param_groups:
             group["lr"] = step.lr * group.get("scale", 1)
         self.optimizer.zero_grad()

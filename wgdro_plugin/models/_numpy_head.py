@@ -15,14 +15,14 @@ from wgdro_plugin.models._base import Candidate, RowLosses, trained_groups
 from wgdro_plugin.models._linear_head import MOMENTUM, LinearHead
 from wgdro_plugin.models._options import ModelOptions
 
-_MOST_LOGITS = 500_000  # rows × classes; beyond it torch is worth its import, and may have a GPU
+_MAX_LOGITS = 500_000  # rows × classes; beyond it torch is worth its import, and may have a GPU
 
 
 def head_class(algorithm: type[Method], train: Split, options: ModelOptions) -> type[LinearHead]:
     n_outputs = train.observed.space.target.n_outputs
     # Under hard_max, rounding decides between tied groups, so only one library may take it.
     is_smooth = issubclass(algorithm, WeightedSum) and not options.hard_max
-    if is_smooth and n_outputs > 1 and len(train) * n_outputs <= _MOST_LOGITS:
+    if is_smooth and n_outputs > 1 and len(train) * n_outputs <= _MAX_LOGITS:
         return NumpyHead
     from wgdro_plugin.models._torch_head import TorchHead
 
@@ -55,7 +55,7 @@ class NumpyHead(LinearHead):
 
     @np.errstate(all="ignore")  # the loop names a loss that is not finite
     def train_round(self, index: int) -> list[Candidate]:
-        n_steps, sums = self.stops[index + 1] - self.stops[index], np.zeros(1, np.float32)
+        n_steps, sums = self.eval_steps[index + 1] - self.eval_steps[index], np.zeros(1, np.float32)
         for _ in range(n_steps):
             objectives, losses = self._step()
             sums = sums + losses

@@ -203,7 +203,7 @@ _WITHOUT_NETWORK = Condition("without network", lambda config: False)
 
 def implied_groups(config: Config) -> Config:
     algorithm = algorithm_of(config)
-    if not algorithm.least_domains or by_domain(config):
+    if not algorithm.min_domains or by_domain(config):
         return {}
     if GROUPS.of(config):
         raise InputError(f"{algorithm.name} compares domains. Set groups to domain")

@@ -17,19 +17,19 @@ from wgdro_plugin.data._observed import Observed, one_hot
 from wgdro_plugin.groups._by_group import FEWEST_ROWS, is_present
 from wgdro_plugin.groups._options import FULL_BATCH_STEP_SIZE
 
-MOST_ROUNDS = 4
+MAX_ROUNDS = 4
 _N_FOLDS = 3
 # The worst group's loss over the groups' mean, below which further rounds gained nothing. It is
 # higher where the offsets have evened out the classes' groups already.
 _EVEN_ENOUGH = {True: 1.25, False: 1.05}
-_LEAST_PROBABILITY = 1e-6
+_MIN_PROBABILITY = 1e-6
 _LOSS_FLOOR = 0.01  # keeps weight on a group without mistakes
 _SOFTNESS = 0.01  # accuracies this near to the worst share the blame
-_PULL = 1e-4  # toward the starting offsets, where the groups are indifferent
+_PENALTY = 1e-4  # toward the starting offsets, where the groups are indifferent
 
 
 @dataclass(frozen=True)
-class Committee:
+class Ensemble:
     members: list[Any]  # fitted to class codes, or to numbers
     offsets: np.ndarray  # one for each output
 
@@ -43,7 +43,7 @@ def outputs_of(model: Any, X: Any, n_outputs: int) -> np.ndarray:
     if n_outputs == 1:
         return np.asarray(model.predict(X), float).reshape(-1, 1)
     if hasattr(model, "predict_proba"):
-        return np.log(np.asarray(model.predict_proba(X), float).clip(min=_LEAST_PROBABILITY))
+        return np.log(np.asarray(model.predict_proba(X), float).clip(min=_MIN_PROBABILITY))
     if hasattr(model, "decision_function"):
         scores = np.asarray(model.decision_function(X), float)
         return np.column_stack([-scores, scores]) / 2 if scores.ndim == 1 else scores
@@ -52,7 +52,7 @@ def outputs_of(model: Any, X: Any, n_outputs: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Round:
-    committee: Committee
+    ensemble: Ensemble
     out_of_fold: np.ndarray  # its outputs for the training rows
     losses: np.ndarray  # each scored group's error rate, or mean squared error
 
@@ -97,7 +97,7 @@ class Reweighting:
         if observed.space.regression:
             misses = (outputs[:, 0] - observed.targets) ** 2
         else:
-            # A class that always trains has no honest outputs to set the rule by.
+            # A class that always trains has no out-of-fold outputs to set the rule by.
             is_held_out = (self.fold >= 0) @ self.scored > 0
             if self.step_size is not None and is_held_out.any():
                 offsets = worst_group_offsets(outputs, observed.y, self.scored[:, is_held_out])
@@ -114,7 +114,7 @@ class Reweighting:
             "worst": float(losses.max()),
             "is_done": bool(is_done),
         }
-        return Round(Committee(members, offsets), outputs + offsets, losses)
+        return Round(Ensemble(members, offsets), outputs + offsets, losses)
 
     def _cross_fit(self, weights: np.ndarray, n_outputs: int) -> tuple[list[Any], np.ndarray]:
         members, outputs = [], np.zeros((len(weights), n_outputs))
@@ -174,8 +174,8 @@ def worst_group_offsets(logits: np.ndarray, y: np.ndarray, groups: np.ndarray) -
         misses = -(hits @ shares) / _SOFTNESS
         slope = (shares @ softmax(misses)) * hits * (1 - hits) / width
         gradient = slope @ softmax(others, axis=1) - np.bincount(y, slope, k)
-        value = _SOFTNESS * logsumexp(misses) + _PULL * offsets @ offsets / 2
-        return value, gradient + _PULL * offsets
+        value = _SOFTNESS * logsumexp(misses) + _PENALTY * offsets @ offsets / 2
+        return value, gradient + _PENALTY * offsets
 
     for width in (0.5, min(0.5, 0.5 * float(groups.sum(0).min()) ** -0.3)):
         options = {"maxiter": 40, "gtol": 1e-4}

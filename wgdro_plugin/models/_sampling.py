@@ -19,17 +19,17 @@ class Sampling:
     def of(cls, memberships: np.ndarray, *, balanced: bool) -> "Sampling":
         """A `balanced` draw picks a group evenly, and then one of its members."""
         memberships = memberships[:, trained_groups(memberships)]
-        sizes, chances = memberships.sum(0), None
+        sizes, probabilities = memberships.sum(0), None
         if balanced:
-            chances = memberships @ (1 / sizes)
-            chances /= chances.sum()
-            draws = len(chances) * chances[:, None]
+            probabilities = memberships @ (1 / sizes)
+            probabilities /= probabilities.sum()
+            draws = len(probabilities) * probabilities[:, None]
             corrected = np.zeros_like(memberships)
             memberships = np.divide(memberships, draws, out=corrected, where=draws > 0)
-        return cls(chances, torch.tensor(memberships, dtype=torch.float32), sizes)
+        return cls(probabilities, torch.tensor(memberships, dtype=torch.float32), sizes)
 
     def epoch(self, batch_size: int, rng: np.random.Generator) -> list[np.ndarray]:
         """As many draws as there are rows, in batches of nearly equal size."""
-        n, chances = len(self.memberships), self.probabilities
-        rows = rng.permutation(n) if chances is None else rng.choice(n, n, p=chances)
+        n, probabilities = len(self.memberships), self.probabilities
+        rows = rng.permutation(n) if probabilities is None else rng.choice(n, n, p=probabilities)
         return np.array_split(rows, -(-n // batch_size))

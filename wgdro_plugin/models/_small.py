@@ -18,7 +18,7 @@ from wgdro_plugin.models._options import ModelOptions
 from wgdro_plugin.models._small_networks import SmallFeaturizer
 
 
-class Small(MinibatchModel):
+class SmallNetwork(MinibatchModel):
     def prepare(self, memberships: np.ndarray) -> None:
         super().prepare(memberships)
         self.featurizer = cast(SmallFeaturizer, self.network.featurizer)

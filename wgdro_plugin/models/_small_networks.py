@@ -14,7 +14,7 @@ from wgdro_plugin.models._options import NETWORKS
 
 _CELLS_PER_BLOCK = 2**19
 _GRU_LAYERS, _GRU_WIDTH = 2, 64
-_MOST_DEVIATIONS = 100  # a wild cell in a new row must not overflow
+_MAX_DEVIATIONS = 100  # an outlier in a new row must not overflow
 
 
 class _Convolutions(nn.Module):
@@ -36,7 +36,7 @@ class _Convolutions(nn.Module):
         self.layers, self.width = nn.Sequential(*layers, nn.Flatten()), 32 * height * width
 
     def forward(self, x: Tensor) -> Tensor:
-        # As an image of one row with channels last, a series is twice as fast on a processor.
+        # As an image of one row with channels last, a series is twice as fast on a CPU.
         x = x if x.dim() == 4 else x[:, :, None]
         return self.layers(x.contiguous(memory_format=torch.channels_last))
 
@@ -103,7 +103,7 @@ class SmallFeaturizer(nn.Module):
         self.scale.view(-1).copy_(torch.tensor(scale))
 
     def scaled(self, x: Tensor) -> Tensor:
-        return ((x - self.mean) * self.scale).clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS).float()
+        return ((x - self.mean) * self.scale).clamp(-_MAX_DEVIATIONS, _MAX_DEVIATIONS).float()
 
     def standardized(self, x: np.ndarray) -> Iterator[Tensor]:
         """`scaled`, in blocks of rows."""

@@ -17,10 +17,10 @@ from wgdro_plugin.algorithms._method import Method
 from wgdro_plugin.models._base import Candidate
 from wgdro_plugin.models._linear_head import MOMENTUM, LinearHead
 from wgdro_plugin.models._sampling import Sampling
-from wgdro_plugin.models._torch_model import Tally, TorchModel
+from wgdro_plugin.models._torch_model import LossTracker, TorchModel
 
-_MOST_LOGITS_STACKED = 100_000_000
-_MOST_CURVATURE = 4.0  # Nesterov's descent at rate 0.1 is stable to 13; 2·(4 + 1) with the bias
+_MAX_LOGITS_STACKED = 100_000_000
+_MAX_CURVATURE = 4.0  # Nesterov's descent at rate 0.1 is stable to 13; 2·(4 + 1) with the bias
 _POWER_STEPS = 12
 
 
@@ -71,18 +71,18 @@ class TorchHead(LinearHead, TorchModel):
         self.variances = self.flatness**0.5 * self.z.square().mean(0) + 1e-6
         if n_outputs == 1:
             self.variances = _safe_variances(self.z, self.memberships)
-        fits = len(self.decays) * n_outputs * len(train) <= _MOST_LOGITS_STACKED
+        fits = len(self.decays) * n_outputs * len(train) <= _MAX_LOGITS_STACKED
         blocks = [self.decays] if self.method.stackable and fits else [[d] for d in self.decays]
         width = self.z.shape[1]
         task = Task(self.target, sampling.group_sizes, width, partial(_Linear, width, n_outputs))
         self.blocks = [_Heads(self.method, self.method_config, block, task) for block in blocks]
         self.modules = nn.ModuleList(self.blocks).to(device)
-        self.tallies = [Tally(heads.algorithm, len(train)) for heads in self.blocks]
+        self.trackers = [LossTracker(heads.algorithm, len(train)) for heads in self.blocks]
         self.velocities = [torch.zeros_like(weight) for weight in self.modules.parameters()]
 
     def train_round(self, index: int) -> list[Candidate]:
-        blocks = list(zip(self.blocks, self.tallies, strict=True))
-        for step in range(*self.stops[index : index + 2]):
+        blocks = list(zip(self.blocks, self.trackers, strict=True))
+        for step in range(*self.eval_steps[index : index + 2]):
             self.modules.zero_grad()
             losses = [self._backward(*block, step / self.steps) for block in blocks]
             self._descend()
@@ -100,9 +100,9 @@ class TorchHead(LinearHead, TorchModel):
         for i, own in state["optimizer"]["state"].items():
             self.velocities[i].copy_(own["momentum_buffer"])
 
-    def _backward(self, heads: _Heads, tally: Tally, progress: float) -> Tensor:
+    def _backward(self, heads: _Heads, tracker: LossTracker, progress: float) -> Tensor:
         batch = self.z, self.y, self.memberships
-        loss = tally.loss(lambda z: z, heads.classifier, *batch, progress, self.rows)
+        loss = tracker.loss(lambda z: z, heads.classifier, *batch, progress, self.rows)
         loss.sum().backward()
         heads.precondition(self.variances)
         return loss.detach().reshape(-1)
@@ -117,9 +117,11 @@ class TorchHead(LinearHead, TorchModel):
                 sgd([weight], [weight.grad], [velocity], **rule)
 
     @torch.no_grad()
-    def _candidates(self, index: int, heads: _Heads, tally: Tally, loss: Tensor) -> list[Candidate]:
+    def _candidates(
+        self, index: int, heads: _Heads, tracker: LossTracker, loss: Tensor
+    ) -> list[Candidate]:
         linear, shape = heads.classifier, (len(heads.decays), -1, self.target.n_outputs)
-        outputs, seen = linear(self.val_z).numpy(force=True).reshape(shape), tally.take()
+        outputs, seen = linear(self.val_z).numpy(force=True).reshape(shape), tracker.take()
         weight = linear.weight.numpy(force=True).reshape(shape[0], -1, self.z.shape[1])
         bias = linear.bias.numpy(force=True).reshape(shape[:2])
         return [
@@ -141,4 +143,4 @@ def _safe_variances(z: Tensor, memberships: Tensor) -> Tensor:
     for _ in range(_POWER_STEPS):  # toward each group's direction of highest curvature
         directions = nn.functional.normalize(directions, dim=0)
         directions = scaled.T @ (shares * (scaled @ directions))
-    return variances * (directions.norm(dim=0).max() / _MOST_CURVATURE).clamp(min=1)
+    return variances * (directions.norm(dim=0).max() / _MAX_CURVATURE).clamp(min=1)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wgdro_plugin._runtime import repeatable, seeded
+from wgdro_plugin._runtime import deterministic, seeded
 from wgdro_plugin.algorithms._base import Algorithm
 from wgdro_plugin.models._base import Model, RowLosses
 from wgdro_plugin.objective import SoftGroupDROLoss
@@ -20,11 +20,11 @@ class TorchModel(Model):
     @staticmethod
     @contextmanager
     def context(seed: int) -> Iterator[None]:
-        with seeded(seed), repeatable(), torch.enable_grad():
+        with seeded(seed), deterministic(), torch.enable_grad():
             yield
 
 
-class Tally:
+class LossTracker:
     """Calls an algorithm, and keeps each training row's summed loss and how often it was drawn."""
 
     def __init__(self, algorithm: Algorithm, n_rows: int) -> None:

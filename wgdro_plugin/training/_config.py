@@ -119,11 +119,8 @@ def resolve_config(given: Mapping[str, Any], *, drop_unused: bool = False) -> Co
     first = run_settings()
     config = resolve(first, given, drop_unused=drop_unused)
     config |= implied(config)
-    algorithm, model, training = (
-        algorithm_of(config),
-        typed(ModelOptions, config),
-        TRAINING_SETTINGS,
-    )
+    algorithm, model = algorithm_of(config), typed(ModelOptions, config)
+    training = TRAINING_SETTINGS
     if model.network:
         training = (replace(SELECTION, only=None), N_COMPONENTS, *map(for_network, MODEL_SETTINGS))
     rest = (*settings_of(algorithm), *training)

@@ -17,7 +17,7 @@ from wgdro_plugin.models._stored import class_logits, last_features
 from wgdro_plugin.training._loop import GroupLog, Progress, run_rounds
 
 # Training rows × features × classes, up to which a plain model is cheap.
-_MOST_CELLS = {"linear": 20_000_000, "boosted": 4_000_000}
+_MAX_CELLS = {"linear": 20_000_000, "boosted": 4_000_000}
 
 
 def fit_model(
@@ -66,7 +66,7 @@ def plain_predictions(
     if options.algorithm == "ERM" or not options.is_frozen:
         return None
     target = train.observed.space.target
-    if train.z.size * max(target.n_outputs - 1, 1) > _MOST_CELLS[options.model]:
+    if train.z.size * max(target.n_outputs - 1, 1) > _MAX_CELLS[options.model]:
         return None
     validation = Validation(
         "average", val.observed.targets, np.ones((len(val), 1)), np.ones(1), target

@@ -36,7 +36,7 @@ _REVISIONS = {
     "the linear head": 1,
 }
 Revisions = dict[str, int | str]  # by method: ours if it is not 1, or the digest of a plugin's code
-_MAY_MOVE = ("data", "root_dir", "memberships", "labels")  # their content is checked instead
+_PATH_SETTINGS = ("data", "root_dir", "memberships", "labels")  # their content is checked instead
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +49,7 @@ class Identity:
     def conflicts(self, config: Config, chosen: Collection[str]) -> list[str]:
         """The settings on which this run's command and another one disagree."""
         named = dict.fromkeys([*(name for name in self.chosen if name in config), *chosen])
-        stored, other = without_places(self.config), without_places(config)
+        stored, other = without_paths(self.config), without_paths(config)
         return [name for name in named if stored.get(name) != other.get(name)]
 
     def other_defaults(self, config: Config) -> list[str]:
@@ -58,14 +58,14 @@ class Identity:
         return [f"{name}={self.config[name]}" for name in self.conflicts(config, shared)]
 
     def resumed(self, config: Config) -> Config:
-        """This run's settings, with the places of today's `config`, and any that it lacks."""
-        stored, compared = self.config, without_places(config)
-        places = {k: v for k, v in config.items() if k not in compared or compared[k] != v}
+        """This run's settings, with the paths of today's `config`, and any that it lacks."""
+        stored, compared = self.config, without_paths(config)
+        paths = {k: v for k, v in config.items() if k not in compared or compared[k] != v}
         if any(stored.get(name, value) != value for name, value in config.items()):
-            known = {k: stored.get(k, v) for k, v in config.items()} | places
+            known = {k: stored.get(k, v) for k, v in config.items()} | paths
             with suppress(InputError):  # a finished run may hold a value that is no longer offered
                 config = resolve_config(known, drop_unused=True)
-        return config | stored | places
+        return config | stored | paths
 
     def edited_plugins(self, today: Revisions) -> list[str]:
         digests = {k: v for k, v in self.revisions.items() if isinstance(v, str)}
@@ -87,9 +87,9 @@ def read_record(folder: Path) -> Record:
         return Record(**{f.name: stored[f.name] for f in fields(Record) if f.name in stored})
 
 
-def without_places(config: Config) -> Config:
+def without_paths(config: Config) -> Config:
     """What decides a run's result, apart from the content of its files."""
-    found = config | {name: "a file" for name in _MAY_MOVE if config.get(name)}
+    found = config | {name: "a file" for name in _PATH_SETTINGS if config.get(name)}
     found.pop("tensorboard", None)
     if matrix_file(GROUP_NOISE.of(config) or ""):
         found["group_noise"] = "a matrix"

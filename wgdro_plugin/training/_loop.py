@@ -15,7 +15,7 @@ from wgdro_plugin.groups._selection import Validation
 from wgdro_plugin.models._base import Candidate, Model, Weights, trained_groups
 
 _SECONDS_BETWEEN_CHECKPOINTS = 5.0
-_MOST_GROUPS = 1000  # more would swell every checkpoint
+_MAX_GROUPS = 1000  # more would swell every checkpoint
 
 
 @dataclass
@@ -41,7 +41,7 @@ class GroupLog:
     def entries(self, candidates: list[Candidate]) -> list[dict[str, Any]]:
         """For each candidate of one round. They all drew the same rows."""
         seen = [candidate.row_losses for candidate in candidates if candidate.row_losses]
-        if not seen or not seen[0].draws.any() or self._groups.shape[1] > _MOST_GROUPS:
+        if not seen or not seen[0].draws.any() or self._groups.shape[1] > _MAX_GROUPS:
             return [{}] * len(candidates)
         with np.errstate(invalid="ignore"):
             losses = np.array([own.sums for own in seen]) @ self._groups

@@ -211,8 +211,8 @@ class _Run:
     ) -> Outputs:
         shown = Outputs(predictions)
         if calibration:
-            chances = probabilities(logits, calibration)
-            shown = replace(shown, scores=log_softmax(logits, 1), probabilities=chances)
+            calibrated = probabilities(logits, calibration)
+            shown = replace(shown, scores=log_softmax(logits, 1), probabilities=calibrated)
         if self.dataset.scored_groups:
             return shown
         plain = plain_predictions(self.train, self.val, self.splits["test"], self.model_options)

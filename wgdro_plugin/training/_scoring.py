@@ -21,7 +21,7 @@ from wgdro_plugin.reports._measures import Outputs, group_figure
 from wgdro_plugin.reports._report import GroupReport, report_on
 from wgdro_plugin.training._config import TEST_GROUPS
 
-_MOST_CELLS_RANKED = 100_000_000  # rows × classes × values; more would take long for the AUC
+_MAX_CELLS_RANKED = 100_000_000  # rows × classes × values; more would take long for the AUC
 
 
 def scores_on_given_groups(dataset: Dataset, config: Config) -> bool:
@@ -120,7 +120,7 @@ class Scorer:
         has_labels = _by_group.without_chosen_labels(given).labeled.any()
         if dataset.scored_groups or (self.denoised is None and not has_labels):
             return None
-        if len(given) * given.space.n_classes * given.space.n_attributes > _MOST_CELLS_RANKED:
+        if len(given) * given.space.n_classes * given.space.n_attributes > _MAX_CELLS_RANKED:
             outputs = replace(outputs, scores=None)
         grouping = self._grouping("test", outputs.predictions, test)
         return report_on(grouping, outputs, dataset.classes, dataset.attribute_values)

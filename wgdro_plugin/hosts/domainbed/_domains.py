@@ -124,7 +124,7 @@ def _regroup(
 
     @seeded(0)
     def thumbnails(split: str) -> np.ndarray:
-        pixels = partial(flat_pixels, longest_side=THUMBNAIL_SIDE)
+        pixels = partial(flat_pixels, max_side=THUMBNAIL_SIDE)
         return outputs(pixels, examples()[split], dataset.N_WORKERS)
 
     truth, seen_y = Observed(y, domain, space), y.copy()

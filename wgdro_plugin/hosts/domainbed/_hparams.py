@@ -19,7 +19,7 @@ from wgdro_plugin.hosts._groups import (
     HostOptions,
     check_algorithm,
     settings_of_stock_algorithms,
-    takes_head_start,
+    takes_warm_start,
 )
 from wgdro_plugin.hosts._patching import DOMAINBED, wrap
 from wgdro_plugin.hosts.domainbed._host import host_has_backbone, host_module
@@ -114,7 +114,7 @@ def settings_for(algorithm: str, dataset: str, denoises: bool = False) -> tuple[
     inputs = (replace(N_COMPONENTS, default=256),) if dataset == "GroupedFile" else _IMAGE_SETTINGS
     implied = implied_groups({"algorithm": algorithm}) if ours else {}
     groups = replace(GROUPS, default=implied.get("groups"))
-    starts = ours and dataset != "GroupedFile" and takes_head_start(ALGORITHMS[algorithm])
+    starts = ours and dataset != "GroupedFile" and takes_warm_start(ALGORITHMS[algorithm])
     return (*settings, environments, groups, HOLD_OUT, *inputs, *[RANDOM_HEAD] * starts)
 
 

@@ -25,7 +25,7 @@ from wgdro_plugin.hosts._groups import HostOptions
 from wgdro_plugin.hosts.domainbed._run import Run, tell
 from wgdro_plugin.models._sampling import Sampling
 
-_CNNS_LEAST_SIDE = 8
+_MIN_CNN_SIDE = 8
 
 
 def runs_online(config: Config, algorithm: type[Method]) -> bool:
@@ -120,6 +120,6 @@ class ByEnvironment(nn.Module):
 
 def _learners_inputs(x: Tensor) -> Tensor:
     """What the thesis's CNN cannot take, such as a window, is summarised as in `wgdro train`."""
-    if x.dim() == 4 and min(x.shape[2:]) >= _CNNS_LEAST_SIDE:
+    if x.dim() == 4 and min(x.shape[2:]) >= _MIN_CNN_SIDE:
         return x
     return x.new_tensor(Examples(x.numpy(force=True)).features)

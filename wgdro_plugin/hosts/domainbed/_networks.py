@@ -53,7 +53,7 @@ class Projection(nn.Module):
         super().__init__()
         self.register_buffer("mean", torch.zeros(n_features))
         self.register_buffer("basis", torch.eye(n_features, width))
-        # Not saved: wild cells must not spoil training, and later harm only their own row.
+        # Not saved: outliers must not spoil training, and later harm only their own row.
         unbounded = torch.tensor([[-torch.inf], [torch.inf]]).repeat(1, n_features)
         self.register_buffer("bounds", unbounded, persistent=False)
         if train is not None:

@@ -48,14 +48,14 @@ class Draws:
         self.n_loaders += 1
 
         def row_batches() -> Iterator[np.ndarray]:
-            rows, chances = self.train_rows, self.probabilities
-            if chances is None:
+            rows, probabilities = self.train_rows, self.probabilities
+            if probabilities is None:
                 rows = own_rows
                 if weights is not None:
-                    chances = (weights.double() / weights.double().sum()).numpy()
+                    probabilities = (weights.double() / weights.double().sum()).numpy()
             rng = np.random.default_rng(seed)
             while True:
-                yield from rng.choice(rows, (_BATCHES_DRAWN_AT_ONCE, batch_size), p=chances)
+                yield from rng.choice(rows, (_BATCHES_DRAWN_AT_ONCE, batch_size), p=probabilities)
 
         def pairs() -> Iterator[tuple[Tensor, Tensor]]:
             for self.latest[loader], x, y in _batches(source, row_batches(), n_workers):

@@ -57,7 +57,7 @@ def _keep_apart(records: list[Config]) -> None:
         columns[name], args["dataset"] = args["dataset"], name
     if tabling:
         _list_columns(columns)
-        _mend_rows(columns, {record["args"]["algorithm"] for record in records})
+        _patch_print_row(columns, {record["args"]["algorithm"] for record in records})
 
 
 def _label_words(record: Config) -> list[str]:
@@ -136,7 +136,7 @@ def _list_columns(columns: dict[str, str]) -> None:
             datasets.DATASETS.append(name)
 
 
-def _mend_rows(columns: dict[str, str], algorithms: set[str]) -> None:
+def _patch_print_row(columns: dict[str, str], algorithms: set[str]) -> None:
     """The host cuts cells to a fixed width, even within a LaTeX command, and escapes no name."""
     mixes_conditions = len(set(columns.values())) < len(columns)
     header: list[str] = []

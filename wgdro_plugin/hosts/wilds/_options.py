@@ -15,7 +15,7 @@ from wgdro_plugin.hosts._groups import (
     RANDOM_HEAD,
     HostOptions,
     settings_of_stock_algorithms,
-    takes_head_start,
+    takes_warm_start,
 )
 from wgdro_plugin.training._config import (
     MEMBERSHIPS,
@@ -76,7 +76,7 @@ def plan_for(
         return None
     stock = settings_of_stock_algorithms() if "group_estimator" in given else ()
     own = settings_of(algorithm) if algorithm else stock
-    if takes_head_start(algorithm):
+    if takes_warm_start(algorithm):
         own = (*own, RANDOM_HEAD)
     elif "random_head" in given:
         raise InputError("random_head applies only to WGDRO_EM and WGDRO_FewLabel. Leave it out")
@@ -99,7 +99,7 @@ def plan_for(
 
 def complete(plan: Plan, host: Namespace, chose_val_metric: bool) -> None:
     """Settle what depends on the host's defaults, and show our settings in the host's log."""
-    if getattr(plan.algorithm, "least_domains", 0) and "y" in host.groupby_fields:
+    if getattr(plan.algorithm, "min_domains", 0) and "y" in host.groupby_fields:
         others = " ".join(field for field in host.groupby_fields if field != "y")
         raise InputError(f"{host.algorithm} compares domains. Give --groupby_fields {others}")
     reads_groups = host.val_metric == "acc_wg" or (

@@ -52,10 +52,10 @@ def start_at(classifier: nn.Linear, head: Weights) -> None:
 class Margins:
     """A row that is drawn often is soon memorised, so it must be right by more than the others."""
 
-    chances: np.ndarray  # of each training row, per draw
+    probabilities: np.ndarray  # of each training row, per draw
 
     def of(self, rows: np.ndarray, n_draws: int) -> Tensor:
         """In logits. Zero at first, and for the rows of the largest group."""
-        least = self.chances[self.chances > 0].min()
-        shown = np.log1p(n_draws * self.chances[rows]) - np.log1p(n_draws * least)
+        least = self.probabilities[self.probabilities > 0].min()
+        shown = np.log1p(n_draws * self.probabilities[rows]) - np.log1p(n_draws * least)
         return torch.tensor(_MARGIN * shown, dtype=torch.float32)

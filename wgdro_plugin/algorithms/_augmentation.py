@@ -1,4 +1,4 @@
-"""Training on each input beside a changed twin of it."""
+"""Training on each input beside an augmented copy of it."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -36,28 +36,28 @@ def low_passed(x: Tensor, radius: float) -> Tensor:
     return torch.fft.ifftn(torch.fft.fftn(x.float(), dim=axes) * kept, dim=axes).real
 
 
-class WithTwins(Generalizer):
-    """Of its transforms, the one that hurts a batch most makes that batch's twins."""
+class AugmentedPairs(Generalizer):
+    """Of its transforms, the one with the highest loss on a batch augments that batch."""
 
     input_axes = (3, 4)
 
     def transforms(self) -> Sequence[Transform]:
         raise NotImplementedError
 
-    def twin_loss(self, batch: Batch, twin_features: Tensor) -> Tensor:
+    def augmented_loss(self, batch: Batch, augmented_features: Tensor) -> Tensor:
         raise NotImplementedError
 
     def step(self, featurizer: Layers, classifier: Layers, x: Tensor, y: Tensor, *rest: Any) -> Any:
-        twins = self._worst(featurizer, classifier, x, y)
+        augmented = self._worst(featurizer, classifier, x, y)
         # One pass for both: apart, batch norm would hide the difference until the test.
-        features, self._twin_features = featurizer(torch.cat([x, twins])).chunk(2)
+        features, self._augmented_features = featurizer(torch.cat([x, augmented])).chunk(2)
         try:
             return super().step(lambda _: features, classifier, x, y, *rest)
         finally:
-            del self._twin_features
+            del self._augmented_features
 
     def loss(self, batch: Batch) -> Tensor:
-        return self.twin_loss(batch, self._twin_features)
+        return self.augmented_loss(batch, self._augmented_features)
 
     @torch.no_grad()
     def _worst(self, featurizer: Any, classifier: Layers, x: Tensor, y: Tensor) -> Tensor:
@@ -67,8 +67,8 @@ class WithTwins(Generalizer):
         featurizer.eval()
         worst = max(
             (transform(x) for transform in transforms),
-            key=lambda twins: float(
-                self.task.target.losses(classifier(featurizer(twins)), y).sum()
+            key=lambda augmented: float(
+                self.task.target.losses(classifier(featurizer(augmented)), y).sum()
             ),
         )
         for module, was_training in modes.items():
