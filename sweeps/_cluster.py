@@ -8,7 +8,7 @@ from typing import Any
 from sweeps import _slurm
 from sweeps._execute import execute
 from sweeps._folder import Failure, Run, SweepFolder
-from wgdro_plugin._errors import InputError
+from wgdro_plugin._errors import InputError, one_line
 from wgdro_plugin._settings import Config, Setting
 
 _RUNS_PER_JOB = Setting("runs_per_job", int, 1, "runs that share a job", within="[1, inf)")
@@ -68,7 +68,7 @@ def _follow(folder: SweepFolder, runs: list[Run]) -> Iterator[tuple[Run, Failure
         except InputError as error:
             if (failed := failed + 1) == _MAX_FAILED_POLLS:
                 raise
-            print(" ".join(str(error).split()), file=sys.stderr)
+            print(one_line(error), file=sys.stderr)
             continue
         waiting, pending = pending, []
         for run, job in waiting:

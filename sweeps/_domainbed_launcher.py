@@ -29,10 +29,7 @@ def slurm_launcher(commands: list[str]) -> None:
         calls = [partial(subprocess.check_call, words, cwd=os.getcwd()) for words in arguments]
         jobs = list(_slurm.submit(folder, resources, calls))
     except InputError as error:
-        reason = " ".join(str(error).split())
-        raise SystemExit(
-            f"wgdro: error: {reason}. Run delete_incomplete before you launch again"
-        ) from error
+        raise InputError(f"{error}. Run delete_incomplete before you launch again") from error
     arrays = ", ".join(dict.fromkeys(job.partition("_")[0] for job in jobs))
     print(f"Submitted to Slurm as {arrays}. Logs are in {folder}")
 

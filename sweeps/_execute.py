@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from sweeps._folder import Failure, Run, SweepFolder
 from sweeps._names import digest, has_same_files
 from sweeps._roles import data_config
-from wgdro_plugin._errors import InputError
+from wgdro_plugin._errors import InputError, one_line
 from wgdro_plugin._files import is_disk_full
 from wgdro_plugin._settings import typed
 from wgdro_plugin.data._options import DataOptions
@@ -72,7 +72,7 @@ def _load(settings: str, content: str) -> "Dataset":
 
 
 def failure_of(error: Exception) -> Failure:
-    words = " ".join(str(error).split())
+    words = one_line(error)
     if isinstance(error, InputError):
         return Failure(words, may_pass=False)
     if isinstance(error, OSError) and is_disk_full(error):

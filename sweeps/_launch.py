@@ -10,7 +10,7 @@ from typing import Any
 
 from sweeps import _cluster, _slurm
 from sweeps._folder import Failure, Plan, Run, SweepFolder
-from sweeps._local import count_cores, run_locally
+from sweeps._local import run_locally
 from sweeps._plan import check_data, plan_runs
 from sweeps._report._comparison import compare
 from sweeps._report._options import check_published, report_options
@@ -23,6 +23,7 @@ from sweeps._sweep_file import preset_names, read_sweep_file
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._overwriting import check_folder
 from wgdro_plugin._render import printable
+from wgdro_plugin._runtime import count_cores
 from wgdro_plugin._settings import Config
 
 _USUAL_THREADS = 4

@@ -14,13 +14,9 @@ from dataclasses import asdict
 from itertools import cycle, islice
 
 from sweeps._folder import Failure, Run, SweepFolder
-from wgdro_plugin._runtime import count_gpus
+from wgdro_plugin._runtime import count_cores, count_gpus
 
 _PAUSE = 0.2  # seconds, before asking again for a run that another launch holds
-
-
-def count_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def worker_devices(threads: int, workers: int | None) -> list[str | None]:

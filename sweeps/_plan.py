@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import product
 
-from wgdro_plugin.data._hold_out import unseen_values
-
 from sweeps._folder import Run
 from sweeps._names import hashed, run_name
 from sweeps._roles import data_config
@@ -16,7 +14,6 @@ from wgdro_plugin._errors import InputError
 from wgdro_plugin._limits import check_limit
 from wgdro_plugin._settings import Config, Setting, typed
 from wgdro_plugin.data._options import HOLD_OUT, DataOptions
-from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.training._config import all_settings, resolve_config
 from wgdro_plugin.training._identity import Identity, revisions_of
 
@@ -68,6 +65,7 @@ def check_data(runs: list[Run]) -> None:
     """Open each dataset once, so that a wrong column or backbone stops the sweep, not each run."""
     from wgdro_plugin.backbones._backbone import backbone_for
     from wgdro_plugin.backbones._inputs import Images
+    from wgdro_plugin.data.loaders._load import load_dataset
 
     distinct = {run.data: run for run in runs}
     for run in distinct.values():
@@ -110,6 +108,9 @@ def _each_held_out(config: Config, domains: dict[str, list[str]]) -> list[Config
     """`hold_out = "each"` stands for a run for every domain. `domains` keeps them by dataset."""
     if HOLD_OUT.of(config) != ["each"]:
         return [config]
+    from wgdro_plugin.data._splitting import unseen_values
+    from wgdro_plugin.data.loaders._load import load_dataset
+
     data = data_config(config) | {"groups": "domain", "hold_out": None, "seed": 0}
     if repr(data) not in domains:
         domains[repr(data)] = load_dataset(data).attribute_values

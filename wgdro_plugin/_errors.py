@@ -32,6 +32,10 @@ def unavailable_backbone(name: str, error: Exception) -> InputError:
     )
 
 
+def one_line(error: BaseException) -> str:
+    return " ".join(str(error).splitlines())
+
+
 def run_command(program: str, command: Callable[[], int | None]) -> int:
     """The exit status of `command`; what the user can fix is one line, not a traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack a letter of a user's label
@@ -42,7 +46,7 @@ def run_command(program: str, command: Callable[[], int | None]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (InputError, OSError) as error:
-        print(f"{program}: error: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        print(f"{program}: error: {one_line(error)}", file=sys.stderr)
         return 2
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and type(error).__name__ != "OutOfMemoryError":

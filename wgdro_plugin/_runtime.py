@@ -25,6 +25,10 @@ _MAY_ROUND = ContextVar("may_round", default=True)
 _waiting_for_torch: list[Callable[[], None]] = []  # thread limits that began before its import
 
 
+def count_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
 @cache
 def count_gpus() -> int:
     """Torch also counts those that CUDA cannot use, as under a driver that is too old."""

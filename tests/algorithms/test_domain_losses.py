@@ -279,7 +279,7 @@ def test_scdgn():
 def test_rise(monkeypatch):
     rng = np.random.default_rng(0)
     lessons = [rng.normal(size=size).astype(np.float32) for size in ((N, 5), (4, 2, 5), (4, 3, 5))]
-    monkeypatch.setattr(algorithm_class("RISE"), "lessons", lambda *_: lessons)
+    monkeypatch.setattr(algorithm_class("RISE"), "teacher_embeddings", lambda *_: lessons)
     case = Case("RISE", (6,), "mlp", rise_hint=0.6, rise_temperature=2, rise_distance=1.5)
     images, prompts, anchors = map(torch.tensor, lessons)
     texts = (prompts / prompts.norm(dim=2, keepdim=True)).mean(1)

@@ -53,7 +53,7 @@ def test_arl_descends_in_the_learner_and_ascends_in_the_adversary():
 
 def test_lff_weighs_by_relative_difficulty_and_biases_its_second_model():
     algorithm, batch = setup("LfF")
-    algorithm._difficulties = lambda batch, losses, kept: losses  # they have a test of their own
+    algorithm._difficulties = lambda batch, losses: losses  # they have a test of their own
     p = algorithm.biased(batch.x).softmax(1)[range(N), batch.y]
     loss, weight = algorithm.loss(batch), algorithm.biased.weight
     torch.testing.assert_close(

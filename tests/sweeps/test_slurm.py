@@ -1,11 +1,13 @@
 """On a real Slurm, whose nodes must see pytest's temporary folder (--basetemp)."""
 
 import os
+import pickle
 import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,6 +17,7 @@ from sweeps._folder import SweepFolder
 from tests import wilds_folders
 from tests.sweeps import helpers
 from tests.sweeps.helpers import AWKWARD, logs, start, summaries, wait_for, write_sweep
+from wgdro_plugin._errors import InputError
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 ENDLESS = (
@@ -128,10 +131,38 @@ def test_domainbeds_commands_run_without_a_shell_and_with_the_named_resources(
     assert resources["gpus_per_node"] == 1
 
 
+def test_a_launch_follows_its_jobs_and_resubmits_one_that_timed_out(tmp_path, sweeps, monkeypatch):
+    """In a stand-in for the queue, where one job ends in each pause."""
+    jobs, states = {}, {}
+
+    def submit(folder, resources, calls):
+        for call in calls:
+            jobs[job := f"7_{len(jobs)}"], states[job] = call, "PENDING"
+            yield job
+
+    def advance(seconds):
+        job = next(job for job, state in states.items() if state == "PENDING")
+        states[job] = "TIMEOUT" if job == "7_1" else "COMPLETED"
+        if states[job] == "COMPLETED":
+            pickle.loads(pickle.dumps(jobs[job]))()  # as submitit hands it over
+
+    monkeypatch.setattr(_slurm, "check_usable", lambda folder: None)
+    monkeypatch.setattr(_slurm, "submit", submit)
+    monkeypatch.setattr(_slurm, "job_states", states.copy)
+    monkeypatch.setattr("sweeps._cluster.time", SimpleNamespace(sleep=advance))
+    sweep = write_sweep(tmp_path, "steps = 5\n[grid]\nseed = [0, 1]")
+    arguments = ("launch", sweep, "--output_dir", tmp_path / "out", "--launcher", "slurm")
+    assert sweeps(*arguments, "--no_wait")[0] == sweeps(*arguments, "--no_wait")[0] == 0
+    assert states == {"7_0": "PENDING", "7_1": "PENDING"}
+    status, table, progress = sweeps(*arguments)
+    assert status == 0 and "All 2 runs finished" in table and len(jobs) == 3
+    assert "will be tried again: its Slurm job 7_1 ended as TIMEOUT" in progress
+
+
 def test_without_slurm_the_launch_says_so(tmp_path, sweeps, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     arguments = ("launch", write_sweep(tmp_path, ""), "--output_dir", tmp_path / "out")
     status, _, error = sweeps(*arguments, "--launcher", "slurm")
     assert status == 2 and "not on PATH" in error and not (tmp_path / "out").exists()
-    with pytest.raises(SystemExit, match="not on PATH"):
+    with pytest.raises(InputError, match="not on PATH"):
         slurm_launcher(["python x"])

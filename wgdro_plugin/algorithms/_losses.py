@@ -2,10 +2,11 @@
 
 from torch import Tensor
 
-from wgdro_plugin._settings import Config, typed
+from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms._base import Algorithm, Batch, Task
 from wgdro_plugin.algorithms._method import Method
-from wgdro_plugin.algorithms._weighted_sums import DROOptions, WeightedSum
+from wgdro_plugin.algorithms._weighted_sums import WeightedSum
+from wgdro_plugin.groups._options import GROUP_ADJUSTMENT, HARD_MAX, STEP_SIZE
 from wgdro_plugin.objective import SoftGroupDROLoss, _group_losses
 
 
@@ -17,13 +18,14 @@ def loss_module(method: type[Method], config: Config, task: Task) -> Algorithm:
 
 
 class WeightedLoss(Algorithm):
+    step_size, hard_max, adjustment = STEP_SIZE, HARD_MAX, GROUP_ADJUSTMENT
+
     def __init__(self, method: type[WeightedSum], config: Config, task: Task) -> None:
         super().__init__(config, task)
-        self.weighs, self.options = method.weighs, typed(DROOptions, config)
+        self.weighs = method.weighs
         if self.weighs == "worst_groups":
-            self.objective = SoftGroupDROLoss(
-                task.n_groups, self.options.step_size, hard_max=self.options.hard_max
-            )._stacked(task.stack)
+            objective = SoftGroupDROLoss(task.n_groups, self.step_size or 0, hard_max=self.hard_max)
+            self.objective = objective._stacked(task.stack)
 
     def loss(self, batch: Batch) -> Tensor:
         if self.weighs == "rows":
@@ -31,6 +33,5 @@ class WeightedLoss(Algorithm):
         if self.weighs == "groups":
             group_losses, present = _group_losses(batch.losses, batch.memberships)
             return group_losses.sum(-1) / present.sum().clamp(min=1)
-        adjustment = self.options.group_adjustment
-        offsets = adjustment * self.group_sizes.rsqrt() if adjustment else 0
+        offsets = self.adjustment * self.group_sizes.rsqrt() if self.adjustment else 0
         return self.objective._adjusted(batch.losses, batch.memberships, offsets)

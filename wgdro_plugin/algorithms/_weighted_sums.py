@@ -3,20 +3,12 @@
 They differ in where the groups come from, and in what weighs the same.
 """
 
-from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from wgdro_plugin._registry import register
 from wgdro_plugin._settings import Config
 from wgdro_plugin.algorithms._method import Method
 from wgdro_plugin.groups._options import DRO_SETTINGS, HARD_ASSIGNMENTS, estimator_setting
-
-
-@dataclass(frozen=True)
-class DROOptions:
-    step_size: float = 0.0
-    hard_max: bool = False
-    group_adjustment: float = 0.0
 
 
 class WeightedSum(Method):

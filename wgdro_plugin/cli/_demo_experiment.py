@@ -4,11 +4,10 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from tqdm import tqdm
 
 from wgdro_plugin._files import atomic_write
 from wgdro_plugin._render import text_table
-from wgdro_plugin._runtime import one_thread
+from wgdro_plugin._runtime import one_thread, progress_bar
 from wgdro_plugin.algorithms import algorithm_class
 from wgdro_plugin.data._dataset import Dataset
 from wgdro_plugin.data._split import Examples
@@ -33,9 +32,7 @@ def run_demo(output_dir: str) -> None:
     )
     table = [["group noise", *_COLOURS, "noise found"]]
     accuracies = np.empty((len(_RATES), len(_COLOURS), len(_SEEDS)))
-    for row, rate in zip(
-        accuracies, tqdm(_RATES, "noise rates", leave=False, disable=None), strict=True
-    ):
+    for row, rate in zip(accuracies, progress_bar(_RATES, "noise rates"), strict=True):
         noise = f"uniform:{rate}" if rate else "none"
         with one_thread():
             runs = np.array([[_run(dataset, a, noise, seed) for seed in _SEEDS] for a in _COLOURS])

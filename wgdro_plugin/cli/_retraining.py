@@ -14,14 +14,15 @@ import numpy as np
 import pandas as pd
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._files import atomic_write, check_format, write_json
-from wgdro_plugin._settings import Config
+from wgdro_plugin._files import atomic_write, check_format, parsing, write_json
+from wgdro_plugin._settings import SEED, Config, typed
 from wgdro_plugin.backbones._inputs import Images
 from wgdro_plugin.cli import _train
 from wgdro_plugin.cli._evaluated_table import EvaluatedTable
 from wgdro_plugin.cli._found_slices import FORMAT
 from wgdro_plugin.cli._slice_comparison import compare
 from wgdro_plugin.cli._slice_table import SliceTable
+from wgdro_plugin.data._options import DataOptions
 from wgdro_plugin.data.loaders._answers import AnswerSheet
 from wgdro_plugin.data.loaders._load import load_dataset
 from wgdro_plugin.discovery._slice_rules import Rule
@@ -54,20 +55,19 @@ class Retraining:
         """The search is repeated, because a slice's definition is not stored."""
         if fixed := _FIXED & {word.partition("=")[0][2:] for word in for_train if word[:2] == "--"}:
             raise InputError(f"--{min(fixed)} comes from the evaluation. Leave it out")
-        try:
+        with parsing(file, "Run `wgdro evaluate` again"):
             stored = json.loads(file.read_bytes())
             check_format(file, stored.get("format"), FORMAT)
             config, rows = stored["config"], [found["rows"] for found in stored["slices"]]
-        except (json.JSONDecodeError, UnicodeError, AttributeError, KeyError, TypeError) as error:
-            raise InputError(f"{file} is damaged. Run `wgdro evaluate` again") from error
         if not 1 <= number <= len(rows):
             cure = f"Choose one from 1 to {len(rows)}" if rows else "None was beyond chance"
             raise InputError(f"{file} has no slice {number}. {cure}")
         table = SliceTable.of(EvaluatedTable.read(config))
         findings = table.findings() if table else []
         if table is None or [each.slice.rows.tolist() for each in findings] != rows:
+            data = typed(DataOptions, config).data
             raise InputError(
-                f"{config['data']} no longer gives the slices of {file}. Run `wgdro evaluate` again"
+                f"{data} no longer gives the slices of {file}. Run `wgdro evaluate` again"
             )
         return cls(table, config, findings, number, folder, for_train)
 
@@ -75,7 +75,7 @@ class Retraining:
     def finding(self) -> Finding:
         return self.findings[self.number - 1]
 
-    def run(self, values: Sequence[str] | None, labels: str | None, typed: list[str]) -> None:
+    def run(self, values: Sequence[str] | None, labels: str | None, command: list[str]) -> None:
         is_rule = isinstance(self.finding.definition, Rule)
         if is_rule and (values or labels):
             raise InputError(
@@ -92,7 +92,7 @@ class Retraining:
         print(compare(self.table, self.findings, self.number, predicted, run))
         print(f"The new model is in {run}, for `wgdro predict --run_dir`.")
         if labels and (sheet := AnswerSheet.read(labels)).person.isna().any():
-            again = shlex.join(["wgdro", "retrain", *typed, "--labels", "DOWNLOADED.csv"])
+            again = shlex.join(["wgdro", "retrain", *command, "--labels", "DOWNLOADED.csv"])
             print(
                 f"\nIt rests on {sheet.person.count():,} confirmed answers and "
                 f"{sheet.person.isna().sum():,} guesses, and confirmed ones do better. Say in "
@@ -103,7 +103,8 @@ class Retraining:
     def _claim_folder(self, values: Sequence[str] | None) -> list[str]:
         """The attribute's values. Answers about one slice must not be taken for another's."""
         file, rows = self.folder / "slice.json", self.finding.slice.rows
-        own = hashlib.sha256(repr([self.config["data"], rows.tolist()]).encode()).hexdigest()
+        data = typed(DataOptions, self.config).data
+        own = hashlib.sha256(repr([data, rows.tolist()]).encode()).hexdigest()
         if self.folder.is_file() or (self.folder.is_dir() and any(self.folder.iterdir())):
             try:
                 stored = json.loads(file.read_bytes())
@@ -155,10 +156,10 @@ class Retraining:
         rows = dataset.rows("train")
         y, own = (0 * rows, 0) if label is None else (dataset.y[rows], dataset.classes.index(label))
         scores = self.finding.definition.scores(rows)
-        chosen, guesses = slice_questions(scores, y, own, _N_QUESTIONS, config["seed"])
+        chosen, guesses = slice_questions(scores, y, own, _N_QUESTIONS, SEED.of(config))
         views = replace(RowViews.of(dataset, config), attribute=f"what slice {self.number} shares")
         hints = {"model_answer": np.array([*values, ""])[guesses].tolist()}
-        Questions(views, self.folder, None, values, config["seed"]).write(rows[chosen], hints)
+        Questions(views, self.folder, None, values, SEED.of(config)).write(rows[chosen], hints)
         return file
 
     def _train(self, settings: dict[str, Any]) -> Path:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache, reduce, wraps
 from typing import Any
 
-from wgdro_plugin._errors import InputError
+from wgdro_plugin._errors import InputError, one_line
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,6 @@ def report_mistakes_in_one_line() -> None:
     @wrap(sys, "excepthook")
     def report(original: Any, kind: type, error: BaseException, traceback: Any) -> None:
         if isinstance(error, InputError):
-            print(f"wgdro: error: {' '.join(str(error).splitlines())}", file=sys.stderr)
+            print(f"wgdro: error: {one_line(error)}", file=sys.stderr)
             raise SystemExit(2)
         original(kind, error, traceback)

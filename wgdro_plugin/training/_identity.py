@@ -20,7 +20,7 @@ from wgdro_plugin.algorithms._method import Method
 from wgdro_plugin.data._options import DataOptions, has_text, matrix_file
 from wgdro_plugin.data.noise._simulation import GROUP_NOISE, NOISES
 from wgdro_plugin.groups._estimators import ESTIMATORS
-from wgdro_plugin.groups._pipeline import estimator_for
+from wgdro_plugin.groups._options import estimator_setting
 from wgdro_plugin.migrations._steps import upgraded
 from wgdro_plugin.models._options import ModelOptions
 from wgdro_plugin.training._config import SELECTION, reads_images, resolve_config
@@ -116,8 +116,9 @@ def revisions_of_methods(
     config: Config, algorithm: type[Method] | None, denoises: bool
 ) -> Revisions:
     """The parts that also run in a host. `algorithm` is None for one of the host's own."""
+    estimator = algorithm.estimator(config) if algorithm else estimator_setting().of(config)
     parts: list[type[Part]] = [algorithm] if algorithm else []
-    parts.append(estimator_for(config, algorithm))
+    parts.append(ESTIMATORS.named(estimator or "none"))
     if denoises:
         parts.append(ESTIMATORS["em"])
     if (noise := GROUP_NOISE.of(config).partition(":")[0]) in NOISES:

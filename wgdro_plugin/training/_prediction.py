@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,16 +17,9 @@ from wgdro_plugin.data._split import Examples
 from wgdro_plugin.data.loaders._load import read_unlabeled
 from wgdro_plugin.models._base import Weights
 from wgdro_plugin.models._calibration import probabilities
-from wgdro_plugin.models._stored import class_logits, input_shape
+from wgdro_plugin.models._stored import class_logits, input_shape, part_of
 from wgdro_plugin.tasks import Regression
 from wgdro_plugin.training._folder import RunFolder
-
-
-@dataclass(frozen=True)
-class _NewData:
-    data: str
-    image_column: str | None = None
-    text_column: str | None = None
 
 
 def finished_model(run_dir: str) -> tuple[Weights, dict[str, Any]]:
@@ -41,9 +33,9 @@ def finished_model(run_dir: str) -> tuple[Weights, dict[str, Any]]:
 
 def predict_table(run_dir: str, config: Config) -> pd.DataFrame:
     """One row per input: where it came from, and the model's results."""
-    (model, about), new = finished_model(run_dir), typed(_NewData, config)
-    layout = model.get("featurizer.layout")  # of a small network
-    finetuned = layout is None and any(name.startswith("featurizer.") for name in model)
+    (model, about), new = finished_model(run_dir), typed(DataOptions, config)
+    is_small_network = "featurizer.layout" in model
+    finetuned = bool(part_of(model, "featurizer.")) and not is_small_network
     form = "folder" if is_image_folder(new.data) else "table" if is_table(config) else "npz"
     preprocessing = _preprocessing(about["preprocessing"], new, form, finetuned)
     inputs, table = read_unlabeled(typed(DataOptions, config), preprocessing)
@@ -83,7 +75,7 @@ def _results(logits: np.ndarray, about: Mapping[str, Any]) -> pd.DataFrame:
 
 
 def _preprocessing(
-    stored: dict[str, Any], new: _NewData, form: str, finetuned: bool
+    stored: dict[str, Any], new: DataOptions, form: str, finetuned: bool
 ) -> dict[str, Any]:
     """The run's preprocessing, for the new data's columns; refuses data of another kind."""
     takes = stored.get("input", "table" if "encoder" in stored else "features")

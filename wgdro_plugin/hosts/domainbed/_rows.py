@@ -1,6 +1,5 @@
 """Examples by row number, as the host's environments, and the batches drawn from them."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,7 +10,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, TensorDataset, default_collate
 
 from wgdro_plugin._errors import InputError
-from wgdro_plugin._runtime import progress_bar
+from wgdro_plugin._runtime import count_cores, progress_bar
 
 _ROWS_PER_BATCH = 64  # as in the host's evaluation
 _BATCHES_DRAWN_AT_ONCE = 64
@@ -104,7 +103,7 @@ class Relabeled:
 
 def usable_workers(wanted: int) -> int:
     """The host starts this many processes for each of its loaders."""
-    return min(wanted, os.cpu_count() or 1)
+    return min(wanted, count_cores())
 
 
 def outputs(
