@@ -110,8 +110,9 @@ def ppi_ends(y, hit, labels, truth, rows):
 
 
 def checked(data_dir, draws=100):
-    for name in TABLES:
-        _, y, guess, labels, truth = scored_table(data_dir, name)
+    for name in TABLES | IMAGES:
+        scored = scored_table if name in TABLES else scored_images
+        _, y, guess, labels, truth = scored(data_dir, name)
         true, first = (
             group_report(y, guess, truth).by_group["accuracy"],
             group_report(y, guess, labels),

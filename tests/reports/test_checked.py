@@ -49,6 +49,17 @@ def test_every_interval_covers_and_the_rate_is_that_of_all_rows(is_random):
     assert np.mean(rates) == pytest.approx(np.mean(LABELS != TRUTH), abs=0.01)
 
 
+def test_misses_that_are_one_values_whatever_their_labels_are_not_given_to_the_other():
+    sizes = [1800, 600, 400, 1200, 5, 115, 5, 375]  # by miss, label and true value
+    miss, label, truth = np.unravel_index(np.arange(8).repeat(sizes), (2, 2, 2))
+    y, found = np.arange(len(miss)) % 2, []
+    true = group_report(y, y ^ miss, truth).by_group
+    for seed in range(30):
+        sample = np.where(np.random.default_rng(seed).random(len(y)) < 0.07, truth, np.nan)
+        found += covers(group_report(y, y ^ miss, label, checked=sample).by_group, true, "accuracy")
+    assert np.mean(found) > 0.9
+
+
 def test_the_rows_to_check_narrow_the_intervals_and_are_never_asked_twice():
     def width(rows):
         groups = group_report(Y, GUESS, LABELS, checked=checked(rows)).by_group

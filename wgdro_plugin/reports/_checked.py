@@ -181,12 +181,22 @@ def _hint(split: Scored, k: int) -> np.ndarray:
 def _prior(
     counts: np.ndarray, sizes: np.ndarray, kind: np.ndarray, outcome: np.ndarray
 ) -> np.ndarray:
-    """A few imagined rows, like those checked in the other cells of the same label."""
-    k, kinds = counts.shape[1], np.unique(kind, return_inverse=True)[1]
-    label = kind % (k + 1) - 1
-    others = (indicator(kinds, kinds.max() + 1) @ counts)[kinds] - counts
-    others += one_hot(label, k) / 2 + 1 / k
-    priors = [others * n / (others.sum(1, keepdims=True) + n) for n in _BORROWED]
+    """A few imagined rows, like those checked in the other cells of the same label.
+
+    They lean as the other cells of the same outcome do: a model's misses may be mostly one
+    value's, whatever their labels.
+    """
+
+    def of_others(codes: np.ndarray, table: np.ndarray) -> np.ndarray:
+        codes = np.unique(codes, return_inverse=True)[1]
+        return (indicator(codes, codes.max() + 1) @ table)[codes] - table
+
+    k = counts.shape[1]
+    others = of_others(kind, counts) + one_hot(kind % (k + 1) - 1, k) / 2 + 1 / k
+    expected = _shares(others) * counts.sum(1, keepdims=True)
+    lean = (of_others(outcome, counts) + 1) / (of_others(outcome, expected) + 1)
+    centre, n_others = _shares(others * lean), others.sum(1, keepdims=True)
+    priors = [centre * n_others * n / (n_others + n) for n in _BORROWED]
     evidence = [_log_beta(prior + counts) - _log_beta(prior) for prior in priors]
     borrowed = np.tensordot(softmax(evidence), priors, 1)
     part = sizes / np.bincount(outcome, sizes)[outcome].clip(min=1)
