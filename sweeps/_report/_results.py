@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from sweeps._folder import Run, SweepFolder
-from sweeps._report._intervals import listed_groups, run_interval
 from sweeps._report._metrics import CLASS_NOISE_RATE, METRICS, NOISE_RATE, OFFICIAL, entry
-from sweeps._report._statistics import Interval
+from sweeps._report._statistics import Interval, listed_groups, run_interval
 from sweeps._roles import role_of, spelled
 from wgdro_plugin._errors import InputError
 from wgdro_plugin._render import printable

@@ -1,12 +1,19 @@
-"""The statistics of a report."""
+"""The statistics of a report: over a run's scored rows, and over seeds.
+
+A share has Wilson's bounds. The worst group's are the least over the groups, with the upper ones
+Bonferroni-corrected.
+"""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
 from statistics import fmean, pstdev, stdev
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
+from sweeps._report._metrics import AVERAGE, RATES, WEIGHTED, WORST, Metric, entry
+from wgdro_plugin.groups._by_group import DENOISED_GROUPS, is_present
 from wgdro_plugin.reports._intervals import Figure, worst_interval
 
 Interval = tuple[float, float]
@@ -16,6 +23,43 @@ _ROUNDING = 1e-9  # in floating point, 94.7 − 94.6 is more than 0.1
 
 def spread(values: Collection[float]) -> float | None:
     return stdev(values) if len(values) > 1 else None
+
+
+def listed_groups(summary: dict[str, Any], split: str) -> list[dict[str, Any]]:
+    return [g for g in entry(summary, (split, "groups")) or () if is_present(g["count"])]
+
+
+def run_interval(summary: dict[str, Any], metric: Metric) -> Interval | None:
+    """What the number of scored rows leaves open. None where the summary lacks the counts."""
+    value, kind = entry(summary, metric.keys), metric.keys[-1]
+    groups = listed_groups(summary, metric.split)
+    report = summary.get("report") or {}
+    own = {WORST: "worst_group_interval", AVERAGE: "average_interval"}.get(kind, "")
+    if metric.keys[0] == "test" and report.get(own) and math.isclose(report[kind], value):
+        low, high = report[own]  # it allows for subjects, and for groups that are not known
+        if low is not None:
+            return low, high
+    is_estimate = entry(summary, (metric.split, "groups_are")) == DENOISED_GROUPS
+    if kind not in RATES and (report.get("subjects") or (is_estimate and kind != AVERAGE)):
+        return None
+    if kind == WORST and groups:
+        counted = [(g["accuracy"], g["count"]) for g in groups if not g.get("too_small")]
+        return worst_group_interval(counted)
+    if kind == AVERAGE and (count := entry(summary, (metric.split, "count"))):
+        return share_interval(value, count)
+    if kind == WEIGHTED:
+        sizes = {g["name"]: g["count"] for g in listed_groups(summary, "train")}
+        parts = [(g["accuracy"], share_interval(g["accuracy"], g["count"])) for g in groups]
+        weights = [sizes.get(g["name"], 0) for g in groups]
+        return mean_interval(parts, weights) if any(weights) else None
+    if kind in RATES and (ends := summary.get(f"{kind}_interval")):
+        return ends[0], ends[1]
+    if kind in ("precision", "recall"):
+        group = entry(summary, metric.keys[:-1])
+        hits = group["recall"] * group["count"]
+        count = group["count"] if kind == "recall" else hits / (value or math.inf)
+        return share_interval(value, count) if count else None
+    return None
 
 
 def worst_group_interval(groups: Sequence[tuple[float, float]]) -> Interval:

@@ -19,10 +19,9 @@ from sweeps._report._figures import STYLE, Plot, comparison_plots
 from sweeps._report._latex import as_latex
 from sweeps._report._options import ReportOptions, inches, report_options
 from sweeps._report._ranking import ranking_table
-from sweeps._report._requests import absent_metrics, apply_names
 from sweeps._report._results import Result, sweep_results, train_result
 from sweeps._report._tables import comparison_tables
-from wgdro_plugin._errors import InputError
+from wgdro_plugin._errors import InputError, unknown_name
 from wgdro_plugin._files import atomic_write, remove_file, write_text, written_together
 from wgdro_plugin._overwriting import check_file, check_folder, is_sweep_figure
 from wgdro_plugin._render import printable, render_page
@@ -50,8 +49,8 @@ def write_report(folder: Path, output_dir: Path, flags: Config, shown: str) -> N
     check_folder(output_dir, "sweeps report")
     options = report_options(stated | flags)
     comparisons = compare(results, options)
-    apply_names(comparisons, options.names)
-    for remark in absent_metrics(comparisons, is_flag="metrics" in flags):
+    _apply_names(comparisons, options.names)
+    for remark in _absent_metrics(comparisons, is_flag="metrics" in flags):
         print(f"sweeps: {remark}", file=sys.stderr)
         remarks.append(remark)
     by_dataset = [comparison_tables(c, options, published, remarks) for c in comparisons]
@@ -91,6 +90,38 @@ def _is_hosts(path: Path) -> bool:
     named = path.is_dir() and re.fullmatch(r"[0-9a-f]{32}", path.name)
     has_records = (path / "results.jsonl").exists() and not (path / "config.json").exists()
     return bool(named) or has_records or (path / "out.txt").exists()
+
+
+def _absent_metrics(comparisons: list[Comparison], is_flag: bool) -> list[str]:
+    """A remark for each dataset that lacks one. A flag that no dataset can serve is refused."""
+    remarks, finished = [], [c for c in comparisons if c.known_metrics]
+    for comparison in finished:
+        if absent := [m for m in comparison.asked or () if m not in comparison.known_metrics]:
+            remarks.append(
+                f"No finished run on {comparison.title} has {' or '.join(absent)}. "
+                f"They have: {', '.join(comparison.known_metrics)}."
+            )
+    if is_flag and not any(set(c.asked or ()) & set(c.known_metrics) for c in finished):
+        raise InputError(f"n{remarks[0][1:]} Give --metrics one of those")
+    return remarks
+
+
+def _apply_names(comparisons: list[Comparison], requests: list[str]) -> None:
+    """Each request is OLD=NEW. A label may hold "=" too, so the longest one that fits is meant."""
+    if not requests:
+        return
+    labels = dict.fromkeys(label for c in comparisons for label in (c.title, *c.rows, *c.columns))
+    runs = (run for comparison in comparisons for run in comparison.runs)
+    groups = (g for run in runs for listed in run.groups_by_split.values() for g in listed)
+    labels |= dict.fromkeys(printable(group["name"]) for group in groups)
+    for request in requests:
+        if "=" not in request:
+            raise InputError(f"names takes OLD=NEW, such as WGDRO_EM=Ours, not {request!r}")
+        old = max((name for name in labels if request.startswith(f"{name}=")), key=len, default="")
+        if not old:
+            raise unknown_name("name to replace", request.rpartition("=")[0], labels)
+        for comparison in comparisons:
+            comparison.names[old] = printable(request[len(old) + 1 :])
 
 
 def _save_figures(
