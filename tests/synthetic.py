@@ -10,6 +10,7 @@ from wgdro_plugin.cli import main
 from wgdro_plugin.data._observed import GroupSpace, Observed
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups._pipeline import denoise
+from wgdro_plugin.groups.label_model._sources import Sources
 
 # A plugin: noise that swaps two attribute values in one class, and the estimator that undoes it.
 SWAPS = """
@@ -51,6 +52,13 @@ def flipped(attribute, rate, seed=1):
 def split_of(x, y, attribute, n_values=None):
     space = GroupSpace(y.max() + 1, n_values or attribute.max() + 1)
     return Split(x, Observed.of(y, attribute, space))
+
+
+def sources_of(z, y, labels):
+    """One source's labels, on training rows that are all distinct."""
+    blank, proxy = np.full(len(y), -1), np.zeros((len(y), labels.max() + 1))
+    columns = labels[:, None], blank, blank > 0, proxy
+    return Sources(z, y, 0 * y, np.arange(len(y)), *columns, y.max() + 1)
 
 
 def denoised(train, val=None, **settings):

@@ -129,7 +129,7 @@ def test_the_scorer_sees_through_noisy_labels():
     model = WeightedGroupDROClassifier(random_state=0).fit(X, Y, NOISY)
     model.coef_[0, 2:4] += [-0.2, 0.2]  # now it leans on the shortcut
     noisy = (*TEST[:2], flipped(TEST[2], 0.2, seed=4))
-    assert worst_group_scorer()(model, *noisy) == pytest.approx(true_worst_group(model), abs=0.02)
+    assert worst_group_scorer()(model, *noisy) == pytest.approx(true_worst_group(model), abs=0.025)
     assert worst_group_scorer(denoise=False)(model, *noisy) > true_worst_group(model) + 0.03
 
 

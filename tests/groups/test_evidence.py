@@ -84,6 +84,35 @@ def test_rows_that_were_chosen_are_no_sample():
     assert (belief(estimate)[pd.notna(known), 1] == 1).all()
 
 
+@pytest.mark.parametrize("n_right", [0, 8])
+def test_a_list_of_corrections_does_not_overturn_the_other_labels(n_right):
+    labels = flipped(VALUE, 0.08)
+    is_wrong = labels != VALUE
+    listed = np.where(is_wrong, is_wrong.cumsum() <= 60, (~is_wrong).cumsum() <= n_right)
+    estimate = estimated(NAMES[labels], known=np.where(listed, NAMES[VALUE], None))
+    assert (belief(estimate).argmax(1) == np.where(listed, VALUE, labels)).all()
+
+
+@pytest.mark.parametrize(("column", "other"), [(0.35, 0.05), (0, 0.2), (0.1, 0.5)])
+@pytest.mark.parametrize("kind", ["votes", "proxy"])
+def test_of_two_sources_the_better_one_leads_and_the_interval_covers(column, other, kind):
+    labels, second = flipped(VALUE, column), flipped(VALUE, other, 5)
+    proxy = pd.DataFrame(0.1 + 0.8 * np.eye(2)[second], columns=NAMES)
+    evidence = {"votes": {"ann": NAMES[second]}, "proxy": proxy}
+    estimate = estimated(NAMES[labels], **{kind: evidence[kind]})
+    low, high = estimate.noise_rate_interval
+    assert low <= (labels != VALUE).mean() <= high
+    assert (belief(estimate).argmax(1) != VALUE).mean() < min(column, other) + 0.02
+
+
+def test_a_vote_that_says_nothing_does_not_undo_what_the_features_show():
+    x, y, value = shortcut(2000, agreement=0.5)
+    votes = {"coin": flipped(value, 0.5, 5)}
+    estimate = estimate_groups(x, y, flipped(value, 0.2), votes=votes, random_state=0)
+    assert estimate.noise_rate == pytest.approx(0.2, abs=0.03)
+    assert (estimate.memberships.argmax(1) == 2 * y + value).mean() > 0.98
+
+
 def test_verified_rows_that_agree_leave_clean_labels_alone():
     assert (belief(estimated(NAMES[VALUE], checked=sample(100))).argmax(1) == VALUE).all()
     assert set(belief(estimated(NAMES[VALUE], known=sample(100))).ravel()) == {0, 1}
@@ -197,18 +226,19 @@ def random_rows(seed, k=3, n=40):
     rng = np.random.default_rng(seed)
     labels, verified = rng.integers(-1, k, (n, 3)), rng.integers(-1, k, n)
     y, split = rng.integers(2, size=(2, n))
-    rows = Sources(np.zeros((n, 1)), y, split, labels, verified, split > 0, np.zeros((n, k)), 2)
+    columns = labels, verified, split > 0, np.zeros((n, k))
+    rows = Sources(np.zeros((n, 1)), y, split, np.arange(n), *columns, 2)
     return rows, rng.normal(size=(n, k)), rng
 
 
 @given(seed=st.integers(0, 999))
 def test_the_likelihood_is_the_product_over_sources(seed):
     rows, logits, rng = random_rows(seed)
-    confusion = _confusion.Confusion(rng.dirichlet(np.ones(3), (3, 6, 3)), np.array([0.3, 1.0]))
+    confusion = _confusion.Confusion(rng.dirichlet(np.ones(3), (3, 12, 3)), np.array([0.3, 1.0]))
     found = confusion.likelihood(rows, logits)
     for i, labels in enumerate(rows.labels):
         second, first = sorted(logits[i])[-2:]
-        stratum = 3 * rows.y[i] + (first - second >= confusion.cuts).sum()
+        stratum = 3 * (rows.y[i] + 2 * rows.split[i]) + (first - second >= confusion.cuts).sum()
         chances = [confusion.tables[s, stratum, :, own] for s, own in enumerate(labels) if own >= 0]
         assert found[i] == pytest.approx(np.prod([np.ones(3), *chances], axis=0))
 
@@ -232,7 +262,7 @@ def test_the_correction_maximises_the_verified_rows_penalised_likelihood(seed):
         logs = log_softmax(prior + np.log(evidence), axis=1)[own, rows.verified[own]]
         penalty = np.square((vector[:2] - 1) / _correction._WEIGHT_SPREAD).sum()
         return (
-            penalty + np.square(vector[2:] / _correction._OFFSET_SPREAD[False]).sum()
+            penalty + np.square(vector[2:] / _correction._OFFSET_SPREADS[0]).sum()
         ) / 2 - logs.sum()
 
     best = np.concatenate([fitted.weights, *fitted.by_class, *fitted.by_label])

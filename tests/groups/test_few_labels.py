@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy.stats import multivariate_normal
 
-from tests.synthetic import denoised, flipped, shortcut, split_of, worst_group
+from tests.synthetic import denoised, flipped, shortcut, sources_of, split_of, worst_group
 from wgdro_plugin import WeightedGroupDROClassifier, estimate_groups, rows_to_label
 from wgdro_plugin.data._evidence import MODEL, Evidence
 from wgdro_plugin.groups._ridge import within_class_ridge
@@ -120,7 +120,7 @@ def test_the_mixture_recovers_the_posterior_of_its_own_model():
     truth = shares[y] * np.transpose([multivariate_normal(m).pdf(centred) for m in means])
     scores = 5 + centred + np.outer(y, [1, 0, -1])
     start = 0.6 * np.eye(3)[value] + 0.4 / 3
-    found = fit_mixture(scores, y, 2, start, np.ones(1))
+    found = fit_mixture(sources_of(scores, y, value), scores, start)
     assert np.abs(found.belief - truth / truth.sum(1, keepdims=True)).mean() < 0.002
     assert posterior(scores @ found.slopes + found.bias[y], 1) == pytest.approx(found.belief)
     assert found.separation == pytest.approx(4 * np.sqrt(2), abs=0.15)

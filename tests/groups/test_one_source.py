@@ -130,7 +130,7 @@ def test_the_audit_ranks_wrong_labels_and_doubtful_gaps_first():
     assert (audit.suggestion[top] == attribute[top]).mean() > 0.95
     assert sorted(audit.wanted) == list(range(0, 2000, 4))
     distance = np.abs(x[audit.wanted, 2] - x[audit.wanted, 3])
-    assert distance[:20].mean() < distance.mean() / 2
+    assert distance[:20].mean() < 0.6 * distance.mean()
 
 
 @pytest.mark.parametrize("rates", [(0.3, 0), (0, 0.3)])

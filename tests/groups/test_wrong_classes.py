@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from tests.synthetic import flipped, shortcut, worst_group
 from wgdro_plugin import WeightedGroupDROClassifier, estimate_groups, group_report
 from wgdro_plugin.groups._folds import Folds
-from wgdro_plugin.groups._ridge import out_of_fold_ridge, within_class_ridge
+from wgdro_plugin.groups._ridge import contrasts, out_of_fold, ridges, within_class_ridge
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -93,7 +93,7 @@ def test_a_report_says_that_classes_look_wrong_and_scores_against_them_as_given(
 def test_each_fold_is_scored_by_a_ridge_on_the_others():
     z, y, attribute = shortcut(600, agreement=0.3)
     folds, belief = Folds.of(np.arange(600), y, 0).held_out, np.eye(2)[y]
-    _, scores = out_of_fold_ridge(z, attribute, belief, folds, 0.08, 0)
+    scores = out_of_fold(z, ridges(*contrasts(z, attribute, belief, 0), folds, [0.08])[0], folds)
     for fold in folds:
         slopes = within_class_ridge(z[~fold], attribute[~fold], belief[~fold], 0.1, 0)
-        assert scores[fold] == pytest.approx((z[fold] - z.mean(0)) @ slopes, abs=0.03)
+        assert scores[fold] == pytest.approx(z[fold] @ slopes, abs=0.03)

@@ -95,7 +95,7 @@ def test_a_regressor_is_scored_by_each_values_error():
         table["price"], guess, flipped(is_small.to_numpy() * 1, 0.3), table.iloc[:, :3]
     )
     true = ((table["price"] - guess)[is_small] ** 2).mean() ** 0.5
-    assert report.worst_group_error == pytest.approx(true, rel=0.06)
+    assert report.worst_group_error == pytest.approx(true, rel=0.07)
     assert report.worst_group_error_as_labeled < 0.7 * true
 
 

@@ -58,6 +58,13 @@ def noise_sentence(figures: dict[str, Any]) -> str:
     )
 
 
+def rate_words(estimate: GroupEstimate) -> str:
+    rate, ends = estimate.noise_rate, estimate.noise_rate_interval
+    if rate is None or math.isnan(rate):
+        return "unknown"
+    return f"{rate:.1%} ({ends[0]:.1%} to {ends[1]:.1%})" if ends else f"{rate:.1%}"
+
+
 def rows_to_verify(n_rows: int = ROWS_TO_CHECK) -> str:
     """The cure for an unknown rate among `n_rows` labels."""
     return (

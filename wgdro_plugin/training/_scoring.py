@@ -17,7 +17,7 @@ from wgdro_plugin.groups.label_model._denoised import Denoised
 from wgdro_plugin.reports._checked import Scored
 from wgdro_plugin.reports._conditioning import Belief
 from wgdro_plugin.reports._grouping import Grouping
-from wgdro_plugin.reports._measures import Outputs, group_figure
+from wgdro_plugin.reports._measures import Outputs
 from wgdro_plugin.reports._report import GroupReport, report_on
 from wgdro_plugin.training._config import TEST_GROUPS
 
@@ -99,19 +99,11 @@ class Scorer:
         if self.denoised is None:
             return plain
         grouping, estimate = self._grouping(name, predictions, split), self.denoised.estimate
-        memberships = dataset.as_scored(name, given.space.spread(given.y, grouping.tally.posterior))
+        memberships = dataset.as_scored(name, given.space.spread(given.y, grouping.tally.weights))
         counts = dataset.as_scored("train", estimate.memberships).sum(0)
-        figures: dict[str, Any] = _by_group.split_figures(
+        return _by_group.split_figures(
             predictions, y, memberships, counts, names, _by_group.DENOISED_GROUPS, labeled, target
         ) | {f"{worst}_as_labeled": plain[worst], "note": estimate.note}
-        if grouping.basis == "checked" and given.space.regression:  # as the report corrects them
-            errors = dict(
-                zip(names, group_figure(given, predictions, grouping.tally).value, strict=True)
-            )
-            for group in (group for group in figures["groups"] if not group["too_small"]):
-                group["error"] = float(errors[group["name"]])
-            figures[worst] = max(g["error"] for g in figures["groups"] if not g["too_small"])
-        return figures
 
     def report(self, outputs: Outputs, test: Split) -> GroupReport | None:
         """On the test rows; None if they have no groups, or a benchmark has groups of its own."""

@@ -18,7 +18,7 @@ class EM(GroupEstimator):
     settings = (NOISE_MODEL, NOISE_RATE)
     selection = "denoised"
     learns_from_val = True
-    revision = 2
+    revision = 3
 
     def _fit(self, train: "Split", val: "Split | None") -> Fitted:
         from wgdro_plugin.groups.label_model._denoised import Denoised

@@ -16,7 +16,7 @@ from wgdro_plugin.groups.label_model._sources import Sources
 
 _WEIGHT_SPREAD = 0.5
 # A sample shows each class's shares. Chosen rows lie at the edges, and say less of the middle.
-_OFFSET_SPREAD = {True: 3.0, False: 0.5}
+_OFFSET_SPREADS, _FULL_SAMPLE = (0.5, 3.0), 300
 _MOST_LOG_ODDS = 3.0  # of one label, before the fit: verified rows may contradict any
 
 
@@ -35,11 +35,11 @@ class Correction:
         terms = np.array([term[own] for term in (*priors, _log_odds(rows, likelihood))])
         truth, label = one_hot(rows.verified[own], k), rows.label[own] % (k + 1)
         classes, labels = indicator(rows.y[own], rows.n_classes), indicator(label, k + 1)
-        spread, centre = _OFFSET_SPREAD[bool(rows.sampled[own].mean() > 0.5)], np.append(start, 1)
+        spread = np.interp(rows.sampled.sum() ** 0.5, (0, _FULL_SAMPLE**0.5), _OFFSET_SPREADS)
 
         def unpacked(vector: np.ndarray) -> "Correction":
             offsets = spread * vector[len(terms) :].reshape(-1, k)
-            weights = centre + _WEIGHT_SPREAD * vector[: len(terms)]
+            weights = np.append(start, 1) + _WEIGHT_SPREAD * vector[: len(terms)]
             return cls(weights, offsets[: rows.n_classes], offsets[rows.n_classes :])
 
         def loss(vector: np.ndarray) -> tuple[float, np.ndarray]:

@@ -4,11 +4,13 @@ Several are fitted one by one, and their beliefs multiplied. That takes the attr
 independent given the input and the class, and their mistakes too.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from wgdro_plugin._errors import InputError
+from wgdro_plugin.data._crossing import Crossing
 from wgdro_plugin.data._evidence import MISSING
 from wgdro_plugin.data._observed import Observed
 from wgdro_plugin.data._split import Split
@@ -17,7 +19,8 @@ from wgdro_plugin.groups._ridge import indicator
 from wgdro_plugin.groups.label_model._classes import ClassNoise, fit_class_noise
 from wgdro_plugin.groups.label_model._fit import NoiseOptions, fit_label_model
 from wgdro_plugin.groups.label_model._model import Belief, LabelModel
-from wgdro_plugin.groups.label_model._summary import summarized, with_classes
+from wgdro_plugin.groups.label_model._prior import normalized
+from wgdro_plugin.groups.label_model._summary import summarized, with_attributes, with_classes
 
 _LEAST_BELIEF = 1e-30  # a row may be sure of a combination that no label names
 
@@ -35,17 +38,14 @@ class Denoised:
     def fit(cls, splits: list[Split], options: NoiseOptions) -> "Denoised":
         space = splits[0].observed.space
         found = (_fit_several if space.crossing else _fit_one)(splits, options)
-        values = [
-            _ignoring_class(b, s.observed.y) for b, s in zip(found.beliefs, splits, strict=True)
-        ]
-        value = np.unique(np.concatenate(values), return_inverse=True)[1]
+        values = np.concatenate(list(map(_ignoring_class, found.beliefs, splits)))
+        value = np.unique(values, return_inverse=True)[1]
         # Without groups to weigh alike, a real minority would pass for mistakes.
         if space.regression or found.is_blind or not value.any():
             return found
         classes = fit_class_noise(splits, value, options.seed)
-        return replace(
-            found, estimate=with_classes(found.estimate, classes, splits[0]), classes=classes
-        )
+        estimate = with_classes(found.estimate, classes, splits[0])
+        return replace(found, estimate=estimate, classes=classes)
 
     def weighted(self, number: int, observed: Observed, memberships: np.ndarray) -> np.ndarray:
         """Of the training (0) or validation rows (1), by the chance that their class is right."""
@@ -55,9 +55,9 @@ class Denoised:
         return memberships * self.classes.belief[rows, observed.y][:, None]
 
 
-def _ignoring_class(belief: Belief, y: np.ndarray) -> np.ndarray:
+def _ignoring_class(belief: Belief, split: Split) -> np.ndarray:
     """Each row's likeliest value, without the pull of a class that may be wrong."""
-    shares = indicator(y, y.max() + 1) @ belief.posterior + 1
+    shares = indicator(y := split.observed.y, y.max() + 1) @ belief.posterior + 1
     return (belief.posterior * shares.sum(0) / shares[y]).argmax(1)
 
 
@@ -65,20 +65,19 @@ def _fit_one(splits: list[Split], options: NoiseOptions) -> Denoised:
     if all((split.observed.sources.best_label() == MISSING).all() for split in splits):
         raise InputError("no training row has a usable attribute label. Label some of them")
     fitted = fit_label_model(splits, options)
-    estimate, finding = summarized(fitted, splits, options.noise_rate), fitted.finding
+    estimate, model = summarized(fitted, splits, options.noise_rate), fitted.model
     reviewed = np.zeros(splits[0].observed.space.n_attributes, bool)
-    if finding and not np.isnan(estimate.noise_rate or 0):
-        is_kept = (finding.unseen | finding.telling) & (fitted.model.correction is None)
-        reviewed[fitted.model.scope.values] = ~is_kept
-    is_blind = fitted.has_few_labels and not fitted.model.priors[0].slopes.any()
-    return Denoised(estimate, (fitted.model,), fitted.beliefs, reviewed, is_blind)
+    if fitted.finding and not np.isnan(estimate.noise_rate or 0):
+        reviewed[model.scope.values] = ~(fitted.finding.noise.kept & fitted.is_plain)
+    is_blind = fitted.has_few_labels and model.priors[0].is_blind
+    return Denoised(estimate, (model,), fitted.beliefs, reviewed, is_blind)
 
 
 def belief_about(split: Split, models: tuple[LabelModel, ...]) -> Belief:
     """For rows that the fit has not seen."""
-    if len(models) == 1:
+    if (crossing := split.observed.space.crossing) is None or len(models) == 1:
         return models[0].belief(split)
-    return _product(split, [model.belief(_alone(split, i)) for i, model in enumerate(models)])
+    return _product(crossing, [m.belief(_alone(split, crossing, i)) for i, m in enumerate(models)])
 
 
 def _fit_several(splits: list[Split], options: NoiseOptions) -> Denoised:
@@ -87,82 +86,39 @@ def _fit_several(splits: list[Split], options: NoiseOptions) -> Denoised:
     crossing = observed.space.crossing
     assert crossing is not None
     each = replace(options, noise_rate=stated and 1 - (1 - stated) ** (1 / len(crossing.names)))
-    parts, estimates, transition = [], {}, np.ones((len(crossing.codes),) * 2)
+    parts, estimates, transition, reviewed = [], {}, np.ones(1), np.zeros(1, bool)
     for i, (name, codes) in enumerate(zip(crossing.names, crossing.codes.T, strict=True)):
         try:
-            parts.append(_fit_one([_alone(split, i) for split in splits], each))
+            parts.append(part := _fit_one([_alone(split, crossing, i) for split in splits], each))
         except InputError as error:
             raise InputError(f"attribute {name!r}: {error}") from error
-        estimates[name] = replace(parts[-1].estimate, attribute_values=tuple(crossing.values[i]))
-        transition *= np.asarray(estimates[name].transition)[np.ix_(codes, codes)]
-    beliefs = [_product(s, [part.beliefs[n] for part in parts]) for n, s in enumerate(splits)]
+        estimates[name] = replace(part.estimate, attribute_values=tuple(crossing.values[i]))
+        transition = transition * np.asarray(part.estimate.transition)[np.ix_(codes, codes)]
+        reviewed = reviewed | part.reviewed[codes]
+    beliefs = [_product(crossing, own) for own in zip(*(p.beliefs for p in parts), strict=True)]
     memberships = observed.space.spread(observed.y, beliefs[0].posterior)
-    estimate = GroupEstimate(
-        memberships=memberships,
-        noise_rate=stated,
-        transition=transition / transition.sum(1, keepdims=True),
-        identifiable=all(estimate.identifiable for estimate in estimates.values()),
-        note=" ".join(_remark(name, estimate) for name, estimate in estimates.items()),
-        by_attribute=estimates,
-        _warns=any(estimate._warns for estimate in estimates.values()),
-    )
-    if stated is None:
-        rows = np.flatnonzero(observed.labeled)
-        estimate = _with_whole_rate(estimate, 1 - memberships[rows, observed.group[rows]])
-    reviewed = [part.reviewed[codes] for part, codes in zip(parts, crossing.codes.T, strict=True)]
+    is_wrong = 1 - (memberships * observed.one_hot()).sum(1)[observed.labeled]
+    estimate = GroupEstimate(memberships=memberships, noise_rate=stated, by_attribute=estimates)
+    estimate = with_attributes(replace(estimate, transition=normalized(transition)), is_wrong)
     models, is_blind = tuple(p.models[0] for p in parts), all(p.is_blind for p in parts)
-    return Denoised(estimate, models, beliefs, np.any(reviewed, 0), is_blind)
+    return Denoised(estimate, models, beliefs, reviewed, is_blind)
 
 
-def _alone(split: Split, i: int) -> Split:
+def _alone(split: Split, crossing: Crossing, i: int) -> Split:
     """The same rows, labelled with attribute `i` alone."""
-    observed, crossing = split.observed, split.observed.space.crossing
-    assert crossing is not None
-    names = tuple(map(str, crossing.values[i]))
+    observed, names = split.observed, tuple(map(str, crossing.values[i]))
     space = replace(observed.space, n_attributes=len(names), value_names=names, crossing=None)
     label_class, combination = np.divmod(observed.group, observed.space.n_attributes)
-    group = label_class * len(names) + crossing.codes[combination, i]
-    others = np.full(len(split), MISSING)
-    if observed.partial is not None:
-        others = space.group_of(observed.y, observed.partial[:, i])
-    group = np.where(observed.labeled, group, others)
-    alone = split.held_out(
-        split.features, replace(observed, group=group, space=space, partial=None)
-    )
+    own = np.full(len(split), MISSING) if observed.partial is None else observed.partial[:, i]
+    whole = label_class * len(names) + crossing.codes[combination, i]
+    group = np.where(observed.labeled, whole, space.group_of(observed.y, own))
+    observed = replace(observed, group=group, space=space, partial=None)
+    alone = split.held_out(split.features, observed)
     alone.z, alone.units = split.z, split.units
     return alone
 
 
-def _product(split: Split, beliefs: list[Belief]) -> Belief:
-    crossing = split.observed.space.crossing
-    assert crossing is not None
-    joint = np.ones((2, len(split), len(crossing.codes)))
-    for belief, codes in zip(beliefs, crossing.codes.T, strict=True):
-        joint *= np.maximum(np.array(belief)[..., codes], _LEAST_BELIEF)
-    joint /= joint.sum(2, keepdims=True)
+def _product(crossing: Crossing, beliefs: Sequence[Belief]) -> Belief:
+    parts = [np.array(b)[..., codes] for b, codes in zip(beliefs, crossing.codes.T, strict=True)]
+    joint = normalized(np.maximum(parts, _LEAST_BELIEF).prod(0))
     return Belief(*np.where(joint > 1e-20, joint, 0))
-
-
-def _with_whole_rate(whole: GroupEstimate, wrong: np.ndarray) -> GroupEstimate:
-    """The share of complete labels with any mistake. It is unknown if one attribute's is.
-
-    `wrong` is each one's chance, and shows how often the mistakes fall on the same rows.
-    """
-    parts = list((whole.by_attribute or {}).values())
-    rates = np.nan_to_num(np.array([part.noise_rate for part in parts], float))
-    lows, highs = np.array([part.noise_rate_interval for part in parts], float).T
-    rate = float(
-        np.clip(wrong.mean() if len(wrong) else 1 - (1 - rates).prod(), max(rates), sum(rates))
-    )
-    low = max(lows.max(), rate - np.linalg.norm(rates - lows))
-    high = min(rate + np.linalg.norm(highs - rates), 1)
-    rate = rate if whole.identifiable else np.nan
-    return replace(whole, noise_rate=rate, noise_rate_interval=(float(low), float(high)))
-
-
-def _remark(name: str, estimate: GroupEstimate) -> str:
-    rate, ends = estimate.noise_rate, estimate.noise_rate_interval
-    words = "unknown" if rate is None or np.isnan(rate) else f"{rate:.1%}"
-    if words != "unknown" and ends:
-        words += f" ({ends[0]:.1%} to {ends[1]:.1%})"
-    return f"Noise in {name!r}: {words}. {estimate.note}".strip()

@@ -4,17 +4,17 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from wgdro_plugin.data._evidence import MISSING, PROXY
 from wgdro_plugin.data._observed import one_hot
 from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups.label_model._confusion import Confusion
 from wgdro_plugin.groups.label_model._correction import Correction
-from wgdro_plugin.groups.label_model._kernel_probe import KernelProbe, RBFRegression
-from wgdro_plugin.groups.label_model._linear_probe import LinearProbe
-from wgdro_plugin.groups.label_model._prior import Prior, posterior
-from wgdro_plugin.groups.label_model._sources import Scope, Sources, centred_logs
+from wgdro_plugin.groups.label_model._prior import Prior, Scored, posterior
+from wgdro_plugin.groups.label_model._probe import Kernel, Probe
+from wgdro_plugin.groups.label_model._sources import Scope, Sources
+
+_LEAST_PROBABILITY = 0.005  # a proxy's 0 is a rounded figure, and no certainty
 
 
 class Belief(NamedTuple):
@@ -34,25 +34,26 @@ class LabelModel:
     def belief(self, split: Split) -> Belief:
         """For rows that the fit has not seen, whose groups may have other shares."""
         rows = Sources.of([split], self.scope)
-        return self.beliefs([split], rows, [prior.logits(rows) for prior in self.priors])[0]
+        return self.beliefs([split], rows, [prior.scored(rows) for prior in self.priors])[0]
 
-    def terms(self, rows: Sources, logits: list[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
+    def terms(self, rows: Sources, scored: list[Scored]) -> tuple[list[np.ndarray], np.ndarray]:
         """Each prior's logits at the rows' own shares, then the proxy's; the labels' likelihood."""
-        likelihood, proxy = self.confusion.likelihood(rows, logits[0]), centred_logs(rows.proxy)
+        likelihood = self.confusion.likelihood(rows, scored[0].logits)
+        proxy = np.log(rows.proxy + _LEAST_PROBABILITY)
         if self.scope.sources == (PROXY,) and (likelihood == 0).any():  # no mistake was found
-            as_given = rows.proxy / softmax(logits[0], axis=1).clip(min=1e-150)
-            return [*logits, proxy], np.where(as_given.any(1, keepdims=True), as_given, 1)
-        known = [rows.trusting(likelihood), rows.trusting(np.ones(1))]
-        parts = zip(self.priors, logits, known, strict=False)
-        return [*(p.adapted(own, rows, k) for p, own, k in parts), proxy], likelihood
+            has_proxy = rows.proxy.any(1, keepdims=True)
+            as_given = np.where(has_proxy, rows.proxy / posterior(scored[0].logits), 1)
+            return [*(each.logits for each in scored), proxy], as_given
+        known = zip(scored, [likelihood, np.ones(1)], strict=False)
+        return [*(s.adapted(rows, rows.trusting(own)) for s, own in known), proxy], likelihood
 
-    def beliefs(self, splits: list[Split], rows: Sources, logits: list[np.ndarray]) -> list[Belief]:
-        """`rows` are those of `splits`, and `logits` their priors'."""
-        terms, likelihood = self.terms(rows, logits)
+    def beliefs(self, splits: list[Split], rows: Sources, scored: list[Scored]) -> list[Belief]:
+        """`rows` are those of `splits`, and `scored` their priors'."""
+        terms, likelihood = self.terms(rows, scored)
         prior = terms[0]
         if self.correction is not None:
             prior, likelihood = self.correction.applied(rows, terms, likelihood)
-        whole = Belief(posterior(prior, rows.trusting(likelihood)), softmax(prior, axis=1))
+        whole = Belief(posterior(prior, rows.trusting(likelihood)), posterior(prior))
         masks = (rows.split == number for number in range(len(splits)))
         return [self._widened(s, whole, own) for s, own in zip(splits, masks, strict=True)]
 
@@ -68,12 +69,4 @@ class LabelModel:
 
 
 # By their names in a pickle. After a change to one, a migration drops the model, which is refitted.
-PARTS = {
-    **{"label model": LabelModel, "scope": Scope, "prior": Prior, "confusion": Confusion},
-    **{
-        "correction": Correction,
-        "linear": LinearProbe,
-        "kernel": KernelProbe,
-        "rbf": RBFRegression,
-    },
-}
+PARTS = {c.__name__: c for c in (LabelModel, Scope, Prior, Probe, Kernel, Confusion, Correction)}
