@@ -13,7 +13,7 @@ from wgdro_plugin.groups._shares import Z_95
 from wgdro_plugin.groups.label_model._diagnostics import Diagnostics
 from wgdro_plugin.groups.label_model._labeled import Fit, Labeled, Scores
 
-_STARTS = ((0.5, 0.02), (3.0, 0.25))  # (τ, noise rate)
+_STARTS = ((0.5, 0.02, True), (3.0, 0.25, True), (3.0, 0.25, False))  # τ, rate, whether M is full
 # In log-likelihood: of the features over the class alone, a kernel over a line, noise over none.
 _FEATURES_GAIN, _KERNEL_GAIN, _NOISE_GAIN = 8.0, 4.0, 2.0
 _WIDEST_INTERVAL, _CLEARLY_NOISY = 0.15, 0.05  # above the latter, it may be twice as wide
@@ -38,7 +38,8 @@ class ConstantNoise:
 
 def fit_mistakes(labeled: Labeled, scored: Scores, pattern: np.ndarray) -> Fit:
     fits = (
-        labeled.fit(scored, symmetric_transition(len(pattern), r), pattern, t) for t, r in _STARTS
+        labeled.fit(scored, symmetric_transition(len(pattern), rate), pattern, sharpness, may_mix)
+        for sharpness, rate, may_mix in _STARTS[: 2 if len(pattern) <= 2 else None]
     )
     return min(fits, key=lambda fit: fit.model.loss)
 
@@ -49,7 +50,7 @@ def fit_constant(
     """`fits` have mistakes of this `pattern`: on a linear probe, and on any kernel probe."""
     k, best = len(pattern), _best(fits)
     identity, telling, counts = np.eye(k), np.zeros(k, bool), Diagnostics(labeled, best)
-    blind = labeled.fit((best.scored[0], 0 * best.scored[1]), identity)
+    blind = labeled.fit((best.scored[0], 0 * best.scored[1]), identity, may_mix=False)
     if blind.model.loss - best.model.loss < _FEATURES_GAIN or counts.singled_out.sum() < 2:
         return ConstantNoise(labeled.refit(best, identity), ~telling, telling)
     # Once one pair is surely confused, the noise is uneven, and others need less evidence.

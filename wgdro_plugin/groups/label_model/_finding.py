@@ -12,7 +12,7 @@ from wgdro_plugin.groups.label_model._labeled import Labeled
 from wgdro_plugin.groups.label_model._prior import Scored, posterior
 from wgdro_plugin.groups.label_model._sources import Sources, share_wrong
 
-_FEWEST_FOR_KERNEL, _FEWEST_COMPARED = 100, 20
+_FEWEST_FOR_KERNEL, _MOST_VALUES_FOR_KERNEL, _FEWEST_COMPARED = 100, 24, 20
 _LEAST_UNEXPLAINED = 0.05  # of the labels: clean ones stray this far from their clusters
 _MOST_DRIFT = 1.6  # the labels that clusters dispute, over those that the best probe does
 _MOST_LOSS = 0.015  # in log-likelihood a row, by which a table's clusters may trail that probe
@@ -89,7 +89,7 @@ def _constant(labeled: Labeled) -> Finding:
     k = labeled.rows.n_values
     pattern = np.array([[0, 1], [2, 0]]) if k == 2 else 1 - np.eye(k, dtype=int)
     fits = [fit_mistakes(labeled, labeled.ridge_probe(), pattern)]
-    if k > 1 and len(labeled.sample) >= _FEWEST_FOR_KERNEL:
+    if 1 < k <= _MOST_VALUES_FOR_KERNEL and len(labeled.sample) >= _FEWEST_FOR_KERNEL:
         fits.append(fit_mistakes(labeled, labeled.kernel_probe(fits[0].scored), pattern))
     noise = fit_constant(labeled, fits, pattern, seeks_pairs=k > 2)
     scored = Scored.of(labeled, noise.fit)

@@ -88,11 +88,12 @@ class Labeled:
         transition: np.ndarray,
         pattern: np.ndarray | None = None,
         start: np.ndarray | float | None = None,
+        may_mix: bool = True,
     ) -> Fit:
         next(self._steps)
         arrays = scored[1][self.sample], self.context[self.sample], self.label[self.sample]
-        likelihood = Likelihood(*arrays, 2 * self.rows.n_classes, transition, pattern)
+        likelihood = Likelihood(*arrays, 2 * self.rows.n_classes, transition, pattern, may_mix)
         return Fit(scored, likelihood.fit(0.5 if start is None else start), self.context)
 
     def refit(self, fit: Fit, transition: np.ndarray, pattern: np.ndarray | None = None) -> Fit:
-        return self.fit(fit.scored, transition, pattern, fit.model.start)
+        return self.fit(fit.scored, transition, pattern, fit.model.start, fit.model.is_full)

@@ -14,6 +14,7 @@ _SHARPNESS_PENALTY, _MIXING_PENALTY, _BIAS_PENALTY = 0.02, 0.3, 0.05
 _CLEAN_PSEUDO_COUNT = 2.0  # imagined correct labels per value: names the latent values
 _WRONG_PSEUDO_COUNT = 0.02  # keeps T off the boundary, where its logits would run away
 _ROWS_PER_MIXING_ENTRY = 5  # with fewer, M is diagonal
+_MIXING_COST = 0.7  # of an entry, in log-likelihood: a full M also bends to some wrong labels
 _LEAST_PROGRESS = 1e-3  # in log-likelihood, of one iteration, for each 100 parameters
 
 
@@ -23,6 +24,7 @@ class Parameters:
     bias: np.ndarray  # (contexts, values)
     transition: np.ndarray  # (true value, observed value)
     loss: float = 0.0
+    is_full: bool = False  # M
     start: np.ndarray | None = None  # (τ, M, b), from which a like fit soon converges
 
 
@@ -41,6 +43,7 @@ class Likelihood:
         n_contexts: int,
         transition: np.ndarray,
         pattern: np.ndarray | None = None,
+        may_mix: bool = True,
     ) -> None:
         self.n_rows, k = scores.shape
         self.scale, self.transition = scores.std() or 1.0, transition
@@ -54,11 +57,14 @@ class Likelihood:
         wrong = _WRONG_PSEUDO_COUNT / max(k - 1, 1)
         self.pseudo_counts = np.where(np.eye(k), _CLEAN_PSEUDO_COUNT, wrong) * (transition > 0)
         # Two values have one score between them, and need no M.
-        is_full = self.n_rows >= _ROWS_PER_MIXING_ENTRY * k**2
-        self.mixes = (np.eye(k, dtype=bool) | is_full) & (k > 2)
+        self.is_full = may_mix and self.n_rows >= _ROWS_PER_MIXING_ENTRY * k**2
+        self.mixes = (np.eye(k, dtype=bool) | self.is_full) & (k > 2)
         sizes = 1, self.mixes.sum(), n_contexts * k, self.pattern.max()
         self.penalties = np.repeat([_SHARPNESS_PENALTY, _MIXING_PENALTY, _BIAS_PENALTY, 0], sizes)
         self.cuts = np.cumsum(sizes[:-1])
+        # With many values, what they share curves the loss far more, which slows the search.
+        shared = np.sqrt(np.bincount(self.pattern.ravel())[1:].clip(min=1))
+        self.scales = np.append(np.repeat([k / 2, np.sqrt(k / 2), 1], sizes[:-1]), shared)
 
     def fit(self, start: np.ndarray | float) -> Parameters:
         """From another fit's `start`, or from this τ and the labels' shares."""
@@ -66,13 +72,19 @@ class Likelihood:
             logs = np.log((self.contexts * self.lengths @ self.labels.T).toarray() + 1)
             bias = logs - logs.mean(1, keepdims=True)
             start = np.concatenate([[start], np.zeros(self.mixes.sum()), *bias])
-        vector = np.append(start, np.zeros(self.pattern.max()))
-        least = _LEAST_PROGRESS * max(len(vector) / 100, 1)
-        bounds = [(0, None)] + [(None, None)] * (len(vector) - 1)
-        options = {"maxiter": 200, "ftol": least / self.n_rows, "gtol": 1e-3}
-        best = minimize(self.loss, vector, jac=True, bounds=bounds, options=options)
-        slopes, bias, transition = self.unpack(best.x)
-        return Parameters(slopes / self.scale, bias, transition, best.fun, best.x[: self.cuts[-1]])
+        size, options = len(self.scales), {"maxiter": 200, "gtol": 1e-3}
+        options["ftol"] = _LEAST_PROGRESS * max(size / 100, 1) / self.n_rows
+
+        def scaled(point: np.ndarray) -> tuple[float, np.ndarray]:
+            loss, gradient = self.loss(point / self.scales)
+            return loss, gradient / self.scales
+
+        point = np.append(start, np.zeros(self.pattern.max())) * self.scales
+        bounds = [(0, None)] + [(None, None)] * (size - 1)
+        best = minimize(scaled, point, jac=True, bounds=bounds, options=options)
+        slopes, bias, transition = self.unpack(vector := best.x / self.scales)
+        loss, start = best.fun + _MIXING_COST * self.mixes.sum(), vector[: self.cuts[-1]]
+        return Parameters(slopes / self.scale, bias, transition, loss, self.is_full, start)
 
     def unpack(self, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         sharpness, mixing, bias, odds = np.split(vector, self.cuts)
