@@ -137,6 +137,13 @@ def test_a_clean_rule_near_a_cluster_of_a_table_is_kept():
     assert by_value(estimated(x, y, labels))[np.arange(4000), labels].mean() > 0.99
 
 
+@pytest.mark.parametrize("seed", [1, 2])
+def test_the_classes_and_their_outliers_are_no_clusters(seed):
+    x, y, value = Problem(shapes.ordered_heavy, 2, 3000, 2, seed, agreement=0.85).rows(3000)
+    estimate = estimated(x[:3000], y[:3000], value[:3000])
+    assert (by_value(estimate).argmax(1) == value[:3000]).all()
+
+
 def test_clusters_are_not_carved_out_of_one_wide_cloud():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(900, 200)), rng.integers(2, size=900)

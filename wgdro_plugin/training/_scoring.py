@@ -67,7 +67,7 @@ class Scorer:
         """A summary's figures, in our own runs and in DomainBed's."""
         dataset, is_inferred = self.dataset, validation.rule == "inferred"
         names = inferred_names(dataset.space) if is_inferred else dataset.scored_names
-        figures = self._label_figures(splits["train"], memberships) | {
+        figures = self.label_figures(splits["train"], memberships) | {
             "train": self.figures("train", predictions["train"], splits["train"]),
             "val": validation.figures(predictions["val"], names),
             "test": self.figures("test", predictions["test"], splits["test"]),
@@ -132,7 +132,7 @@ class Scorer:
                 )
         return Grouping.of(given, predictions, (denoised.estimate, belief), others)
 
-    def _label_figures(self, train: Split, memberships: np.ndarray | None) -> dict[str, Any]:
+    def label_figures(self, train: Split, memberships: np.ndarray | None) -> dict[str, Any]:
         """How wrong the training labels were, and how well `memberships` recover the truth."""
         dataset, seen = self.dataset, train.observed
         truth = dataset.given(dataset.rows("train"))

@@ -20,6 +20,7 @@ _ROUNDS, _STEPS = 8, 15  # further rounds drift away from what the labels meant
 _LEAST_SEPARATION, _MOST_SEPARATION = {True: 3.3, False: 2.8}, 12.0
 _HIGHEST_VALLEY = {True: 0.9, False: 1.2}  # the tail of a skewed column is no cluster
 _FEWEST_ROWS, _MOST_CELLS = 20, 60_000  # of a cluster; rows × values
+_MOST_ALIKE = 0.975  # in their class's main cluster; beyond it, they are classes and outliers
 _MOST_CATEGORIES, _EMBEDDING_WIDTH = 12, 128
 
 
@@ -57,7 +58,10 @@ def clusters_near(labeled: Labeled, most_overlap: float = 1, strict: bool = True
     unseen = posterior((scores := others.z @ found.slopes) + found.bias[others.context])
     tried = fit_mixture(others, scores, unseen)
     is_apart = _LEAST_SEPARATION[strict] <= tried.separation <= _MOST_SEPARATION
-    if not is_apart or tried.overlap > 2 * most_overlap or unseen.sum(0).min() < _FEWEST_ROWS:
+    sizes = indicator(others.y, rows.n_classes) @ unseen
+    if not is_apart or tried.overlap > 2 * most_overlap or sizes.sum(0).min() < _FEWEST_ROWS:
+        return None
+    if sizes.max(1).sum() > _MOST_ALIKE * len(unseen):
         return None
     found = find_clusters(rows, slopes, belief)
     if found.overlap > most_overlap or found.valley > _HIGHEST_VALLEY[strict]:
