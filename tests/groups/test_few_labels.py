@@ -132,3 +132,14 @@ def test_a_few_noisy_labels_that_mostly_follow_the_class_lead_to_the_clusters(se
     estimate = estimate_groups(x, y, only(range(90), flipped(attribute, 0.25, 9)), random_state=0)
     is_right = estimate.memberships.argmax(1) == 2 * y + attribute
     assert is_right[attribute != y].mean() > 0.9
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_value_that_only_sometimes_shows_is_no_noise_in_a_few_labels(seed):
+    rng = np.random.default_rng(seed)
+    y, value = rng.integers(2, size=(2, 3000))
+    shows = value * (rng.random(3000) < 0.7)
+    x = np.column_stack([shows, y + rng.normal(size=3000), rng.normal(size=3000)])
+    estimate = estimate_groups(x, y, only(range(400), value), random_state=0)
+    assert (estimate.memberships.argmax(1) == 2 * y + value)[:400].all()
+    assert not estimate.noise_rate > 0

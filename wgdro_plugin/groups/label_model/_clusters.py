@@ -41,27 +41,26 @@ class Clusters:
 
 
 def clusters_near(labeled: Labeled, most_overlap: float = 1, strict: bool = True) -> Fit | None:
-    """The labels say where to start, and are not read again. `strict` clusters may overrule them.
-
-    Self-training can split any cloud of many dimensions, so a third of the rows first checks what
-    the others taught.
-    """
+    """The labels say where to start, and are not read again. `strict` ones may overrule them."""
     (n, k), order = labeled.targets.shape, np.random.default_rng(0).permutation(len(labeled.mask))
     if len(order) < 3 * _FEWEST_ROWS * k:
         return None
     rows = labeled.rows.take(order[: _MOST_CELLS // k])
     # A strong ridge follows the inputs' broad directions, and not a labelling rule's own quirks.
-    slopes = within_class_ridge(labeled.z, 0 * labeled.label, labeled.targets, _FIRST_STRENGTH, 1)
-    belief = one_hot(((rows.z - rows.z.mean(0)) @ slopes).argmax(1), k)
-    own = np.arange(len(belief)) % 3 > 0
-    found, others = find_clusters(rows.take(own), slopes, belief[own]), rows.take(~own)
-    unseen = posterior((scores := others.z @ found.slopes) + found.bias[others.context])
-    tried = fit_mixture(others, scores, unseen)
+    # One inside the classes does better where those directions are the classes' own.
+    y = labeled.context % rows.n_classes
+    starts = [
+        within_class_ridge(labeled.z, 0 * y, labeled.targets, _FIRST_STRENGTH, 1),
+        within_class_ridge(labeled.z, y, labeled.targets, _STRENGTH, _PADDING),
+    ]
+    beliefs = [one_hot(((rows.z - rows.z.mean(0)) @ slopes).argmax(1), k) for slopes in starts]
+    trials = [(_tried(rows, *start), *start) for start in zip(starts, beliefs, strict=True)]
+    tried, slopes, belief = max(trials, key=lambda trial: trial[0].separation)
     is_apart = _LEAST_SEPARATION[strict] <= tried.separation <= _MOST_SEPARATION
-    sizes = indicator(others.y, rows.n_classes) @ unseen
+    sizes = indicator(rows.y[::3], rows.n_classes) @ tried.belief
     if not is_apart or tried.overlap > 2 * most_overlap or sizes.sum(0).min() < _FEWEST_ROWS:
         return None
-    if sizes.max(1).sum() > _MOST_ALIKE * len(unseen):
+    if sizes.max(1).sum() > _MOST_ALIKE * sizes.sum():
         return None
     found = find_clusters(rows, slopes, belief)
     if found.overlap > most_overlap or found.valley > _HIGHEST_VALLEY[strict]:
@@ -71,6 +70,14 @@ def clusters_near(labeled: Labeled, most_overlap: float = 1, strict: bool = True
     shares = labeled.targets.T @ fit.prior / n
     is_named = (shares.argmax(1) == np.arange(k)).all() or not strict  # else a value would be lost
     return fit if is_named and shares.trace() >= shares.sum(0) @ shares.sum(1) + n**-0.5 else None
+
+
+def _tried(rows: Sources, slopes: np.ndarray, belief: np.ndarray) -> Clusters:
+    """Self-training can split any wide cloud, so every third row checks what the others taught."""
+    own = np.arange(len(belief)) % 3 > 0
+    found, others = find_clusters(rows.take(own), slopes, belief[own]), rows.take(~own)
+    scores = others.z @ found.slopes
+    return fit_mixture(others, scores, posterior(scores + found.bias[others.context]))
 
 
 def find_clusters(

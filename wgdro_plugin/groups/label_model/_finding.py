@@ -12,7 +12,8 @@ from wgdro_plugin.groups.label_model._labeled import Labeled
 from wgdro_plugin.groups.label_model._prior import Scored, posterior
 from wgdro_plugin.groups.label_model._sources import Sources, share_wrong
 
-_FEWEST_FOR_KERNEL, _MOST_VALUES_FOR_KERNEL, _FEWEST_COMPARED = 100, 24, 20
+FEW_LABELS, _FEWEST_COMPARED = 600, 20
+_FEWEST_FOR_KERNEL, _MOST_VALUES_FOR_KERNEL = 100, 24
 _LEAST_UNEXPLAINED = 0.05  # of the labels: clean ones stray this far from their clusters
 _MOST_DRIFT = 1.6  # the labels that clusters dispute, over those that the best probe does
 _MOST_LOSS = 0.015  # in log-likelihood a row, by which a table's clusters may trail that probe
@@ -87,7 +88,9 @@ def _most_telling(rows: Sources, prior: np.ndarray) -> int:
 
 def _constant(labeled: Labeled) -> Finding:
     k = labeled.rows.n_values
-    pattern = np.array([[0, 1], [2, 0]]) if k == 2 else 1 - np.eye(k, dtype=int)
+    # Few labels cannot tell one-way mistakes from a value that only sometimes shows.
+    is_free = k == 2 and len(labeled.sample) > FEW_LABELS
+    pattern = np.array([[0, 1], [2, 0]]) if is_free else 1 - np.eye(k, dtype=int)
     fits = [fit_mistakes(labeled, labeled.ridge_probe(), pattern)]
     if 1 < k <= _MOST_VALUES_FOR_KERNEL and len(labeled.sample) >= _FEWEST_FOR_KERNEL:
         fits.append(fit_mistakes(labeled, labeled.kernel_probe(fits[0].scored), pattern))

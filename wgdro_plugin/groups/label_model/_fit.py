@@ -11,12 +11,12 @@ from wgdro_plugin.data._split import Split
 from wgdro_plugin.groups.label_model._confusion import Confusion
 from wgdro_plugin.groups.label_model._correction import Correction
 from wgdro_plugin.groups.label_model._few_labels import fit_few_labels
-from wgdro_plugin.groups.label_model._finding import VOTE_RATE, Finding, find_mistakes
+from wgdro_plugin.groups.label_model._finding import FEW_LABELS, VOTE_RATE, Finding, find_mistakes
 from wgdro_plugin.groups.label_model._model import Belief, LabelModel
 from wgdro_plugin.groups.label_model._prior import Scored, normalized, posterior
 from wgdro_plugin.groups.label_model._sources import Scope, Sources, evidence_of
 
-_FEW_LABELS, _FEW_SHARE = 600, 0.35  # at most so many, and so large a share of the training rows
+_FEW_SHARE = 0.35  # of the training rows
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def _is_few(finding: Finding, rows: Sources) -> bool:
     """Whether the prior should learn from the unlabelled rows too. That search has no kernel."""
     is_labeled = finding.labeled.mask[rows.split == 0]
     needs_kernel = finding.scored.prior.probe.kernels and (rows.verified == MISSING).all()
-    is_few = is_labeled.sum() <= min(_FEW_LABELS, _FEW_SHARE * len(is_labeled))
+    is_few = is_labeled.sum() <= min(FEW_LABELS, _FEW_SHARE * len(is_labeled))
     return bool(is_few and finding.basis != "clusters" and not needs_kernel)
 
 
