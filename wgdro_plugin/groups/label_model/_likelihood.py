@@ -83,8 +83,8 @@ class Likelihood:
         bounds = [(0, None)] + [(None, None)] * (size - 1)
         best = minimize(scaled, point, jac=True, bounds=bounds, options=options)
         slopes, bias, transition = self.unpack(vector := best.x / self.scales)
-        loss, start = best.fun + _MIXING_COST * self.mixes.sum(), vector[: self.cuts[-1]]
-        return Parameters(slopes / self.scale, bias, transition, loss, self.is_full, start)
+        loss, fitted = best.fun + _MIXING_COST * self.mixes.sum(), vector[: self.cuts[-1]]
+        return Parameters(slopes / self.scale, bias, transition, loss, self.is_full, fitted)
 
     def unpack(self, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         sharpness, mixing, bias, odds = np.split(vector, self.cuts)
