@@ -148,7 +148,7 @@ def test_the_probe_cannot_memorise_random_labels():
     z, labels = rng.normal(size=(400, 200)), rng.integers(2, size=400)
     labeled = labeled_of(z, 0 * labels, labels)
     probe, scores = linear = labeled.ridge_probe()
-    assert (probe.scores(z).argmax(1) == labels).mean() > 0.7
+    assert (probe.scores(z).argmax(1) == labels).mean() > 0.75
     assert (scores.argmax(1) == labels).mean() < 0.58
     assert (labeled.kernel_probe(linear)[1].argmax(1) == labels).mean() < 0.58
 
